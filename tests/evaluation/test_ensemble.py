@@ -10,14 +10,14 @@ from support.scored_samples import YARDSTICK, graded_sample
 
 from analysis import stats
 from analysis.evaluation import ensemble_comparisons as rivalry
-from analysis.evaluation.ensemble import Recipe, best_single, fit_ensemble
+from analysis.evaluation.ensemble import EnsembleSettings, best_single, fit_ensemble
 from analysis.evaluation.tuned_model import Grid, fit_tuned
 from analysis.runtime.tasks import Tasks
 from analysis.stats.elastic_net import elastic_net_path
 from analysis.stats.elastic_net_search import search_elastic_net
 
 GRID = Grid.spanning(11, 50, [1e-4, 10], 5)
-RECIPE = Recipe(["ldpred2", "prscs"], 0.8, GRID, recalibrate=True)
+RECIPE = EnsembleSettings(["ldpred2", "prscs"], 0.8, GRID, recalibrate=True)
 SPLIT = np.resize(["ensemble", "test"], 4000)
 WITH_COVARIATES = """
 d <- read.csv(commandArgs(TRUE)[1])

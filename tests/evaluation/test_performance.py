@@ -7,15 +7,15 @@ from support.r_values import entries, interval, table
 from support.scored_samples import YARDSTICK, adjusted_auc, graded_sample, scored_sample
 
 from analysis import stats
-from analysis.evaluation.performance import Judge, performance_table
+from analysis.evaluation.performance import Evaluator, performance_table
 from analysis.runtime.tasks import Tasks
 
 COHORT = table("cohort")
 COVARIATES = {name: COHORT[name] for name in ("age", "sex", "pc1", "pc2", "pc3", "pc4")}
 
 
-def measured(sample, yardstick=YARDSTICK):
-    return performance_table([sample], yardstick).set_index(["split", "group", "score", "metric"]).sort_index()
+def measured(sample, settings=YARDSTICK):
+    return performance_table([sample], settings).set_index(["split", "group", "score", "metric"]).sort_index()
 
 
 def r_value(key, name):
@@ -43,7 +43,7 @@ def test_without_pcs_or_labels_the_headline_is_the_plain_auc():
     assert rows.at["auc", "estimate"] == adjusted_auc(sample, "tied_b")
     assert rows.at["auc", "ci_high"] == r_value("auc/cohort/tied_b", "upper")
     assert rows.at["or_top20", "estimate"] == r_value("or_top/tied_b/0.2/age_sex", "or")
-    assert Judge(sample, YARDSTICK).compare("prs1", "tied_a").p_value == r_value(
+    assert Evaluator(sample, YARDSTICK).compare("prs1", "tied_a").p_value == r_value(
         "delong_paired/cohort/prs1/tied_a", "p"
     )
 
@@ -59,7 +59,7 @@ def test_a_trait_set_by_ancestry_alone_gives_one_half(known_by):
     assert rows.at["auc_unadjusted", "estimate"] > 0.68
     assert rows.at["auc", "estimate"] == pytest.approx(0.5, abs=0.015)
     assert rows.at["r2", "estimate"] < 0.001
-    assert Judge(sample, YARDSTICK).compare("shifted", "level").p_value > 0.05
+    assert Evaluator(sample, YARDSTICK).compare("shifted", "level").p_value > 0.05
 
 
 def test_fitted_scores_are_judged_on_test_people_only():
@@ -114,7 +114,7 @@ def test_missing_values_cost_only_the_people_who_lack_them():
     rows = measured(sample).loc["all", "all"]
     assert set(rows.loc["whole", "n"]) == {2900} and set(rows.loc["partial", "n"]) == {1900}
     assert rows.at[("partial", "auc"), "estimate"] == pytest.approx(stats.auc(y[:2000], partial).estimate)
-    assert Judge(sample, YARDSTICK).compare("whole", "partial").n == 1900
+    assert Evaluator(sample, YARDSTICK).compare("whole", "partial").n == 1900
     assert performance_table([replace(sample, people=sample.people.assign(y=np.nan))], YARDSTICK).empty
 
 
@@ -138,7 +138,7 @@ def test_rank_normal_and_paired_r2_are_the_library_s():
     assert {"or_top1", "or_top2.5"} < set(rows.index)
     sample = scored_sample(COHORT["quant"], COHORT[["prs1", "prs5"]], **COVARIATES)
     expected = stats.r2_difference(COHORT["quant"], COHORT["prs1"], COHORT["prs5"], pd.DataFrame(COVARIATES))
-    assert interval(Judge(sample, YARDSTICK).compare("prs1", "prs5")) == pytest.approx(interval(expected))
+    assert interval(Evaluator(sample, YARDSTICK).compare("prs1", "prs5")) == pytest.approx(interval(expected))
 
 
 def test_a_private_cohorts_top_odds_ratio_is_withheld_where_it_would_give_a_small_count():

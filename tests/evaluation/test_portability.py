@@ -8,21 +8,21 @@ from support.scored_samples import YARDSTICK, scored_sample
 from analysis import stats
 from analysis.evaluation import accuracy_drop as drop
 from analysis.evaluation import portability
-from analysis.evaluation.discovery_sets import Makeup, Part, best_powered_single, single_and_multi
+from analysis.evaluation.discovery_sets import Component, Composition, best_powered_single, single_and_multi
 from analysis.evaluation.performance import performance_table
 from analysis.report.figures import portability as figures
 
 METHODS = ["prscs", "prscsx"]
 BIG_EUR, EUR, AFR = (
-    Part("big", "big", "EUR", 9000),
-    Part("mixed", "mixed", "EUR", 2000),
-    Part("mixed", None, "AFR", 900),
+    Component("big", "big", "EUR", 9000),
+    Component("mixed", "mixed", "EUR", 2000),
+    Component("mixed", None, "AFR", 900),
 )
 PARTS = {"all": [BIG_EUR, EUR, AFR], "big": [BIG_EUR], "eur": [EUR], "afr": [AFR], "mixed": [EUR, AFR]}
 
 
 def sets_of(trait, names=PARTS):
-    return [Makeup(trait, name, frozenset(PARTS[name])) for name in names]
+    return [Composition(trait, name, frozenset(PARTS[name])) for name in names]
 
 
 def two_groups(rng, accuracies, *, n=6000, binary=False, labels=("EUR", "AFR"), **settings):
@@ -36,8 +36,8 @@ def two_groups(rng, accuracies, *, n=6000, binary=False, labels=("EUR", "AFR"), 
 
 
 def accuracy_of(*samples, min_cases=50):
-    yardstick = replace(YARDSTICK, min_cases=min_cases)
-    return drop.accuracy_by_group(performance_table(samples, YARDSTICK), samples, yardstick)
+    settings = replace(YARDSTICK, min_cases=min_cases)
+    return drop.accuracy_by_group(performance_table(samples, YARDSTICK), samples, settings)
 
 
 def test_the_pair_of_sets_differs_only_by_the_added_ancestries():
@@ -45,7 +45,7 @@ def test_the_pair_of_sets_differs_only_by_the_added_ancestries():
     assert [each.name for each in single_and_multi(sets_of("t"))] == ["eur", "mixed"]
     assert [each.name for each in single_and_multi(sets_of("t", ["all", "big", "afr"]))] == ["big", "all"]
     assert single_and_multi(sets_of("t", ["all"])) is None
-    assert best_powered_single([Makeup("t", "all", frozenset([Part("file", None, "all", 1e6)]))]) is None
+    assert best_powered_single([Composition("t", "all", frozenset([Component("file", None, "all", 1e6)]))]) is None
 
 
 def test_fiellers_interval_covers_the_true_ratio_and_is_absent_where_the_divisor_may_be_zero():

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.performance import Judge, Yardstick
+from analysis.evaluation.performance import EvaluationSettings, Evaluator
 from analysis.evaluation.sample import Sample
 
-YARDSTICK = Yardstick(pcs=4, min_cases=10, interval="delong", n_boot=1000, top_percents=[20], rank_normal=False, seed=1)
+YARDSTICK = EvaluationSettings(
+    pcs=4, min_cases=10, interval="delong", n_boot=1000, top_percents=[20], rank_normal=False, seed=1
+)
 
 
 def scored_sample(
@@ -29,7 +31,7 @@ def scored_sample(
 
 
 def adjusted_auc(sample, label):
-    return Judge(sample, YARDSTICK).measure(label, ["auc"])["auc"].estimate
+    return Evaluator(sample, YARDSTICK).measure(label, ["auc"])["auc"].estimate
 
 
 def graded_sample(rng, accuracies, *, n=4000, binary=True, **settings):

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from analysis.evaluation.across_traits import mean_gain
 from analysis.evaluation.ensemble import ENSEMBLE, with_leading_score
-from analysis.evaluation.ensemble_comparisons import mean_gain
-from analysis.evaluation.performance import Yardstick, performance_table
+from analysis.evaluation.performance import EvaluationSettings, performance_table
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Test
@@ -22,25 +22,25 @@ _COLUMNS = ["trait", "cohort", "split", "group", "score", "leading", "against", 
 
 
 def accuracy_by_group(
-    performance: pd.DataFrame, samples: Sequence[Sample], yardstick: Yardstick, tasks: Tasks = SERIAL
+    performance: pd.DataFrame, samples: Sequence[Sample], settings: EvaluationSettings, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:
-    """The benchmark's and the ensemble's AUC, or R² and its signed root, where there are `yardstick.min_cases`.
+    """The benchmark's and the ensemble's AUC, or R² and its signed root, where there are `settings.min_cases`.
 
     A trait's `leading` score is judged on test people, since others chose it. Other imported scores use everyone.
     """
     ensembles = [sample.with_scores([ENSEMBLE]) for sample in samples if ENSEMBLE in sample.z]
-    measured = performance_table(ensembles, replace(yardstick, interval="delong", top_percents=[]), tasks=tasks)
+    measured = performance_table(ensembles, replace(settings, interval="delong", top_percents=[]), tasks=tasks)
     rows = pd.concat([performance, measured], ignore_index=True) if len(measured) else performance
     binary = rows["cases"].notna()
     rows = rows[(binary & (rows["metric"] == "auc")) | (~binary & rows["metric"].isin(["r2", "r"]))]
 
-    leaders = [(each.trait, *each.scores.iloc[0][_SCORE[1:]]) for each in with_leading_score(samples, yardstick)]
+    leaders = [(each.trait, *each.scores.iloc[0][_SCORE[1:]]) for each in with_leading_score(samples, settings)]
     rows = rows.assign(leading=pd.MultiIndex.from_frame(rows[_SCORE]).isin(leaders))
     wanted = rows["split"] == np.where(rows["leading"], "test", EVERYONE)
     rows = rows[wanted | ~wanted.groupby([rows[key] for key in (*_SCORE, "cohort")]).transform("any")]
 
     fewest = np.minimum(rows["cases"], rows["n"] - rows["cases"]).astype(float).fillna(rows["n"] / 2)
-    few = fewest < yardstick.min_cases
+    few = fewest < settings.min_cases
     note = rows["note"].mask(few, not_estimable_note("fewer cases or people than min_cases asks for"))
     return rows.assign(**rows[_INTERVAL].mask(few, axis=0), note=note).reset_index(drop=True)
 

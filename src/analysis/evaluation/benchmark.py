@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.performance import Judge, Yardstick, headline_metric
+from analysis.evaluation.performance import EvaluationSettings, Evaluator, headline_metric
 from analysis.evaluation.sample import EVERYONE, MOST_LACK_IT, Sample, mostly_lacking
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Estimate, cohens_d, fdr, power_from_auc, proportion, sign_test
@@ -57,18 +57,20 @@ def leader_metrics(performance: pd.DataFrame, ranking: pd.DataFrame) -> pd.DataF
 
 
 def compare_leaders(
-    ranking: pd.DataFrame, samples: Sequence[Sample], yardstick: Yardstick, tasks: Tasks = SERIAL
+    ranking: pd.DataFrame, samples: Sequence[Sample], settings: EvaluationSettings, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:
     """The first and second score of each contest, each against every score below it, in paired tests."""
     rows = []
     by_contest = {(sample.trait, sample.cohort): sample for sample in samples}
     for contest, ranked in _ranked(ranking):
         sample, split = by_contest[contest], ranked["split"].iloc[0]
-        judge = Judge(sample, yardstick, None if split == EVERYONE else sample.people["split"].isin([split]).to_numpy())
+        evaluator = Evaluator(
+            sample, settings, None if split == EVERYONE else sample.people["split"].isin([split]).to_numpy()
+        )
         scores = list(ranked["score"])
         pairs = [(score, other) for place, score in enumerate(scores[:2]) for other in scores[place + 1 :]]
         keys = sample.keys | {"split": split, "metric": headline_metric(sample.kind)}
-        rows += [keys | row for row in tasks.local().map(partial(_compare, judge), pairs)]
+        rows += [keys | row for row in tasks.local().map(partial(_compare, evaluator), pairs)]
     columns = [*_CONTEST, "split", "metric", "score", "other", *_MEASURED, "p_value", "note"]
     return pd.DataFrame(rows, columns=columns).astype({"cases": "Int64"})
 
@@ -191,6 +193,6 @@ def _ranked(ranking: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
     return [(contest, rows.sort_values("rank")) for contest, rows in contests]
 
 
-def _compare(judge: Judge, pair: tuple[str, str]) -> dict[str, Any]:
-    both = judge.having(*pair)
+def _compare(evaluator: Evaluator, pair: tuple[str, str]) -> dict[str, Any]:
+    both = evaluator.having(*pair)
     return {"score": pair[0], "other": pair[1]} | both.counts | both.compare(*pair).row()

@@ -9,7 +9,7 @@ from analysis.evaluation.sample import EVERYONE
 
 
 @dataclass(frozen=True)
-class Part:
+class Component:
     """One GWAS in a discovery set. `cohort` is None for a file, and `ancestry` is `all` where none was stated."""
 
     study: str
@@ -19,10 +19,10 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Makeup:
+class Composition:
     trait: str
     name: str
-    parts: frozenset[Part]
+    parts: frozenset[Component]
 
     @property
     def sizes(self) -> dict[str, float]:
@@ -57,21 +57,21 @@ class Makeup:
         return frozenset(part.study for part in self.parts)
 
 
-def makeups(discovery: pd.DataFrame, gwas_studies: pd.DataFrame) -> list[Makeup]:
+def compositions(discovery: pd.DataFrame, gwas_studies: pd.DataFrame) -> list[Composition]:
     """From the meta-analysis's tables of sets and of single GWAS."""
     parts = {
-        (row["trait"], row["studies"][0]): Part(
+        (row["trait"], row["studies"][0]): Component(
             row["study"], row["cohort"] if pd.notna(row["cohort"]) else None, row["ancestry"], row["n_eff"]
         )
         for row in gwas_studies.to_dict("records")
     }
     return [
-        Makeup(row["trait"], row["discovery"], frozenset(parts[row["trait"], name] for name in row["studies"]))
+        Composition(row["trait"], row["discovery"], frozenset(parts[row["trait"], name] for name in row["studies"]))
         for row in discovery[discovery["ancestry"] == EVERYONE].dropna(subset="file").to_dict("records")
     ]
 
 
-def makeup_table(sets: Iterable[Makeup]) -> pd.DataFrame:
+def composition_table(sets: Iterable[Composition]) -> pd.DataFrame:
     """Sizes are rounded, since an effective size can equal a number of people."""
     rows = [
         (each.trait, each.name, sorted(each.studies), list(each.sizes), round(each.n_eff, -2), each.largest_share)
@@ -81,16 +81,16 @@ def makeup_table(sets: Iterable[Makeup]) -> pd.DataFrame:
     return table.round({"largest_share": 2})
 
 
-def best_powered_single(sets: Iterable[Makeup], ancestry: str | None = None) -> Makeup | None:
+def best_powered_single(sets: Iterable[Composition], ancestry: str | None = None) -> Composition | None:
     singles = [each for each in sets if each.is_single and ancestry in (None, each.largest)]
     return max(singles, key=lambda each: each.n_eff, default=None)
 
 
-def most_diverse(sets: Iterable[Makeup]) -> Makeup | None:
+def most_diverse(sets: Iterable[Composition]) -> Composition | None:
     return min((each for each in sets if each.is_multi), key=lambda each: each.largest_share, default=None)
 
 
-def single_and_multi(sets: Iterable[Makeup]) -> tuple[Makeup, Makeup] | None:
+def single_and_multi(sets: Iterable[Composition]) -> tuple[Composition, Composition] | None:
     """The most diverse set whose largest ancestry is also a set alone, so that the two differ by the others only.
 
     Failing that, the most diverse set and the best-powered set of one ancestry.

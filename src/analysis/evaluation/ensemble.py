@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.performance import Judge, Yardstick
+from analysis.evaluation.performance import EvaluationSettings, Evaluator
 from analysis.evaluation.sample import EVERYONE, Sample, ancestry_covariates, mostly_lacking
 from analysis.evaluation.tuned_model import Grid, TunedModel, fit_tuned, optimism, share_threads, training_problem
 from analysis.runtime.seeds import stream
@@ -19,14 +19,14 @@ CONSTANT = "no weighting of the scores did better than chance in cross-validatio
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EnsembleSettings:
     methods: Sequence[str]  # the fitted scores that may enter
     min_coverage: float  # the share of the training people who must have a score for it to enter
     grid: Grid
     recalibrate: bool
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "Recipe":
+    def of(cls, parameters: Mapping[str, Any]) -> "EnsembleSettings":
         """From the parameters of the ensemble's notebook, for the stages that tune their models in the same way."""
         grid = Grid.spanning(*(parameters[name] for name in ("n_alphas", "n_penalties", "penalty_range", "folds")))
         return cls(parameters["methods"], parameters["min_coverage"], grid, parameters["recalibrate"])
@@ -56,14 +56,16 @@ def training_people(sample: Sample) -> Sample:
 
 
 def fit_ensembles(
-    samples: Iterable[Sample], recipe: Recipe, yardstick: Yardstick, tasks: Tasks = SERIAL
+    samples: Iterable[Sample], recipe: EnsembleSettings, settings: EvaluationSettings, tasks: Tasks = SERIAL
 ) -> list[Ensemble]:
     with_outcomes = [sample for sample in development_samples(samples) if sample.people["y"].notna().any()]
     outer, inner = share_threads(tasks, len(with_outcomes))
-    return outer.map(partial(fit_ensemble, recipe=recipe, yardstick=yardstick, tasks=inner), with_outcomes, "Ensembles")
+    return outer.map(partial(fit_ensemble, recipe=recipe, settings=settings, tasks=inner), with_outcomes, "Ensembles")
 
 
-def fit_ensemble(sample: Sample, recipe: Recipe, yardstick: Yardstick, tasks: Tasks = SERIAL) -> Ensemble:
+def fit_ensemble(
+    sample: Sample, recipe: EnsembleSettings, settings: EvaluationSettings, tasks: Tasks = SERIAL
+) -> Ensemble:
     """Only the ensemble split is looked at. Ancestry is an unpenalised covariate, and no part of the result."""
     training = sample.main_scores().split("ensemble").with_outcome()
     if training.people.empty:
@@ -77,12 +79,12 @@ def fit_ensemble(sample: Sample, recipe: Recipe, yardstick: Yardstick, tasks: Ta
         return Ensemble(sample.trait, note="; ".join(["fewer than two scores can enter it", *notes]))
 
     scale: Literal["raw", "z"] = "z" if (scores.loc[labels, "origin"] == "table").any() else "raw"
-    features, ancestry = getattr(training, scale)[labels], ancestry_covariates(training.people, yardstick.pcs)
+    features, ancestry = getattr(training, scale)[labels], ancestry_covariates(training.people, settings.pcs)
     complete = (features.notna().all(axis=1) & ancestry.notna().all(axis=1)).to_numpy()
     y, binary = training.y[complete], sample.kind == "binary"
-    if problem := training_problem(y, recipe.grid, binary=binary, min_cases=yardstick.min_cases):
+    if problem := training_problem(y, recipe.grid, binary=binary, min_cases=settings.min_cases):
         return Ensemble(sample.trait, note=f"in the ensemble split: {problem}")
-    rng, covariates = stream(yardstick.seed, ENSEMBLE, sample.trait), ancestry[complete].to_numpy(float)
+    rng, covariates = stream(settings.seed, ENSEMBLE, sample.trait), ancestry[complete].to_numpy(float)
     model = fit_tuned(
         features[complete],
         y,
@@ -109,7 +111,7 @@ def as_if_unseen(sample: Sample, moved: pd.Series) -> Sample:
     return replace(sample, z=sample.z.assign(**{ENSEMBLE: sample.z[ENSEMBLE] - shift}))
 
 
-def best_single(sample: Sample, yardstick: Yardstick, among: Sequence[str] | None = None) -> str:
+def best_single(sample: Sample, settings: EvaluationSettings, among: Sequence[str] | None = None) -> str:
     """The score that does best on the training people, of those that most of them have; the first, if they cannot tell.
 
     By default it is chosen from the main scores, and is a comparator only if they all are.
@@ -121,13 +123,13 @@ def best_single(sample: Sample, yardstick: Yardstick, among: Sequence[str] | Non
         return among[0]
     training = training_people(sample.with_scores(list(among)))
     among = list(training.z.columns[~mostly_lacking(training.z.count())])
-    judge = Judge(training, replace(yardstick, interval="delong"))
+    evaluator = Evaluator(training, replace(settings, interval="delong"))
     metric = "auc" if sample.kind == "binary" else "r"  # signed, so that a reversed score does not win
-    accuracy = [judge.measure(label, [metric])[metric].estimate for label in among]
+    accuracy = [evaluator.measure(label, [metric])[metric].estimate for label in among]
     return among[int(np.nan_to_num(accuracy, nan=-np.inf).argmax())]
 
 
-def with_leading_score(samples: Sequence[Sample], yardstick: Yardstick) -> list[Sample]:
+def with_leading_score(samples: Sequence[Sample], settings: EvaluationSettings) -> list[Sample]:
     """Each sample with the one score that later stages use: its trait's ensemble, or else the best single score.
 
     The choice is made once for a trait, in the development cohort. A cohort that lacks that score is left out.
@@ -135,7 +137,7 @@ def with_leading_score(samples: Sequence[Sample], yardstick: Yardstick) -> list[
     leading: dict[str, str] = {}
     for sample in sorted(samples, key=lambda sample: sample.role != "development"):
         if sample.trait not in leading:
-            leading[sample.trait] = ENSEMBLE if ENSEMBLE in sample.z else best_single(sample, yardstick)
+            leading[sample.trait] = ENSEMBLE if ENSEMBLE in sample.z else best_single(sample, settings)
     chosen = [sample.with_scores([leading[sample.trait]]) for sample in samples if leading[sample.trait] in sample.z]
     return [sample.where(sample.z.iloc[:, 0].notna()) for sample in chosen]
 
@@ -172,3 +174,6 @@ def unmeasured(samples: Iterable[Sample], ensembles: Iterable[Ensemble]) -> pd.D
             metric = "auc" if sample.kind == "binary" else "r2"
             rows.append(sample.keys | keys | {"metric": metric, "n": 0, "note": f"no ensemble: {why}"})
     return pd.DataFrame(rows)
+
+
+Recipe = EnsembleSettings

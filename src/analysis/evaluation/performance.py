@@ -26,7 +26,7 @@ _SCORES_PER_TASK = 12
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class EvaluationSettings:
     """How scores are measured. Stages that share one give figures that can be set side by side."""
 
     pcs: int  # principal components adjusted for
@@ -43,16 +43,16 @@ def headline_metric(kind: Kind) -> str:
     return "auc" if kind == "binary" else "r2"
 
 
-def metric_names(sample: Sample, yardstick: Yardstick) -> list[str]:
+def metric_names(sample: Sample, settings: EvaluationSettings) -> list[str]:
     if sample.kind != "binary":
         return ["r2", "r"]
-    tops = [_top_name(percent) for percent in yardstick.top_percents]
+    tops = [_top_name(percent) for percent in settings.top_percents]
     liability = ["liability_r2"] if sample.prevalence else []
     return ["auc", "auc_unadjusted", "or_per_sd", *tops, "r2", "nagelkerke_r2", *liability]
 
 
 def performance_table(
-    samples: Iterable[Sample], yardstick: Yardstick, *, headline_only: bool = False, tasks: Tasks = SERIAL
+    samples: Iterable[Sample], settings: EvaluationSettings, *, headline_only: bool = False, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:
     """Every score on the test split, and imported scores on everyone too; for all, and within each ancestry."""
     rows: list[dict[str, Any]] = []
@@ -62,23 +62,23 @@ def performance_table(
             groups = _group_members(sample, people)
             batches = [labels[start : start + _SCORES_PER_TASK] for start in range(0, len(labels), _SCORES_PER_TASK)]
             work = [(group, members, batch) for group, members in groups for batch in batches]
-            measure = partial(_measure_group, sample, yardstick, splits[0], headline_only)
+            measure = partial(_measure_group, sample, settings, splits[0], headline_only)
             measured = [row for batch in tasks.local().map(measure, work) for row in batch]
             rows += [row | {"split": split} for split in splits for row in measured]
     return pd.DataFrame(rows, columns=[*_KEYS, *_NUMBERS, "note"]).astype(_NUMBERS)
 
 
-class Judge:
+class Evaluator:
     """A sample's people, less those without an outcome or ancestry covariates, with their covariate models.
 
     It saves refitting those for each score. The AUC is adjusted for ancestry; models also hold age and sex.
     """
 
-    def __init__(self, sample: Sample, yardstick: Yardstick, members: np.ndarray | None = None) -> None:
-        self.sample, self.yardstick = sample, yardstick
+    def __init__(self, sample: Sample, settings: EvaluationSettings, members: np.ndarray | None = None) -> None:
+        self.sample, self.settings = sample, settings
         rows = np.flatnonzero(sample.people["y"].notna() & (True if members is None else members))
         people = sample.people.iloc[rows]
-        ancestry = ancestry_covariates(people, yardstick.pcs).to_numpy(float)
+        ancestry = ancestry_covariates(people, settings.pcs).to_numpy(float)
         placed = np.isfinite(ancestry).all(axis=1)
         self.rows, self._people = rows[placed], people if placed.all() else people[placed]
         self.y = self._people["y"].to_numpy(float)
@@ -87,8 +87,8 @@ class Judge:
     @cached_property
     def problem(self) -> str:
         if self.sample.kind == "binary":
-            return class_problem(self.y, self.yardstick.min_cases)
-        return "too few people" if len(self.y) < 2 * self.yardstick.min_cases else ""
+            return class_problem(self.y, self.settings.min_cases)
+        return "too few people" if len(self.y) < 2 * self.settings.min_cases else ""
 
     @property
     def counts(self) -> dict[str, float]:
@@ -100,46 +100,46 @@ class Judge:
         known = demographics(self._people).astype(float)
         return Baseline(self.y, np.hstack([self._ancestry.covariates, known.fillna(known.mean()).to_numpy()]))
 
-    def having(self, *labels: str) -> "Judge":
+    def having(self, *labels: str) -> "Evaluator":
         """Without the people who lack one of these scores."""
         scored = np.all([np.isfinite(self._score(label)) for label in labels], axis=0)
         if scored.all():
             return self
         members = np.zeros(len(self.sample.people), bool)
         members[self.rows[scored]] = True
-        return Judge(self.sample, self.yardstick, members)
+        return Evaluator(self.sample, self.settings, members)
 
     def adjusted(self, label: str) -> np.ndarray:
         """The score less its regression on ancestry, for the people at `rows`, who must all have it."""
         return AddedScore(self._ancestry, self._score(label)).residuals
 
     def measure(self, label: str, metrics: Sequence[str], *seed_labels: str) -> dict[str, Estimate]:
-        judge = self.having(label)
-        if judge.problem:
-            return dict.fromkeys(metrics, Estimate.not_estimable(judge.problem, len(judge.y)))
-        added = AddedScore(judge._covariates, judge._score(label))
+        evaluator = self.having(label)
+        if evaluator.problem:
+            return dict.fromkeys(metrics, Estimate.not_estimable(evaluator.problem, len(evaluator.y)))
+        added = AddedScore(evaluator._covariates, evaluator._score(label))
         results: dict[str, Estimate] = {}
         for name in metrics:
-            results[name] = judge._metric(name, added, results, seed_labels)
+            results[name] = evaluator._metric(name, added, results, seed_labels)
         return results
 
     def compare(self, first: str, second: str) -> Test:
-        judge = self.having(first, second)
-        if judge.problem:
-            return Test.not_estimable(judge.problem, len(judge.y))
+        evaluator = self.having(first, second)
+        if evaluator.problem:
+            return Test.not_estimable(evaluator.problem, len(evaluator.y))
         if self.sample.kind == "binary":
-            return delong_test(judge.y, judge.adjusted(first), judge.adjusted(second))
-        scores = judge._score(first), judge._score(second)
-        return r2_difference(judge.y, *scores, judge._covariates.covariates)
+            return delong_test(evaluator.y, evaluator.adjusted(first), evaluator.adjusted(second))
+        scores = evaluator._score(first), evaluator._score(second)
+        return r2_difference(evaluator.y, *scores, evaluator._covariates.covariates)
 
     def _score(self, label: str) -> np.ndarray:
         return np.asarray(self.sample.z[label].to_numpy()[self.rows], float)
 
     def _resampling(self, seed_labels: Sequence[str]) -> dict[str, Any]:
-        yardstick = self.yardstick
-        if yardstick.interval != "bootstrap":
+        settings = self.settings
+        if settings.interval != "bootstrap":
             return {}
-        return {"n_boot": yardstick.n_boot, "rng": stream(yardstick.seed, *self.sample.keys.values(), *seed_labels)}
+        return {"n_boot": settings.n_boot, "rng": stream(settings.seed, *self.sample.keys.values(), *seed_labels)}
 
     def _metric(self, name: str, added: AddedScore, done: dict[str, Estimate], seed_labels: Sequence[str]) -> Estimate:
         resampling = self._resampling(seed_labels)
@@ -159,7 +159,7 @@ class Judge:
             case "liability_r2" if self.sample.prevalence:
                 observed = done.get("r2") or linear_r2_of(added)
                 return on_liability_scale(observed, self.sample.prevalence, float(self.y.mean()))
-            case "or_per_sd" if self.yardstick.rank_normal:
+            case "or_per_sd" if self.settings.rank_normal:
                 return odds_ratio_of(AddedScore(added.baseline, rank_inverse_normal(added.score)))
             case "or_per_sd":
                 return odds_ratio_of(added)
@@ -167,8 +167,8 @@ class Judge:
 
     def _top_odds_ratio(self, name: str, added: AddedScore, done: dict[str, Estimate]) -> Estimate:
         """With the numbers of people and cases, it gives the cases in the top group, which no table's gate can see."""
-        tops = {_top_name(percent): percent / 100 for percent in self.yardstick.top_percents}
-        ratio, few = top_odds_ratio_of(added, tops[name]), self.yardstick.few.get(self.sample.cohort, 0)
+        tops = {_top_name(percent): percent / 100 for percent in self.settings.top_percents}
+        ratio, few = top_odds_ratio_of(added, tops[name]), self.settings.few.get(self.sample.cohort, 0)
         if few and ratio.estimable:
             inside = top_group(added.score, tops[name])
             others = [top_group(added.score, tops[each]) for each in tops if each in done and done[each].estimable]
@@ -205,16 +205,23 @@ def _group_members(sample: Sample, people: np.ndarray) -> list[tuple[str, np.nda
 
 
 def _measure_group(
-    sample: Sample, yardstick: Yardstick, split: str, headline_only: bool, work: tuple[str, np.ndarray, list[str]]
+    sample: Sample,
+    settings: EvaluationSettings,
+    split: str,
+    headline_only: bool,
+    work: tuple[str, np.ndarray, list[str]],
 ) -> list[dict[str, Any]]:
     group, members, labels = work
-    everyone = Judge(sample, yardstick, members)
-    metrics = [headline_metric(sample.kind)] if headline_only else metric_names(sample, yardstick)
+    everyone = Evaluator(sample, settings, members)
+    metrics = [headline_metric(sample.kind)] if headline_only else metric_names(sample, settings)
     rows = []
     for label in labels:
-        judge = everyone.having(label)
+        evaluator = everyone.having(label)
         names = {column: sample.scores.at[label, column] for column in ("discovery", "score")}
-        keys = sample.keys | {"group": group} | names | judge.counts
-        results = judge.measure(label, metrics, split, group, label)
+        keys = sample.keys | {"group": group} | names | evaluator.counts
+        results = evaluator.measure(label, metrics, split, group, label)
         rows += [keys | {"metric": name} | result.row() for name, result in results.items()]
     return rows
+
+
+Yardstick = EvaluationSettings

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.evaluation.discovery_sets import Makeup, best_powered_single, most_diverse
-from analysis.evaluation.ensemble_comparisons import across_traits, mean_gain
-from analysis.evaluation.performance import Judge, Yardstick, headline_metric
+from analysis.evaluation.across_traits import across_traits, mean_gain
+from analysis.evaluation.discovery_sets import Composition, best_powered_single, most_diverse
+from analysis.evaluation.performance import EvaluationSettings, Evaluator, headline_metric
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Test, fdr, signed_rank_test
@@ -22,7 +22,7 @@ _COLUMNS += ["n", "cases", "note"]
 Score = tuple[str, str]  # a discovery set and a method
 
 
-def comparable_sets(sets: Sequence[Makeup], accuracy: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
+def comparable_sets(sets: Sequence[Composition], accuracy: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
     """The rows of `accuracy` for these methods, for traits that have a choice of set or several ancestries in one.
 
     `kind` is single, multi or unstated; `matched` marks a set of the very ancestry that it is judged in.
@@ -43,24 +43,24 @@ def comparable_sets(sets: Sequence[Makeup], accuracy: pd.DataFrame, methods: Seq
 
 def compare_sets(
     samples: Sequence[Sample],
-    sets: Sequence[Makeup],
+    sets: Sequence[Composition],
     methods: Sequence[str],
     european: str,
-    yardstick: Yardstick,
+    settings: EvaluationSettings,
     tasks: Tasks = SERIAL,
 ) -> pd.DataFrame:
     """Paired gains in AUC or R² on the test people of each ancestry. The first of `methods` is the standard.
 
     The false discovery rate is controlled over the traits and sets of each cohort, group, comparison and method.
     """
-    compare = partial(_compare, sets, methods, european, replace(yardstick, interval="delong"))
+    compare = partial(_compare, sets, methods, european, replace(settings, interval="delong"))
     rows = [row for batch in tasks.local().map(compare, samples) for row in batch]
     table = pd.DataFrame(rows, columns=_COLUMNS).astype({"cases": "Int64", "p_value": float})
     return table.assign(q_value=table.groupby(["cohort", "group", "comparison", "score"])["p_value"].transform(fdr))
 
 
 def _compare(
-    sets: Sequence[Makeup], methods: Sequence[str], european: str, yardstick: Yardstick, sample: Sample
+    sets: Sequence[Composition], methods: Sequence[str], european: str, settings: EvaluationSettings, sample: Sample
 ) -> list[dict[str, Any]]:
     scores = sample.scores[sample.scores["score"].isin(methods)]
     labels = dict(zip(zip(scores["discovery"], scores["score"], strict=True), scores.index, strict=True))
@@ -69,16 +69,18 @@ def _compare(
         return []
     keys, rows = sample.keys | {"split": "test", "metric": headline_metric(sample.kind)}, []
     for group, people in sample.with_scores(scores.index).split("test").groups():
-        judge = Judge(people, yardstick)
+        evaluator = Evaluator(people, settings)
         for comparison, ours, theirs in _pairs(usable, methods, european, group):
             if ours in labels and ours != theirs:
-                both = judge.having(labels[ours], labels[theirs])
+                both = evaluator.having(labels[ours], labels[theirs])
                 names = dict(zip(_CONTEST[1:-1], (group, comparison, *ours, *theirs), strict=True))
                 rows.append(keys | names | both.counts | both.compare(labels[ours], labels[theirs]).row())
     return rows
 
 
-def _pairs(sets: list[Makeup], methods: Sequence[str], european: str, group: str) -> Iterator[tuple[str, Score, Score]]:
+def _pairs(
+    sets: list[Composition], methods: Sequence[str], european: str, group: str
+) -> Iterator[tuple[str, Score, Score]]:
     standard, baseline = methods[0], best_powered_single(sets)
     for each in sets:
         if baseline:
@@ -88,8 +90,8 @@ def _pairs(sets: list[Makeup], methods: Sequence[str], european: str, group: str
             yield MATCHED, (each.name, standard), (twin.name, standard)
 
 
-def _european_twin(makeup: Makeup, sets: Sequence[Makeup], european: str) -> Makeup | None:
-    return best_powered_single((other for other in sets if other.studies == makeup.studies), european)
+def _european_twin(composition: Composition, sets: Sequence[Composition], european: str) -> Composition | None:
+    return best_powered_single((other for other in sets if other.studies == composition.studies), european)
 
 
 def summarise(comparisons: pd.DataFrame, false_discovery_rate: float) -> pd.DataFrame:
@@ -100,16 +102,16 @@ def summarise(comparisons: pd.DataFrame, false_discovery_rate: float) -> pd.Data
 
 
 def claimed_gains(
-    comparisons: pd.DataFrame, sets: Sequence[Makeup], cohort: str, european: str, african: str
+    comparisons: pd.DataFrame, sets: Sequence[Composition], cohort: str, european: str, african: str
 ) -> dict[str, tuple[Test, str]]:
     """The mean gain behind each of the paper's claims about African ancestry, in R² where any trait is measured.
 
-    The sets are chosen by their makeup, never by their results.
+    The sets are chosen by their composition, never by their results.
     """
     rows = comparisons[(comparisons["cohort"] == cohort) & (comparisons["group"] == african)].dropna(subset="ci_low")
     by_trait = [[each for each in sets if each.trait == trait] for trait in rows["trait"].unique()]
 
-    def among(column: str, chosen: Sequence[Makeup | None]) -> pd.Series:
+    def among(column: str, chosen: Sequence[Composition | None]) -> pd.Series:
         return rows[column] == rows["trait"].map({each.trait: each.name for each in chosen if each}).astype(object)
 
     same_method = rows["score"] == rows["other_score"]
@@ -130,7 +132,7 @@ def claimed_gains(
     return {key: gain for key, gain in gains.items() if gain[0].estimable}
 
 
-def _with_twin(sets: list[Makeup], european: str) -> list[Makeup]:
+def _with_twin(sets: list[Composition], european: str) -> list[Composition]:
     return [each for each in sets if _european_twin(each, sets, european)]
 
 

@@ -1,10 +1,12 @@
 """Joins people, outcomes and scores into the samples that the evaluation stages work on."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 
+from analysis.evaluation.performance import EvaluationSettings
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.study.run import Run
 
@@ -13,6 +15,13 @@ _DESCRIPTION = ["score", "discovery", "origin", "comparator", "publication", "da
 
 def score_label(discovery: str, score: str) -> str:
     return score if discovery == EVERYONE else f"{discovery}/{score}"
+
+
+def evaluation_settings(run: Run) -> EvaluationSettings:
+    """Return the benchmark's settings, so that a later stage measures its scores in the same way."""
+    chosen = run.parameters_of("benchmark")
+    names = [field.name for field in fields(EvaluationSettings) if field.name not in ("seed", "few")]
+    return EvaluationSettings(**{name: chosen[name] for name in names}, seed=run.seed)
 
 
 def load_samples(run: Run, traits: Sequence[str] | None = None) -> list[Sample]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.discovery_sets import Makeup
+from analysis.evaluation.discovery_sets import Composition
 from analysis.evaluation.sample import EVERYONE
 from analysis.report.ledger import LARGEST_SMALL_COUNT
 from analysis.study.run import Run
@@ -18,7 +18,7 @@ _LOCI += ["ancestry_log_p", "single_log_p", "multi_log_p", "in_score"]
 
 
 def compare_associations(
-    run: Run, pairs: Sequence[tuple[Makeup, Makeup]], *, window_kb: float, most: int
+    run: Run, pairs: Sequence[tuple[Composition, Composition]], *, window_kb: float, most: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """-log10 p in both sets, thinned for plotting; and the lead variants that the added ancestries bring.
 
@@ -27,8 +27,8 @@ def compare_associations(
     files = run.load("discovery").set_index(["trait", "discovery", "ancestry"])["file"]
     weights = run.load("fits", score="prscs").set_index(["trait", "discovery"])["file"]
 
-    def read(makeup: Makeup, ancestry: str = EVERYONE) -> pd.DataFrame:
-        table = pd.read_parquet(run.folder("discovery_stats") / files[makeup.trait, makeup.name, ancestry])
+    def read(composition: Composition, ancestry: str = EVERYONE) -> pd.DataFrame:
+        table = pd.read_parquet(run.folder("discovery_stats") / files[composition.trait, composition.name, ancestry])
         return table.set_index("variant").assign(eaf=_shareable_frequency(table, private=not run.study.public))
 
     points, loci = [], []

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.evaluation.ensemble import ENSEMBLE, Ensemble, unmeasured
-from analysis.evaluation.performance import Yardstick, performance_table
+from analysis.evaluation.performance import EvaluationSettings, performance_table
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.evaluation.tuned_model import TunedModel
 from analysis.formats.weights import write_weights
@@ -118,11 +118,11 @@ def load_ensembles(folder: Path) -> dict[str, FrozenEnsemble]:
 
 
 def ensemble_performance(
-    run: Run, samples: Sequence[Sample], ensembles: Sequence[Ensemble], yardstick: Yardstick
+    run: Run, samples: Sequence[Sample], ensembles: Sequence[Ensemble], settings: EvaluationSettings
 ) -> pd.DataFrame:
     """The benchmark's rows for the ensemble, with a note for each trait and cohort that has none."""
     alone = [sample.with_scores([ENSEMBLE]) for sample in samples if ENSEMBLE in sample.z]
-    measured = performance_table(alone, yardstick, tasks=run.tasks)
+    measured = performance_table(alone, settings, tasks=run.tasks)
     return pd.concat([measured, unmeasured(samples, ensembles)], ignore_index=True).astype(measured.dtypes)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.discovery_sets import Makeup, Part, single_and_multi
+from analysis.evaluation.discovery_sets import Component, Composition, single_and_multi
 from analysis.evaluation.individual_accuracy import Accuracies, Pair, against_truth, private_table
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED, pc_columns
 from analysis.genetics.score_uncertainty import score_spread
@@ -54,16 +54,16 @@ class HeldOut:
     def _axes(self) -> list[str]:
         return pc_columns(self._home, self.pcs)
 
-    def distance(self, makeup: Makeup) -> tuple[np.ndarray, str]:
+    def distance(self, composition: Composition) -> tuple[np.ndarray, str]:
         """From the mean PCs of the set's GWAS, weighted by their effective sizes; and why not, if it is unknown."""
         if not self._axes:
             return np.full(len(self.people), np.nan), NO_PCS
-        parts = sorted(makeup.parts, key=lambda part: (part.study, part.ancestry))
+        parts = sorted(composition.parts, key=lambda part: (part.study, part.ancestry))
         centre = np.average([self._centre(part) for part in parts], axis=0, weights=[part.n_eff for part in parts])
         distance = np.linalg.norm(self.people[self._axes].to_numpy(float) - centre, axis=1)
         return distance, NO_CENTRE if np.isnan(centre).any() else ""
 
-    def _centre(self, part: Part) -> np.ndarray:
+    def _centre(self, part: Component) -> np.ndarray:
         """Of a GWAS's own people if they are on these axes; else of its ancestry at home, or in the panel."""
         everyone, modelled = self._everyone, (self._home["pcs_from"] == "model").any()
         same_axes = (everyone["cohort"] == self.about["cohort"]) | (modelled & (everyone["pcs_from"] == "model"))
@@ -81,7 +81,7 @@ class HeldOut:
         return next((each for each in centres if np.isfinite(each).all()), np.full(len(self._axes), np.nan))
 
 
-def sets_with_draws(run: Run, sets: Sequence[Makeup]) -> list[Makeup]:
+def sets_with_draws(run: Run, sets: Sequence[Composition]) -> list[Composition]:
     """Those that PRS-CS fitted with at least two draws, on none of the development cohort's held-out people."""
     fits = _prscs_fits(run)
     independent = [run.study.development not in included for included in fits["includes_cohorts"]]
@@ -99,8 +99,10 @@ def _draws(run: Run, file: object) -> np.ndarray:
     return np.load(run.folder("fitted_weights") / str(file), mmap_mode="r")
 
 
-def choose_pairs(study: Study, sets: Sequence[Makeup], names: Sequence[str]) -> list[tuple[Makeup, Makeup]]:
-    """For each trait that has them, a single-ancestry and a multi-ancestry set: those named, or else by makeup."""
+def choose_pairs(
+    study: Study, sets: Sequence[Composition], names: Sequence[str]
+) -> list[tuple[Composition, Composition]]:
+    """For each trait that has them, a single-ancestry and a multi-ancestry set: those named, or else by composition."""
     by_trait = [{each.name: each for each in sets if each.trait == trait} for trait in study.traits]
     if not names:
         return [pair for own in by_trait if (pair := single_and_multi(own.values()))]
@@ -113,7 +115,7 @@ def choose_pairs(study: Study, sets: Sequence[Makeup], names: Sequence[str]) -> 
     return [(own[names[0]], own[names[1]]) for own in by_trait if {*names} <= {*own}]
 
 
-def measure(held_out: HeldOut, sets: Sequence[Makeup]) -> list[Accuracies]:
+def measure(held_out: HeldOut, sets: Sequence[Composition]) -> list[Accuracies]:
     """One pass over the genotypes for each set, with all its draws together."""
     run = held_out.run
     fits, rows = _prscs_fits(run), held_out.people["row"].to_numpy(np.int64)
@@ -147,12 +149,14 @@ def _with_h2(each: Accuracies, h2: float) -> Accuracies:
     return replace(each, h2=h2, note="; ".join(others if h2 > 0 else [NO_HERITABILITY, *others]))
 
 
-def paired(results: Sequence[Accuracies], pairs: Sequence[tuple[Makeup, Makeup]]) -> list[Pair]:
+def paired(results: Sequence[Accuracies], pairs: Sequence[tuple[Composition, Composition]]) -> list[Pair]:
     found = {(each.trait, each.discovery): each for each in results}
     return [(found[one.trait, one.name], found[many.trait, many.name]) for one, many in pairs if found]
 
 
-def with_single_ancestry_h2(results: Sequence[Accuracies], pairs: Sequence[tuple[Makeup, Makeup]]) -> list[Accuracies]:
+def with_single_ancestry_h2(
+    results: Sequence[Accuracies], pairs: Sequence[tuple[Composition, Composition]]
+) -> list[Accuracies]:
     """Every set of a trait takes the heritability of the trait's single-ancestry set."""
     shared = {single.trait: single.h2 for single, _ in paired(results, pairs)}
     return [_with_h2(each, shared.get(each.trait, each.h2)) for each in results]
