@@ -9,8 +9,8 @@ from scipy import optimize, special, stats
 from support.populations import draw, indexed, sibships, sites, with_missing, write
 
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.genetics.gwas import GwasGroup, associate, whole_genome_predictions
-from analysis.genetics.gwas_ridge import FOLDS, HERITABILITIES, stack
+from analysis.genetics.gwas.association import GwasGroup, associate, whole_genome_predictions
+from analysis.genetics.gwas.ridge import FOLDS, HERITABILITIES, stack
 from analysis.runtime.tasks import SERIAL, Tasks
 
 

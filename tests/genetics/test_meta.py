@@ -9,9 +9,9 @@ import pytest
 from analysis.formats import read_sumstats
 from analysis.formats.p_values import absolute_z, neg_log10_p
 from analysis.genetics.harmonise import SITE_COLUMNS
-from analysis.genetics.meta import heterogeneity_p, i_squared, meta_analyse, overlap_correlation
-from analysis.genetics.meta_direction import compare_directions, megabase_regions, mislabelled, signal
-from analysis.genetics.meta_scale import implied_sd, to_common_units, to_log_odds
+from analysis.genetics.meta.direction import compare_directions, megabase_regions, mislabelled, signal
+from analysis.genetics.meta.fixed_effects import heterogeneity_p, i_squared, meta_analyse, overlap_correlation
+from analysis.genetics.meta.scale import implied_sd, to_common_units, to_log_odds
 from analysis.genetics.meta_variants import add_variants, annotate_rsids
 
 GLUCOSE = {"DGI_three_regions.txt": None, "MAGIC_FUSION_Results.txt.gz": None, "magic_SARDINIA.tbl": 4106}

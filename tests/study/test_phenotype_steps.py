@@ -6,7 +6,8 @@ import pytest
 from pydantic import ValidationError
 from scipy.stats import norm
 
-from analysis.evaluation import phenotype_tables, phenotypes
+from analysis.evaluation.phenotypes import outcome as phenotypes
+from analysis.evaluation.phenotypes import tables as phenotype_tables
 from analysis.formats.records import read_phecode_map
 from analysis.runtime.errors import InputError
 from analysis.study.model import Study

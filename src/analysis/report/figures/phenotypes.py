@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from analysis.evaluation.phenotypes import Outcome
+from analysis.evaluation.phenotypes.outcome import Outcome
 from analysis.report.people_plots import histogram_people
 from analysis.report.style import BLUE, VERMILION, panels, shared_legend
 

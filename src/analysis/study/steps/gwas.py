@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.evaluation.sample import pc_columns
-from analysis.genetics.gwas import GwasGroup
-from analysis.genetics.meta import inflation
+from analysis.genetics.gwas.association import GwasGroup
+from analysis.genetics.meta.fixed_effects import inflation
 from analysis.genetics.qc import alt_frequencies
 from analysis.genetics.splits import pairs_among
 from analysis.runtime.files import atomic, file_name

@@ -14,8 +14,8 @@ from analysis.evaluation.sample import EVERYONE
 from analysis.formats.p_values import absolute_z
 from analysis.formats.sumstats import missing_n, read_sumstats
 from analysis.genetics.harmonise import SITE_COLUMNS, Harmonised, harmonise
-from analysis.genetics.meta import STUDY_COLUMNS, typical_n
-from analysis.genetics.meta_scale import implied_sd
+from analysis.genetics.meta.fixed_effects import STUDY_COLUMNS, typical_n
+from analysis.genetics.meta.scale import implied_sd
 from analysis.genetics.meta_variants import NEW_VARIANT, add_variants, annotate_rsids, sites_of
 from analysis.genetics.variant_filters import in_list
 from analysis.runtime.errors import InputError

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from analysis.genetics.meta import overlap_correlation
-from analysis.genetics.meta_direction import Signal, compare_directions, megabase_regions, mislabelled, signal
-from analysis.genetics.meta_scale import Rescaling, is_linear, to_common_units, to_log_odds
+from analysis.genetics.meta.direction import Signal, compare_directions, megabase_regions, mislabelled, signal
+from analysis.genetics.meta.fixed_effects import overlap_correlation
+from analysis.genetics.meta.scale import Rescaling, is_linear, to_common_units, to_log_odds
 from analysis.study.model import Gwas, Study
 from analysis.study.steps.meta_reading import Aligned, load_columns
 

@@ -11,7 +11,7 @@ import pandas as pd
 from analysis.evaluation.sample import EVERYONE
 from analysis.formats.gwas_ssf import write_gwas_ssf
 from analysis.formats.p_values import neg_log10_p
-from analysis.genetics.meta import heterogeneity_p, i_squared, inflation, meta_analyse, typical_n
+from analysis.genetics.meta.fixed_effects import heterogeneity_p, i_squared, inflation, meta_analyse, typical_n
 from analysis.report.ledger import LARGEST_SMALL_COUNT
 from analysis.runtime.files import atomic, file_name
 from analysis.study.model import DiscoverySet, Study

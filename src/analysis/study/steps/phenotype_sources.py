@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.evaluation.phenotype_records import (
+from analysis.evaluation.phenotypes.outcome import Outcome
+from analysis.evaluation.phenotypes.records import (
     diagnosed,
     has_code,
     has_phecode,
@@ -14,7 +15,6 @@ from analysis.evaluation.phenotype_records import (
     latest_values,
     with_ages,
 )
-from analysis.evaluation.phenotypes import Outcome
 from analysis.formats.cells import bad_value, by_distinct
 from analysis.formats.codes import NO, YES, code_text, yes_no
 from analysis.formats.columns import find_column, listing

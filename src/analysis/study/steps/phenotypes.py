@@ -6,8 +6,8 @@ from functools import partial
 
 import pandas as pd
 
-from analysis.evaluation.phenotype_tables import RiskFactors
-from analysis.evaluation.phenotypes import Outcome, as_risk_factor
+from analysis.evaluation.phenotypes.outcome import Outcome, as_risk_factor
+from analysis.evaluation.phenotypes.tables import RiskFactors
 from analysis.formats.columns import require_column
 from analysis.formats.records import record_columns
 from analysis.runtime.errors import InputError, problems_of

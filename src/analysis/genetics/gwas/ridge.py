@@ -12,8 +12,8 @@ import numpy as np
 
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.centred import Centred, blocks_of
-from analysis.genetics.gwas_linear import COLLINEAR, covariate_basis, residuals_on
-from analysis.genetics.gwas_logistic import fit_covariates
+from analysis.genetics.gwas.linear import COLLINEAR, covariate_basis, residuals_on
+from analysis.genetics.gwas.logistic import fit_covariates
 from analysis.runtime.tasks import Tasks
 from analysis.stats.newton import probabilities
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.phenotype_records import latest_values
-from analysis.evaluation.phenotype_rules import DEFAULT_THRESHOLD, PhenotypeRules
+from analysis.evaluation.phenotypes.records import latest_values
+from analysis.evaluation.phenotypes.rules import DEFAULT_THRESHOLD, PhenotypeRules
 from analysis.runtime.settings import Kind
 from analysis.stats import rank_inverse_normal
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from analysis.genetics.centred import Centred
-from analysis.genetics.gwas_linear import COLLINEAR, Effects
+from analysis.genetics.gwas.linear import COLLINEAR, Effects
 from analysis.runtime.kernels import kernel
 from analysis.stats.newton import maximise, probabilities
 

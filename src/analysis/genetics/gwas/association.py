@@ -11,9 +11,9 @@ from scipy import special
 from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.p_values import neg_log10_p
 from analysis.genetics.centred import Centred, blocks_of
-from analysis.genetics.gwas_linear import Effects, LinearModel, covariate_basis, residuals_on
-from analysis.genetics.gwas_logistic import LogisticModel, fit_covariates
-from analysis.genetics.gwas_ridge import leave_one_chromosome_out
+from analysis.genetics.gwas.linear import Effects, LinearModel, covariate_basis, residuals_on
+from analysis.genetics.gwas.logistic import LogisticModel, fit_covariates
+from analysis.genetics.gwas.ridge import leave_one_chromosome_out
 from analysis.genetics.pruning import spread_evenly
 from analysis.runtime.tasks import SERIAL, Tasks
 

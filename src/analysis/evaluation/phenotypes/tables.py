@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from analysis.evaluation.phenotype_rules import DEFAULT_THRESHOLD
-from analysis.evaluation.phenotypes import Outcome
+from analysis.evaluation.phenotypes.outcome import Outcome
+from analysis.evaluation.phenotypes.rules import DEFAULT_THRESHOLD
 from analysis.evaluation.sample import EVERYONE
 from analysis.runtime.settings import Kind
 
