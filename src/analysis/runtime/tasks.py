@@ -1,16 +1,19 @@
 """Independent pieces of work, run on threads or on a Dask cluster through one code path."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from analysis.runtime.errors import InputError
 from analysis.runtime.progress import track
 
 if TYPE_CHECKING:
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_SCHEDULER_ALLOWANCES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "PBS_NP", "LSB_DJOB_NUMPROC")
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,24 @@ class Tasks:
 
 
 SERIAL = Tasks()
+Jobs = int | Tasks | None
+
+
+def as_tasks(jobs: Jobs) -> Tasks:
+    """Read a public function's `jobs`: a number of threads, None for all the allowed cores, or a run's `tasks`."""
+    if isinstance(jobs, Tasks):
+        return jobs
+    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
+        raise InputError(f"jobs={jobs!r}: give a number of threads of at least 1, or None for all the allowed cores.")
+    return Tasks(int(jobs or available_cpus()))
+
+
+def available_cpus() -> int:
+    """Count the cores that affinity, a container's quota and a batch scheduler allow this process."""
+    from joblib import cpu_count
+
+    allowances = [int(value) for name in _SCHEDULER_ALLOWANCES if (value := os.environ.get(name, "")).isdigit()]
+    return max(1, min([cpu_count(), *allowances]))
 
 
 @functools.cache

@@ -2,18 +2,16 @@
 
 import argparse
 import errno
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from analysis.runtime.errors import InputError
 from analysis.runtime.settings import canonical_build
+from analysis.runtime.tasks import available_cpus
 from analysis.study.loading import load_project
 from analysis.study.runner import Runner, StageError
 from analysis.study.stages import bundled, find_stages, notebook_folder
-
-_SCHEDULER_ALLOWANCES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "PBS_NP", "LSB_DJOB_NUMPROC")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -41,14 +39,6 @@ def _runner(options: argparse.Namespace) -> Runner:
     study = options.study or (local_demo if local_demo.exists() else bundled("params") / "demo.yml")
     project = load_project(study, options.output, options.set)
     return Runner(project, jobs=options.jobs or available_cpus(), scheduler=options.scheduler)
-
-
-def available_cpus() -> int:
-    """The cores that this process may use: its affinity, its container's quota and a batch scheduler's allowance."""
-    from joblib import cpu_count
-
-    allowances = [int(value) for name in _SCHEDULER_ALLOWANCES if (value := os.environ.get(name, "")).isdigit()]
-    return max(1, min([cpu_count(), *allowances]))
 
 
 def _run(options: argparse.Namespace) -> None:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from analysis.runtime.errors import suggestion
 from analysis.study.model import Study, Trait
-from analysis.study.problems import suggestion
 
 Problem = tuple[str, str]
 

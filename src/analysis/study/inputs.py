@@ -1,18 +1,15 @@
-"""The files that a study names, and the quick checks of their headers."""
+"""The files that a study names."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from analysis.runtime.errors import InputError
 from analysis.runtime.input_files import genotype_files
-from analysis.study import steps
 from analysis.study.model import Study
 
 _CATALOG_ID = re.compile(r"PGS\d{6}")
@@ -55,15 +52,3 @@ def _paths(value: Any, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], 
     elif isinstance(value, BaseModel | dict | list):
         for name, part in enumerate(value) if isinstance(value, list) else dict(value).items():
             yield from _paths(part, (*key, str(name)))
-
-
-def ask_steps(question: str, study: Study) -> list[str]:
-    """What each module of `steps` says to `input_problems` or `input_summary`."""
-    answers: list[str] = []
-    for file in sorted(Path(steps.__file__).parent.glob("*.py")):
-        if f"def {question}(" in file.read_text(encoding="utf-8"):  # the others are slow to import
-            try:
-                answers += getattr(import_module(f"{steps.__name__}.{file.stem}"), question)(study)
-            except InputError as error:
-                answers += error.problems
-    return list(dict.fromkeys(answers))

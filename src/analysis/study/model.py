@@ -181,7 +181,8 @@ class Study(Settings):
 
     @property
     def evaluated_cohorts(self) -> list[str]:
-        return [self.development, *(name for name, cohort in self.cohorts.items() if cohort.role == "external")]
+        external = [name for name, cohort in self.cohorts.items() if cohort.role == "external"]
+        return [self.development, *external] if self.development else []
 
     @property
     def public(self) -> bool:

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from analysis.runtime.errors import InputError
-from analysis.study.inputs import ask_steps
-from analysis.study.problems import suggestion
+from analysis.runtime.errors import InputError, suggestion
+from analysis.study.registry import summarise_inputs
 from analysis.study.runner import Runner
 from analysis.study.stages import Stage
 
@@ -25,7 +24,7 @@ def preview(runner: Runner, only: Sequence[str]) -> None:
         print(f"  {runner.project.stages[name].path.stem:<24} {outlook}")
     runner.check_headers()
     if study.simulate is None:
-        print(*ask_steps("input_summary", study), sep="\n")
+        print(*summarise_inputs(study), sep="\n")
     print("No problem was found in the study file or the inputs' headers.")
 
 

@@ -1,17 +1,11 @@
 """Validation errors, reworded to name the key, the value and the nearest valid name."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-
-def suggestion(word: object, choices: Iterable[object]) -> str:
-    names = {str(choice).lower(): str(choice) for choice in choices}
-    if close := difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.55):
-        return f"Did you mean {names[close[0]]!r}?"
-    return f"Choose from: {', '.join(names.values())}." if names else "There is none to choose from."
+from analysis.runtime.errors import suggestion
 
 
 def describe(error: ValidationError, model: type[BaseModel], prefix: tuple[str, ...] = ()) -> list[tuple[str, str]]:

@@ -18,10 +18,10 @@ from analysis.runtime.publishing import Publisher
 from analysis.runtime.source import PACKAGE
 from analysis.study.context import Context
 from analysis.study.display import StageDisplay
-from analysis.study.inputs import ask_steps
 from analysis.study.loading import Project
 from analysis.study.plan import plan_stages, stage_keys
 from analysis.study.problems import suggestion
+from analysis.study.registry import check_inputs
 from analysis.study.results import FINISHED, visible_files
 
 if TYPE_CHECKING:
@@ -55,8 +55,8 @@ class Runner:
         return [name for name, plan in self.plans.items() if not plan.lacks and (name in reach or not only)]
 
     def check_headers(self) -> None:
-        if self.project.study.simulate is None and (problems := ask_steps("input_problems", self.project.study)):
-            raise InputError(*problems)
+        if self.project.study.simulate is None:
+            check_inputs(self.project.study)
 
     def find_keys(self) -> None:
         self.input_hashes = self._hash_inputs()

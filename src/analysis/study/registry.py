@@ -1,0 +1,76 @@
+"""What the modules of `steps` register: checks and summaries of the inputs, and the columns of artefacts."""
+
+import pkgutil
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from importlib import import_module
+from typing import TypeVar
+
+from analysis.runtime.errors import InputError
+from analysis.study import steps
+from analysis.study.model import Study
+
+Question = Callable[[Study], Iterable[str] | None]
+Registered = TypeVar("Registered", bound=Question)
+
+_checks: list[Question] = []
+_summaries: list[Question] = []
+_columns: dict[str, tuple[Sequence[str], Sequence[str]]] = {}
+
+
+def input_check(function: Registered) -> Registered:
+    """Register a check that runs before any stage. It returns or yields problems, or raises an InputError."""
+    _checks.append(function)
+    return function
+
+
+def input_summary(function: Registered) -> Registered:
+    """Register a function whose lines `--check` prints, once the checks have found no problem."""
+    _summaries.append(function)
+    return function
+
+
+def declare(artefact: str, columns: Sequence[str], optional: Sequence[str] = ()) -> None:
+    """Declare the columns that a table always has, and those that it may have, for which `pc*` is a pattern."""
+    _columns[artefact] = (columns, optional)
+
+
+def check_inputs(study: Study) -> None:
+    """Raise one InputError with the problems of every check."""
+    problems: list[str] = []
+    for check in _registered(_checks, "input_problems"):
+        try:
+            problems += check(study) or []
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+
+
+def summarise_inputs(study: Study) -> list[str]:
+    return [line for summary in _registered(_summaries, "input_summary") for line in summary(study) or []]
+
+
+def check_columns(stage: str, artefact: str, found: Iterable[str]) -> None:
+    """Refuse a table that departs from its declaration. A user's own stage need not declare its tables."""
+    if stage in _step_names():
+        import_module(f"{steps.__name__}.{stage}")
+    if artefact not in _columns:
+        return
+    (required, optional), found = _columns[artefact], list(found)
+    missing = [name for name in required if name not in found]
+    extra = [name for name in found if name not in required and not any(fnmatchcase(name, each) for each in optional)]
+    if missing or extra:
+        raise ValueError(f"The table {artefact!r} departs from its declared columns: missing {missing}, extra {extra}.")
+
+
+def _step_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(steps.__path__)]
+
+
+def _registered(functions: list[Question], unmarked: str) -> list[Question]:
+    """The steps are slow to import, so they are imported only here, when a stage is about to run."""
+    modules = [import_module(f"{steps.__name__}.{name}") for name in _step_names()]
+    named = [getattr(module, unmarked, None) for module in modules]
+    named = [each for each in named if each and each.__module__ != __name__]
+    return sorted(dict.fromkeys([*functions, *named]), key=lambda function: function.__module__)
