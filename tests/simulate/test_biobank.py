@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 from analysis.formats.genotypes.source import open_genotypes
+from analysis.formats.sumstats import read_sumstats
 from analysis.formats.weights import read_weights
 from analysis.runtime.tasks import Tasks
-from analysis.simulate.biobank import write_biobank
-from analysis.simulate.layout import INDEX_DATE, Layout
+from analysis.simulate.biobank import simulate, write_biobank
+from analysis.simulate.files import INDEX_DATE, Biobank
 from analysis.simulate.settings import Simulation
 from analysis.simulate.world import create_world
 
@@ -42,7 +43,7 @@ def world():
 def files(world, tmp_path_factory):
     folder = tmp_path_factory.mktemp("biobank")
     write_biobank(world, folder)
-    return Layout(folder)
+    return Biobank(folder)
 
 
 def truth(files, name):
@@ -56,7 +57,7 @@ def people(files, cohort="main"):
 
 
 def dosages(files, cohort):
-    genotypes = open_genotypes(files.bed(cohort))
+    genotypes = open_genotypes(files.genotypes(cohort))
     return genotypes.dosages(np.arange(genotypes.n_variants))
 
 
@@ -190,7 +191,7 @@ def test_published_scores_improve_share_their_errors_and_may_be_reversed(files):
 
 def test_a_published_weight_file_predicts_its_trait(files):
     weights = read_weights(files.weights("heart", "published_01"))
-    variants = open_genotypes(files.bed("noisy")).variants.reset_index().merge(weights, on="rsid")
+    variants = open_genotypes(files.genotypes("noisy")).variants.reset_index().merge(weights, on="rsid")
     score = variants["weight"].to_numpy() @ np.nan_to_num(dosages(files, "noisy")[variants["index"]])
     assert (variants["alt"] == variants["effect_allele"]).all()
     assert np.corrcoef(score, people(files, "noisy")["true_heart"])[0, 1] > 0.3
@@ -203,7 +204,7 @@ def test_calls_go_missing_at_the_stated_rate(files):
 def test_plink_reads_the_phased_vcf_as_the_same_genotypes(files, needs_program, tmp_path):
     command = [needs_program("plink2"), "--vcf", files.haplotypes("reference"), "--make-bed", "--out", tmp_path / "x"]
     subprocess.run(command, check=True, capture_output=True)
-    assert (tmp_path / "x.bed").read_bytes() == files.bed("reference").read_bytes()
+    assert (tmp_path / "x.bed").read_bytes() == files.genotypes("reference").read_bytes()
 
 
 def test_files_depend_on_the_seed_and_not_on_the_jobs(tmp_path):
@@ -220,3 +221,15 @@ def test_files_depend_on_the_seed_and_not_on_the_jobs(tmp_path):
         return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*.*")}
 
     assert written(1, 1) == written(1, 3) != written(2, 1)
+
+
+def test_the_outside_gwas_estimates_the_marginal_effects_with_its_stated_error(tmp_path):
+    traits = {"null": {"kind": "quantitative", "heritability": 0}, "height": {"kind": "quantitative"}}
+    genome = {"variants": 600, "region_variants": 20, "founders": 30}
+    biobank = simulate(tmp_path, cohorts={"main": {"people": 8000}}, traits=traits, genome=genome, reference=None)
+    assert read_sumstats(biobank.gwas("null")).eval("beta / se").std() == pytest.approx(1, abs=0.12)
+    gwas, genotypes = read_sumstats(biobank.gwas("height")), open_genotypes(biobank.genotypes())
+    calls = pd.DataFrame(genotypes.dosages(np.arange(600)).T, columns=genotypes.variants["rsid"])[gwas["rsid"]]
+    height = pd.read_csv(biobank.people())["height"]
+    z_in_cohort = calls.corrwith(height).to_numpy() * np.sqrt(20_000)
+    assert np.polyfit(gwas.eval("beta / se"), z_in_cohort, 1)[0] == pytest.approx(1, abs=0.1)

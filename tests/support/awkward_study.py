@@ -4,7 +4,7 @@ import pandas as pd
 import yaml
 
 from analysis.simulate.biobank import write_biobank
-from analysis.simulate.layout import Layout
+from analysis.simulate.files import Biobank
 from analysis.simulate.settings import Simulation
 from analysis.simulate.world import create_world
 
@@ -40,10 +40,10 @@ _PARAMETERS = {
 def write_awkward_study(folder):
     simulation = Simulation.model_validate(_SIMULATION)
     write_biobank(create_world(simulation, seed=3), folder)
-    people = pd.read_csv(Layout(folder).people(MARKER))
+    people = pd.read_csv(Biobank(folder).people(MARKER))
     people.loc[people.index[:SMALL_GROUP_SIZE], "ancestry"] = SMALL_GROUP
     people.loc[people.index[-UNKNOWN_SEX:], "sex"] = None
-    people.to_csv(Layout(folder).people(MARKER), index=False)
+    people.to_csv(Biobank(folder).people(MARKER), index=False)
 
     study = simulation.study_entries(folder)
     cohorts, traits = [cohort | {"public": False} for cohort in study["cohorts"].values()], study["traits"]

@@ -14,6 +14,7 @@ from analysis.runtime.files import atomic
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import Tasks
 from analysis.simulate.effects import genetic_values
+from analysis.simulate.files import REFERENCE, Biobank
 from analysis.simulate.founders import Region, by_region
 from analysis.simulate.haplotypes import (
     RELATIONS,
@@ -23,7 +24,6 @@ from analysis.simulate.haplotypes import (
     lose_calls,
     region_haplotypes,
 )
-from analysis.simulate.layout import REFERENCE, Layout
 from analysis.simulate.outcomes import draw_lives, draw_outcomes
 from analysis.simulate.records import diagnoses, gene_haplotypes, gene_variants
 from analysis.simulate.settings import ANCESTRIES, Panel
@@ -49,19 +49,19 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         table.to_csv(partial_file, sep="\t" if path.suffix == ".tsv" else ",", index=False, lineterminator="\n")
 
 
-def write_reference(world: World, panel: Panel, files: Layout) -> None:
+def write_reference(world: World, panel: Panel, files: Biobank) -> None:
     ancestry = np.repeat(np.arange(len(ANCESTRIES)), panel.people)
     rng = stream(world.seed, "descent", REFERENCE)
     group = Group(REFERENCE, draw_descent(world.regions, world.simulation.genome, ancestry, rng, admixed=panel.admixed))
     people = pd.DataFrame({"id": group.ids, "ancestry": group.labels})
     write_table(files.people(REFERENCE), people)
     calls = (alleles.sum(axis=1, dtype=np.int8) for alleles in _haplotypes(world, group))
-    write_bed(files.bed(REFERENCE).with_suffix(""), world.genotyped, people[["id"]], calls)
+    write_bed(files.genotypes(REFERENCE).with_suffix(""), world.genotyped, people[["id"]], calls)
     if panel.phased:
         write_phased_vcf(files.haplotypes(REFERENCE), world.genotyped, group.ids, _haplotypes(world, group))
 
 
-def write_cohort(world: World, name: str, files: Layout, tasks: Tasks) -> tuple[Group, pd.DataFrame]:
+def write_cohort(world: World, name: str, files: Biobank, tasks: Tasks) -> tuple[Group, pd.DataFrame]:
     """Returns the people, and their genetic values (a column per trait, centred within ancestry)."""
     simulation, cohort = world.simulation, world.simulation.cohorts[name]
     rng = stream(world.seed, "descent", name)
@@ -106,7 +106,7 @@ def _tabled_traits(world: World) -> dict[str, list[str]]:
     }
 
 
-def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Layout, tasks: Tasks) -> np.ndarray:
+def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Biobank, tasks: Tasks) -> np.ndarray:
     """Returns each person's sums over the genome: a genetic value per trait, then each score that goes in a table."""
     cohort = world.simulation.cohorts[group.name]
     tabled = [np.repeat(world.published[name][:, None], len(ANCESTRIES), axis=1) for name in _tabled_traits(world)]
@@ -121,20 +121,20 @@ def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: La
             yield calls
 
     samples = people[["id"]].assign(sex=(people["sex"] == "male").astype(float))
-    write_bed(files.bed(group.name).with_suffix(""), world.genotyped, samples, chunks())
+    write_bed(files.genotypes(group.name).with_suffix(""), world.genotyped, samples, chunks())
     if cohort.phased:
         write_phased_vcf(files.haplotypes(group.name), world.genotyped, group.ids, _haplotypes(world, group))
     return sums
 
 
-def _write_score_tables(world: World, group: Group, sums: np.ndarray, files: Layout) -> None:
+def _write_score_tables(world: World, group: Group, sums: np.ndarray, files: Biobank) -> None:
     for trait, scores in _tabled_traits(world).items():
         table = pd.DataFrame(sums[:, : len(scores)].round(6), pd.Index(group.ids, name="id"), scores)
         write_table(files.scores(trait, group.name), table.reset_index())
         sums = sums[:, len(scores) :]
 
 
-def _write_rare_variants(world: World, group: Group, files: Layout) -> dict[str, np.ndarray]:
+def _write_rare_variants(world: World, group: Group, files: Biobank) -> dict[str, np.ndarray]:
     """Returns who carries a pathogenic variant, by trait."""
     variants, haplotypes, carriers = [], [], {}
     for gene, (name, rare) in enumerate(world.simulation.genes.items()):
@@ -146,7 +146,7 @@ def _write_rare_variants(world: World, group: Group, files: Layout) -> dict[str,
     return carriers
 
 
-def _write_people(world: World, group: Group, people: pd.DataFrame, files: Layout) -> None:
+def _write_people(world: World, group: Group, people: pd.DataFrame, files: Biobank) -> None:
     simulation = world.simulation
     coded = [name for name, trait in simulation.traits.items() if trait.icd10]
     if coded:

@@ -6,7 +6,7 @@ import pandas as pd
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.founders import Region
-from analysis.simulate.population import STANDARD, Population
+from analysis.simulate.large_sample import STANDARD, LargeSample
 from analysis.simulate.settings import ANCESTRIES, LargeVariant, SimulatedTrait, Simulation
 
 # Each annotation's share of variants, and how many times likelier its variants are to be causal.
@@ -52,7 +52,7 @@ def trait_effects(
         for name, trait in simulation.traits.items()
     }
     standard = np.column_stack([values[:, STANDARD] for values in drawn.values()])
-    variances, _ = Population(simulation.genome, seed).genetic_variances(regions, standard, STANDARD, tasks)
+    variances, _ = LargeSample(simulation.genome, seed).genetic_variances(regions, standard, STANDARD, tasks)
     effects: dict[str, np.ndarray] = {}
     for (name, trait), variance in zip(simulation.traits.items(), variances, strict=True):
         if trait.threshold_of:

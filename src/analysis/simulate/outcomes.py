@@ -6,7 +6,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from analysis.runtime.seeds import stream
-from analysis.simulate.layout import SMOKING
+from analysis.simulate.files import SMOKING
 from analysis.simulate.settings import ANCESTRIES, SimulatedCohort, SimulatedTrait, Simulation
 
 _SMOKERS = 0.2

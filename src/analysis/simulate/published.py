@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.founders import Region, by_region
-from analysis.simulate.population import STANDARD, Population
+from analysis.simulate.large_sample import STANDARD, LargeSample
 from analysis.simulate.settings import Published
 
 _MIN_MAF = 0.01
@@ -29,42 +30,70 @@ def published_weights(
     name: str,
     effects: np.ndarray,
     regions: list[Region],
-    population: Population,
+    sampler: LargeSample,
     tasks: Tasks = SERIAL,
 ) -> np.ndarray:
     """Weights (variants x scores) for a trait with these effects (variants x ancestry); 0 where not genotyped."""
-    rng = stream(population.seed, "published", name)
+    rng = stream(sampler.seed, "published", name)
     recipes = [
         _Recipe(index // published.per_publication, rng.uniform(0.3, 1), rng.uniform(0, 3), 10 ** rng.uniform(-1, 1))
         for index in range(published.scores)
     ]
     sizes = np.geomspace(*published.gwas_n, published.publications)
     pieces = zip(regions, by_region(regions, effects[:, STANDARD]), strict=True)
-    weights = np.vstack(tasks.map(partial(_region_weights, population, name, sizes, recipes), pieces))
+    weights = np.vstack(tasks.map(partial(_region_weights, sampler, name, sizes, recipes), pieces))
     weights[:, rng.choice(published.scores, published.reversed, replace=False)] *= -1
     return weights
 
 
-def _region_weights(
-    population: Population, name: str, sizes: np.ndarray, recipes: list[_Recipe], piece: tuple[Region, np.ndarray]
-) -> np.ndarray:
+def consortium_gwas(
+    name: str, effects: np.ndarray, regions: list[Region], sampler: LargeSample, people: int, tasks: Tasks = SERIAL
+) -> pd.DataFrame:
+    """Return beta, se and eaf of every variant, from a GWAS of this many other EUR people; NaN where it is unusable.
+
+    Effects are in SD of the trait per ALT allele, and their errors are correlated as the variants are.
+    """
+    pieces = zip(regions, by_region(regions, effects[:, STANDARD]), strict=True)
+    columns = np.hstack(tasks.map(partial(_region_gwas, sampler, name, people), pieces))
+    return pd.DataFrame(columns.T, columns=["beta", "se", "eaf"])
+
+
+def _region_gwas(sampler: LargeSample, name: str, people: int, piece: tuple[Region, np.ndarray]) -> np.ndarray:
     region, effects = piece
-    rng = stream(population.seed, "published", name, region.index)
-    sample = population.sample(region, STANDARD)
+    usable, sd, _, marginal = _marginal_effects(
+        sampler, region, effects, np.array([people]), stream(sampler.seed, "consortium", name, region.index)
+    )
+    columns = np.full((3, len(effects)), np.nan)
+    columns[:, usable] = marginal[:, 0] / sd, 1 / (sd * np.sqrt(people)), region.frequencies[STANDARD, usable]
+    return columns
+
+
+def _marginal_effects(
+    sampler: LargeSample, region: Region, effects: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the common genotyped variants, their SD and LD, and their standardised effects at each GWAS size."""
+    sample = sampler.sample(region, STANDARD)
     sd = np.linalg.norm(sample, axis=0)
     usable = np.flatnonzero(region.genotyped & (sd**2 > 2 * _MIN_MAF * (1 - _MIN_MAF)))
     standardised = sample[:, usable] / sd[usable]
-    ld = standardised.T @ standardised
     # Each publication adds people to the last one's, so it inherits that one's sampling error.
     recruits = standardised.T @ rng.standard_normal((len(sample), len(sizes)), np.float32)
     error = np.cumsum(recruits * np.sqrt(np.maximum(np.diff(sizes, prepend=0), 0)), axis=1) / sizes
     marginal = (standardised.T @ (sample @ effects.astype(np.float32)))[:, None] + error
+    return usable, sd[usable], standardised.T @ standardised, marginal
 
+
+def _region_weights(
+    sampler: LargeSample, name: str, sizes: np.ndarray, recipes: list[_Recipe], piece: tuple[Region, np.ndarray]
+) -> np.ndarray:
+    region, effects = piece
+    rng = stream(sampler.seed, "published", name, region.index)
+    usable, sd, ld, marginal = _marginal_effects(sampler, region, effects, sizes, rng)
     weights = np.zeros((len(effects), len(recipes)))
     for column, recipe in enumerate(recipes):
         beta = marginal[:, recipe.publication]
         z = np.abs(beta) * np.sqrt(sizes[recipe.publication]) * (rng.random(len(beta)) < recipe.coverage)
         chosen = np.flatnonzero(z > recipe.threshold)
         joint = np.linalg.solve(ld[np.ix_(chosen, chosen)] + recipe.ridge * np.eye(len(chosen)), beta[chosen])
-        weights[usable[chosen], column] = joint / sd[usable[chosen]]
+        weights[usable[chosen], column] = joint / sd[chosen]
     return weights

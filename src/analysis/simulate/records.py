@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from analysis.simulate.files import INDEX_DATE
 from analysis.simulate.haplotypes import Descent, inherit
-from analysis.simulate.layout import INDEX_DATE
 from analysis.simulate.settings import RareVariants, SimulatedTrait
 
 _WITHOUT_RECORDS = 0.01

@@ -19,7 +19,7 @@ from analysis.runtime.settings import (
     Settings,
     Share,
 )
-from analysis.simulate.layout import BUILD, INDEX_DATE, PEOPLE_COLUMNS, REFERENCE, SMOKING, Layout
+from analysis.simulate.files import BUILD, INDEX_DATE, PEOPLE_COLUMNS, REFERENCE, SMOKING, Biobank
 
 Ancestry = Literal["AFR", "AMR", "EAS", "EUR", "SAS"]
 ANCESTRIES: tuple[Ancestry, ...] = get_args(Ancestry)
@@ -214,6 +214,10 @@ class Simulation(Settings):
         return trait.heritability - inherited, 1 - trait.heritability - environmental
 
     @property
+    def development(self) -> str:
+        return next(name for name, cohort in self.cohorts.items() if cohort.role == "development")
+
+    @property
     def has_diagnoses(self) -> bool:
         return any(trait.icd10 for trait in self.traits.values())
 
@@ -230,7 +234,7 @@ class Simulation(Settings):
 
     def study_entries(self, folder: Path) -> dict[str, Any]:
         """The study file that describes the simulated files in `folder`, as a user would write it."""
-        files = Layout(folder)
+        files = Biobank(folder)
         entries: dict[str, Any] = {
             "cohorts": {name: self._cohort_entry(name, files) for name in self.cohorts},
             "traits": {name: self._trait_entry(name, files) for name in self.traits},
@@ -239,7 +243,7 @@ class Simulation(Settings):
             entries["variants"] = {"annotations": str(files.annotations), "genetic_map": str(files.genetic_map)}
         if self.genotyped and self.reference:
             entries["reference"] = {
-                "genotypes": str(files.bed(REFERENCE)),
+                "genotypes": str(files.genotypes(REFERENCE)),
                 "people": str(files.people(REFERENCE)),
                 "id_column": "id",
                 "label_column": "ancestry",
@@ -247,11 +251,14 @@ class Simulation(Settings):
             }
         return entries
 
-    def _cohort_entry(self, name: str, files: Layout) -> dict[str, Any]:
+    def _cohort_entry(self, name: str, files: Biobank) -> dict[str, Any]:
         cohort = self.cohorts[name]
         entry = {"role": cohort.role, "people": str(files.people(name)), "id_column": "id", "public": True}
         if self.genotyped:
-            entry |= {"genotypes": str(files.haplotypes(name) if cohort.phased else files.bed(name)), "build": BUILD}
+            entry |= {
+                "genotypes": str(files.haplotypes(name) if cohort.phased else files.genotypes(name)),
+                "build": BUILD,
+            }
         if cohort.kinship_table:
             entry["kinship"] = str(files.kinship(name))
         if self.has_diagnoses:
@@ -260,7 +267,7 @@ class Simulation(Settings):
             entry["rare_genotypes"] = str(files.rare_genotypes(name))
         return entry
 
-    def _trait_entry(self, name: str, files: Layout) -> dict[str, Any]:
+    def _trait_entry(self, name: str, files: Biobank) -> dict[str, Any]:
         trait = self.traits[name]
         entry: dict[str, Any] = {"kind": trait.kind, "risk_factors": list(trait.risk_factors)}
         entry |= trait.model_dump(include={"prevalence", "sex", "threshold", "icd9", "icd10"}, exclude_defaults=True)

@@ -6,7 +6,7 @@ import pandas as pd
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.cohorts import Group
 from analysis.simulate.haplotypes import ADMIXED
-from analysis.simulate.population import Population
+from analysis.simulate.large_sample import LargeSample
 from analysis.simulate.settings import ANCESTRIES
 from analysis.simulate.world import World
 
@@ -61,7 +61,7 @@ def true_heritability(world: World, tasks: Tasks = SERIAL) -> pd.DataFrame:
     measurement for a thresholded trait.
     """
     simulation = world.simulation
-    population = Population(simulation.genome, world.seed)
+    sampler = LargeSample(simulation.genome, world.seed)
     environment = np.array([1 - simulation.underlying(name).heritability for name in world.effects])
     tables = []
     for index, ancestry in enumerate(ANCESTRIES):
@@ -69,7 +69,7 @@ def true_heritability(world: World, tasks: Tasks = SERIAL) -> pd.DataFrame:
         if not cohorts:
             continue
         effects = np.column_stack([values[:, index] for values in world.effects.values()])
-        genetic, captured = population.genetic_variances(world.regions, effects, index, tasks)
+        genetic, captured = sampler.genetic_variances(world.regions, effects, index, tasks)
         for name, cohort in cohorts.items():
             total = genetic + environment + cohort.extra_noise
             keys = {"trait": list(world.effects), "cohort": name, "ancestry": ancestry}

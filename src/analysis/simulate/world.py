@@ -9,7 +9,7 @@ from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.effects import draw_annotations, trait_effects
 from analysis.simulate.founders import Region, founder_regions, variant_table
-from analysis.simulate.population import Population
+from analysis.simulate.large_sample import LargeSample
 from analysis.simulate.published import published_weights
 from analysis.simulate.settings import Simulation
 
@@ -36,9 +36,9 @@ def create_world(simulation: Simulation, seed: int, tasks: Tasks = SERIAL) -> Wo
     variants = variant_table(regions, simulation.genome.palindromic, stream(seed, "alleles"))
     annotations = draw_annotations(len(variants), stream(seed, "annotations"))
     effects = trait_effects(simulation, regions, annotations, seed, tasks)
-    population = Population(simulation.genome, seed)
+    sampler = LargeSample(simulation.genome, seed)
     published = {
-        name: published_weights(trait.published, name, effects[name], regions, population, tasks)
+        name: published_weights(trait.published, name, effects[name], regions, sampler, tasks)
         for name, trait in simulation.traits.items()
         if trait.published
     }

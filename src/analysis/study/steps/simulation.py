@@ -6,7 +6,7 @@ import pandas as pd
 from analysis.genetics.chunks import standardised
 from analysis.genetics.qc import alt_frequencies
 from analysis.simulate.biobank import write_biobank
-from analysis.simulate.layout import Layout
+from analysis.simulate.files import Biobank
 from analysis.simulate.world import create_world
 from analysis.study.run import Run
 
@@ -29,7 +29,7 @@ def simulate_files(run: Run) -> None:
     folder = run.folder("simulation")
     write_biobank(create_world(run.study.simulate, run.seed, run.tasks), folder, run.tasks)
     for artefact, name in _ARTEFACTS.items():
-        run.save(artefact, pd.read_parquet(Layout(folder).truth(name)))
+        run.save(artefact, pd.read_parquet(Biobank(folder).truth(name)))
 
 
 def ld_by_true_ancestry(run: Run, people: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:

@@ -16,7 +16,7 @@ _HAPLOTYPES = 4000
 
 
 @dataclass(frozen=True)
-class Population:
+class LargeSample:
     genome: Genome
     seed: int
 
