@@ -5,7 +5,7 @@ import pytest
 from analysis.formats.codes import yes_no
 from analysis.formats.kinship import read_kinship
 from analysis.formats.people import read_people
-from analysis.formats.score_tables import MAX_SCORES, read_score_metadata, read_scores
+from analysis.formats.score_tables import MAX_SCORES, read_score_metadata, read_scores, score_scale
 from analysis.runtime.errors import InputError
 
 
@@ -74,7 +74,7 @@ def test_pgsc_calc_gives_normalised_scores_without_the_reference(file):
     pd.testing.assert_frame_equal(
         scores, pd.DataFrame({"A": [0.5, -1], "B": [None, 2]}, pd.Index(["01", "02"], name="id"))
     )
-    assert scores.attrs["scale"] == "z"
+    assert score_scale(file("\n".join(rows))) == "z"
     with pytest.raises(InputError, match="has this score twice"):
         read_scores(file("\n".join([*rows, rows[2]])))
 

@@ -3,7 +3,7 @@ import pytest
 
 from analysis.formats import read_weights
 from analysis.formats.chain import lift
-from analysis.formats.regions import read_annotations, read_bed, read_genetic_map, read_variant_list
+from analysis.formats.regions import annotation_names, read_annotations, read_bed, read_genetic_map, read_variant_list
 from analysis.runtime.errors import InputError
 
 # Bases 1-100 move up by 10 and 111-200 stay; chromosome 2's first 100 bases are reversed.
@@ -44,7 +44,7 @@ def test_variant_lists(tmp_path, text):
 
 def test_annotations(tmp_path):
     table = read_annotations(written(tmp_path, "SNP CM gene coding\n1:5:A:G 0 X1 1\n"))
-    assert table.attrs["annotations"] == ["coding"]
+    assert annotation_names(table) == ["coding"]
     assert table.iloc[0].tolist() == ["1", 5, "1:5:A:G", "A", "G", 1]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from analysis.formats import read_sumstats
-from analysis.formats.spellings import SPELLINGS
-from analysis.formats.sumstats_header import read_sumstats_header
+from analysis.formats.layouts import SPELLINGS
+from analysis.formats.sumstats import read_sumstats_header
 from analysis.runtime.errors import InputError
 
 COLUMNS = ["chrom", "pos", "rsid", "effect_allele", "other_allele", "beta", "se", "neg_log10_p", "n", "eaf"]
@@ -88,7 +88,7 @@ def test_real_files(reference, name):
     rows, effect, other, beta, eaf = DIALECTS[name]
     table = read_sumstats(reference / "data" / "sumstats" / name)
     assert list(table.columns[:10]) == COLUMNS
-    assert len(table) + sum(table.attrs["dropped"].values()) == rows
+    assert len(table) + sum(table.reading.dropped.values()) == rows
     assert (table["effect_allele"][0], table["other_allele"].fillna("?")[0]) == (effect, other)
     np.testing.assert_allclose([table["beta"][0], table["eaf"][0]], [beta, eaf], rtol=1e-6)
 
@@ -110,12 +110,12 @@ def test_a_pan_ukb_population_is_chosen_by_ancestry_or_by_column(read):
     for given in ({"ancestry": "EUR"}, {"columns": {"beta": "beta_EUR"}}):
         table = read(LAYOUTS["Pan-UKB"], **given)
         assert table[["beta", "se", "eaf"]].to_numpy().tolist() == [[0.1, 0.06, 0.4]]
-        assert table.attrs["dropped"] == {"marked low confidence": 1}
+        assert table.reading.dropped == {"marked low confidence": 1}
 
 
 def test_places_come_from_ids_and_builds_from_headers(read):
     assert read(LAYOUTS["METAL"])[["chrom", "pos"]].to_numpy().tolist() == [["1", 5]]
-    assert read(LAYOUTS["GLGC"]).attrs["build"] == "GRCh37"
+    assert read(LAYOUTS["GLGC"]).reading.build == "GRCh37"
     assert read("CHR POS EA BETA SE\n1 1,559,971 A 1 1\n1 909,309 A 2 1")["pos"].tolist() == [1_559_971, 909_309]
 
 
@@ -126,7 +126,7 @@ def test_pitfall_01_an_unknown_effect_allele_is_asked_for(read, header):
         read(text)
     table = read(text, columns={"effect_allele": second})
     assert (table["effect_allele"][0], table["other_allele"][0]) == ("G", "A")
-    assert table.attrs["mapping"]["effect_allele"] == second
+    assert table.reading.mapping["effect_allele"] == second
 
 
 def test_a_frequency_named_for_the_other_allele_is_not_taken(read):
@@ -141,7 +141,7 @@ def test_pitfall_03_odds_ratios(read):
     rows = [f"rs{i} A {1 + (i - 100) / 2000} 0.1" for i in range(200)]
     with pytest.raises(InputError, match="centred on 1.00, like odds ratios"):
         read("\n".join(["SNP EA BETA SE", *rows]))
-    assert "like odds ratios" in read("\n".join(["SNP EA BETA SE", *rows[:5]])).attrs["warnings"][0]
+    assert "like odds ratios" in read("\n".join(["SNP EA BETA SE", *rows[:5]])).reading.warnings[0]
     assert len(read("\n".join(["SNP EA BETA SE", *rows]), columns={"beta": "BETA"})) == 200
 
 
@@ -158,12 +158,12 @@ def test_pitfall_05_non_finite_rows_are_dropped_and_counted(read):
     rows = ["0.1 0.1 0.3", "-nan 0.1 0.3", "inf 0.1 0.3", "0.1 NA 0.3", "0.1 0 0.3", "0.1 -1 0.3", "0.1 0.1 NA"]
     table = read("\n".join(["SNP EA BETA SE P", *(f"rs{i} A {row}" for i, row in enumerate(rows))]))
     assert table["rsid"].tolist() == ["rs0"]
-    assert list(table.attrs["dropped"].values()) == [2, 3, 1]
+    assert list(table.reading.dropped.values()) == [2, 3, 1]
 
 
 def test_pitfall_06_sample_sizes_are_effective(read, tmp_path):
     totals = "SNP EA BETA SE N\nrs1 A 0.1 0.1 10000\nrs2 A 0.1 0.1 5000"
-    assert read(totals).attrs["n_kind"] == "total"
+    assert read(totals).reading.n_kind == "total"
     assert read(totals, cases=1000, controls=9000)["n"].tolist() == pytest.approx([3600, 1800])
     assert read("SNP EA BETA SE N N_cases\nrs1 A 0.1 0.1 10000 1000")["n"][0] == pytest.approx(3600)
     halved = "SNP EA BETA SE Nca Nco Neff\nrs1 A 0.1 0.1 1000 9000 1800"

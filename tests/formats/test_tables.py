@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from analysis.formats.cells import dates, numbers
 from analysis.formats.chromosomes import normalise_chromosomes
-from analysis.formats.layout import MAX_LINE_LENGTH
+from analysis.formats.dialect import MAX_LINE_LENGTH
 from analysis.formats.tables import read_table
 from analysis.runtime.errors import InputError
 
@@ -121,3 +121,13 @@ def test_numbers_survive_any_delimiter(tmp_path_factory, values, delimiter):
     table = pd.DataFrame({"id": [f"0{i}" for i in range(len(values))], "x": values})
     table.to_csv(path, sep=delimiter, index=False, decimal="," if delimiter == ";" else ".")
     assert read_table(path, text_columns=["id"]).to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("title", ["Export", "Cohort export of May"])
+def test_title_rows_are_passed_over_up_to_a_limit_that_the_error_names(tmp_path, title):
+    pd.testing.assert_frame_equal(
+        read_table(written(tmp_path, f"{title}\n" * 29 + CLEAN), text_columns=["id"]), EXPECTED
+    )
+    for count in (31, 200):
+        with pytest.raises(InputError, match=f"{count} title rows .* limit of 29"):
+            read_table(written(tmp_path, f"{title}\n" * count + CLEAN + "130,c,1\n" * 100))

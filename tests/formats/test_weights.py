@@ -49,7 +49,7 @@ def test_real_files(reference, name):
     rows, build, pos, effect, other, weight = FILES[name]
     table = read_weights(reference / "data" / "scorefiles" / name)
     first = table.fillna({"pos": 0, "other_allele": "?"}).iloc[0]
-    assert (len(table) + len(table.attrs["refused"]), table.attrs["build"]) == (rows, build)
+    assert (len(table) + len(table.reading.refused), table.reading.build) == (rows, build)
     assert (first.pos, first.effect_allele, first.other_allele) == (pos, effect, other)
     np.testing.assert_allclose(first.weight, weight, rtol=1e-5)
 
@@ -73,7 +73,7 @@ def test_pitfall_21_rows_that_are_not_additive(tmp_path):
     rows += [" HLA-A*24 0.4 False False True False", "rs4_x_rs5 A_x_G 0.1 False False False True"]
     table = read_weights(written(tmp_path, HEADER + "\n".join(rows).replace(" ", "\t")))
     np.testing.assert_array_equal(table[DOSAGE_WEIGHTS], [[0, 0.5, 0.5], [0, 0, 0.3], [np.nan] * 3])
-    assert table.attrs["refused"] == [
+    assert list(table.reading.refused) == [
         {"variant": "HLA-A*24", "reason": "haplotype", "weight": 0.4},
         {"variant": "rs4_x_rs5 A_X_G", "reason": "interaction", "weight": 0.1},
     ]
@@ -109,7 +109,7 @@ def test_written_weights_read_back_exactly_and_reproducibly(tmp_path):
     content, again = (tmp_path / "a.txt.gz").read_bytes(), read_weights(tmp_path / "a.txt.gz")
     assert content == (tmp_path / "b.txt.gz").read_bytes() and content[4:8] == bytes(4)
     pd.testing.assert_frame_equal(again, table, check_exact=True)
-    assert (again.attrs["build"], again.attrs["header"]["trait_reported"]) == ("GRCh38", "two lines")
+    assert (again.reading.build, again.reading.header["trait_reported"]) == ("GRCh38", "two lines")
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def catalog(tmp_path, monkeypatch):
 
 def test_a_download_is_cached_and_a_damaged_copy_replaced(catalog):
     file = download_score("PGS000018", "GRCh38")
-    assert read_weights(file).attrs["build"] == "GRCh38"
+    assert read_weights(file).reading.build == "GRCh38"
     file.write_bytes(b"damaged")
     assert download_score("PGS000018", "GRCh38").read_bytes() == catalog.read_bytes()
     catalog.unlink()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.chromosomes import normalise_chromosomes
-from analysis.formats.layout import open_bytes
+from analysis.formats.dialect import open_bytes
 from analysis.formats.variant_columns import reverse_complement
 from analysis.runtime.errors import InputError
 

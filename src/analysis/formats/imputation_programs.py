@@ -48,7 +48,7 @@ def check_phased(panel: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class ImputationFolder:
     """One chromosome's files. Debian's `beagle` splits its arguments at spaces, so it sees relative names only."""
 
     folder: Path
@@ -124,3 +124,6 @@ class Workshop:
                 advice = "Give it more memory: set JAVA_TOOL_OPTIONS=-Xmx32g, or as much as you have."
             raise InputError(f"{command[0]} stopped on chromosome {self.chrom}: {said} {advice}")
         return finished.stdout
+
+
+Workshop = ImputationFolder

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from analysis.formats.cells import MISSING, bad_value, by_distinct, numbers
 from analysis.formats.codes import PLINK_MISSING, sex_codes, yes_no
 from analysis.formats.columns import column_key, find_column, listing, require_column
+from analysis.formats.file_table import FileTable
 from analysis.formats.tables import read_table, table_columns
 from analysis.runtime.errors import InputError
 
@@ -29,16 +31,32 @@ _SAMPLE_FILES = (".fam", ".psam", ".sample")
 _SPREADSHEET_STYLE = (".csv", ".xlsx", ".xls", ".xlsm", ".xlsb", ".ods", ".parquet", ".pq")
 
 
+@dataclass(frozen=True)
+class PeopleReading:
+    """How a table of people was read."""
+
+    file: Path
+    plink: bool  # whether PLINK's codes apply
+    mapping: dict[str, str]  # standard name -> the file's column
+
+    def __str__(self) -> str:
+        return f"People from {self.file.name}"
+
+
+class People(FileTable[PeopleReading]):
+    """A table with one row for each person."""
+
+
 def read_people(
     path: Path | str,
     id_column: str | None = None,
     columns: Mapping[str, str] | None = None,
     *,
     text_columns: Iterable[str] = (),
-) -> pd.DataFrame:
-    """The whole table, with `id` (text, unique) and, where found, the standard columns of `with_standard_columns`.
+) -> People:
+    """Return the whole table, with `id` (text, unique) and, where found, the standard columns.
 
-    `columns` maps a standard name to the table's own. `.attrs["plink"]` says whether PLINK's codes apply.
+    `columns` maps a standard name to the table's own.
     """
     path = Path(path)
     if path.suffix in _SAMPLE_FILES:
@@ -83,11 +101,8 @@ def checked_ids(ids: pd.Series, path: Path, *, unique: bool = True) -> pd.Series
     return ids
 
 
-def with_standard_columns(table: pd.DataFrame, columns: Mapping[str, str], path: Path, *, plink: bool) -> pd.DataFrame:
-    """Add age, sex (1 male, 0 female), ancestry, entry_age, exit_age, died and pc1, pc2..., as far as they are there.
-
-    `.attrs["mapping"]` names the column behind each.
-    """
+def with_standard_columns(table: pd.DataFrame, columns: Mapping[str, str], path: Path, *, plink: bool) -> People:
+    """Add age, sex (1 male, 0 female), ancestry, entry_age, exit_age, died and pc1, pc2..., where they are found."""
     names = list(table.columns)
     mapping = {role: name for role, spellings in PEOPLE_SPELLINGS.items() if (name := find_column(names, *spellings))}
     mapping |= {f"pc{int(found[1])}": name for name in names if (found := re.fullmatch(r"pc(\d+)", column_key(name)))}
@@ -109,6 +124,7 @@ def with_standard_columns(table: pd.DataFrame, columns: Mapping[str, str], path:
     people = pd.concat(
         [table.drop(columns=list(standard), errors="ignore"), pd.DataFrame(standard, table.index)], axis=1
     )
+    people = People.of(people, PeopleReading(path, plink, mapping))
     people.attrs = {"plink": plink, "mapping": mapping, "file": str(path)}
     return people
 

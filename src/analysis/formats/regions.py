@@ -9,8 +9,8 @@ import pandas as pd
 from analysis.formats.cells import bad_value, is_label, numbers
 from analysis.formats.chromosomes import normalise_chromosomes
 from analysis.formats.columns import find_column, listing
+from analysis.formats.layouts import SPELLINGS
 from analysis.formats.people import measured
-from analysis.formats.spellings import SPELLINGS
 from analysis.formats.tables import headless_table, read_table, table_columns
 from analysis.formats.variant_columns import placed_ids, positions, spelled_columns
 from analysis.runtime.errors import InputError
@@ -55,7 +55,7 @@ def read_variant_list(path: Path | str) -> pd.DataFrame:
 
 
 def read_annotations(path: Path | str) -> pd.DataFrame:
-    """The columns of `read_variant_list`, then floats for each annotation, named in `.attrs["annotations"]`."""
+    """Return the columns of `read_variant_list`, then a column of floats for each annotation."""
     path = Path(path)
     variants, rest = _variants_and_rest(path)
     values = {
@@ -68,6 +68,11 @@ def read_annotations(path: Path | str) -> pd.DataFrame:
     annotations = pd.concat([variants, pd.DataFrame(values)], axis=1)
     annotations.attrs["annotations"] = list(values)
     return annotations
+
+
+def annotation_names(annotations: pd.DataFrame) -> list[str]:
+    """List the annotations in a table from `read_annotations`."""
+    return [name for name in annotations if name not in _PLINK_COLUMNS]
 
 
 def _map_points(path: Path) -> pd.DataFrame:
@@ -99,7 +104,7 @@ def _variants_and_rest(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         mapping |= {role: name for role, spellings in _ALLELES.items() if (name := find_column(names, *spellings))}
         table = read_table(path, text_columns=[name for role, name in mapping.items() if role != "pos"])
     else:
-        names = list(read_table(path, header_only=True, header=False).columns)
+        names = table_columns(path, header=False)
         table = read_table(path, header=False, text_columns=names)
         roles = _PLINK_COLUMNS if len(names) == 6 else ["rsid"] if len(names) == 1 else []
         mapping = dict(zip(roles, names, strict=False))

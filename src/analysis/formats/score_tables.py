@@ -24,7 +24,7 @@ _NOT_SCORES = re.compile(
 def read_scores(
     path: Path | str, id_column: str | None = None, columns: Sequence[str] = (), *, usual: str | None = None
 ) -> pd.DataFrame:
-    """One column of floats for each score, indexed by `id`. `.attrs["scale"]` is set where the file says it.
+    """Return one column of floats for each score, indexed by `id`.
 
     `usual` is the ID column to look for first if none is named: the one of the cohort's table of people.
     """
@@ -46,6 +46,11 @@ def read_scores(
         raise InputError(f"{path}: no column beside {identifier!r} holds numbers; its columns are {listing(names)}")
     scores.index = pd.Index(checked_ids(table[identifier], path), name="id")
     return scores
+
+
+def score_scale(path: Path) -> str:
+    """Return `z` if the file says that its scores are already normalised, and otherwise `raw`."""
+    return "z" if column_key(_long_value(table_columns(path)) or "") == "znorm2" else "raw"
 
 
 def read_score_ids(path: Path, id_column: str | None = None, *, usual: str | None = None) -> pd.Series:

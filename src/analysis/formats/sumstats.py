@@ -1,21 +1,211 @@
 """GWAS summary statistics in any of the common dialects, as one table."""
 
+import gzip
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 from scipy.special import ndtri
 
-from analysis.formats.cells import bad_value, numbers
+from analysis.formats.cells import MISSING, bad_value, by_distinct, numbers
+from analysis.formats.columns import column_key, find_column, listing
+from analysis.formats.file_table import FileTable
+from analysis.formats.layouts import FREQUENCY_OF, HARMONISED_GWAS, PAN_UKB, SPELLINGS
 from analysis.formats.p_values import absolute_z, neg_log10_p
-from analysis.formats.sumstats_header import SumstatsHeader, read_mapped_columns, read_sumstats_header
-from analysis.formats.variant_columns import VARIANT_ROLES, variant_table
+from analysis.formats.tables import read_table, table_columns, table_preamble
+from analysis.formats.variant_columns import (
+    TEXT_ROLES,
+    VARIANT_ROLES,
+    declared_columns,
+    spelled_columns,
+    variant_table,
+    with_alleles,
+)
 from analysis.runtime.errors import InputError
+from analysis.runtime.files import atomic
+from analysis.runtime.settings import canonical_build
+from analysis.runtime.tasks import SERIAL, Tasks
 
+_MANDATORY = {
+    "chrom": "chromosome",
+    "pos": "base_pair_location",
+    "effect_allele": "effect_allele",
+    "other_allele": "other_allele",
+    "beta": "beta",
+    "se": "standard_error",
+    "eaf": "effect_allele_frequency",
+    "neg_log10_p": "neg_log_10_p_value",
+}
+_NUMBERED = {"X": "23", "Y": "24", "MT": "25"}
+_CHUNK_ROWS = 200_000
+ROLES = [role for role in SPELLINGS if not role.endswith("weight")]
+_VCF_FIELDS = {
+    "ES": "beta",
+    "SE": "se",
+    "LP": "neg_log10_p",
+    "AF": "eaf",
+    "SS": "n",
+    "NC": "cases",
+    "SI": "info",
+    "EZ": "z",
+}
+_BUILD = r"(?i)(GRCh3[78]|hg(?:18|19|38)|(?<=_)b3[678])"
 Statistics = dict[str, np.ndarray]
 
 _SMALLEST_P = 1e-300
 _LONG_LIST = 100
+
+
+@dataclass(frozen=True)
+class SumstatsReading:
+    """How a GWAS file was read, and what was left out."""
+
+    file: Path
+    mapping: dict[str, str]  # role -> the file's column
+    convention: str  # how the effect allele was settled
+    build: str | None
+    n_kind: str | None  # effective, total, or None if no size is known
+    warnings: tuple[str, ...]
+    dropped: dict[str, int]  # reason -> rows
+
+    def __str__(self) -> str:
+        dropped = [f"Dropped {rows:,}: {reason}" for reason, rows in self.dropped.items()]
+        title = f"GWAS from {self.file.name}; the effect allele is {self.mapping['effect_allele']!r}"
+        return "\n".join([title, *dropped, *self.warnings])
+
+
+class Sumstats(FileTable[SumstatsReading]):
+    """GWAS summary statistics, with one row for each variant."""
+
+
+@dataclass(frozen=True)
+class SumstatsHeader:
+    """What the top of a GWAS file says."""
+
+    mapping: dict[str, str]  # role -> the file's column
+    convention: str  # how the effect allele was settled
+    build: str | None = None
+    counts: dict[str, float] = field(default_factory=dict)  # cases and controls, where the header has them
+    vcf_sample: str | None = None
+
+    @property
+    def has_n(self) -> bool:
+        roles = set(self.mapping)
+        return bool(self.counts or roles & {"n", "n_eff", "n_eff_half"} or {"cases", "controls"} <= roles)
+
+
+def read_sumstats_header(
+    path: Path, *, columns: dict[str, str] | None = None, ancestry: str | None = None
+) -> SumstatsHeader:
+    """Reads only the top of the file. `ancestry` picks a population's columns in a Pan-UKB file."""
+    names, preamble = table_columns(path), "\n".join(table_preamble(path))
+    if preamble.startswith("##fileformat=VCF") and "FORMAT" in names:
+        return _vcf_header(path, names, preamble)
+    declared = declared_columns(names, columns, ROLES, path)
+    mapping = spelled_columns(names, ROLES, declared)
+    if find_column(names, "hm_effect_allele") and "effect_allele" not in declared:
+        harmonised = {
+            role: name for role, spelling in HARMONISED_GWAS.items() if (name := find_column(names, spelling))
+        }
+        mapping = {role: name for role, name in mapping.items() if role not in HARMONISED_GWAS} | harmonised
+    mapping |= _pan_ukb_columns(names, mapping, ancestry, path) | declared
+    mapping, convention = with_alleles(_without_rivals(mapping, declared, names), names, path)
+    daner = {side: name for name in names for side in "AU" if re.fullmatch(rf"FRQ_{side}_\d+", name, re.IGNORECASE)}
+    frequency = find_column(names, *FREQUENCY_OF.get(column_key(mapping["effect_allele"]), ())) or daner.get("U")
+    if frequency and "eaf" not in mapping:
+        mapping["eaf"] = frequency
+    _require_statistics(mapping, names, path)
+    sizes = [float(daner[side].split("_")[-1]) for side in "AU"] if len(daner) == 2 else []
+    build = re.search(_BUILD, f"{mapping.get('chrom')} {mapping.get('pos')}")
+    return SumstatsHeader(
+        mapping, convention, build and canonical_build(build[1]), dict(zip(("cases", "controls"), sizes, strict=False))
+    )
+
+
+def read_mapped_columns(path: Path, header: SumstatsHeader) -> pd.DataFrame:
+    """The mapped columns under the file's own names; p stays text, since 1e-400 is no float."""
+    mapping = header.mapping
+    text = [mapping[role] for role in (*TEXT_ROLES, "p", "test", "low_confidence") if role in mapping]
+    if header.vcf_sample is None:
+        return read_table(path, columns=mapping.values(), text_columns=text)
+    packed = ["FORMAT", header.vcf_sample]
+    table = read_table(path, columns=["CHROM", "POS", "ID", "REF", "ALT", *packed], text_columns=[*text, *packed])
+    table = table.assign(**dict.fromkeys(_VCF_FIELDS, float("nan")))
+    for keys, cells in table.groupby("FORMAT")[header.vcf_sample]:
+        for place, key in enumerate(str(keys).split(":")):
+            if key in _VCF_FIELDS:
+                found = cells.str.replace(rf"^(?:[^:]*:){{{place}}}([^:]*).*$|^.*$", r"\1", regex=True).rename(key)
+                table.loc[cells.index, key] = numbers(found.mask(found.isin(MISSING)), path)
+    return table
+
+
+def _vcf_header(path: Path, names: list[str], preamble: str) -> SumstatsHeader:
+    studies = names[names.index("FORMAT") + 1 :]
+    if len(studies) != 1:
+        raise InputError(f"{path}: a GWAS-VCF must hold one study, not {len(studies)}; pick it with `bcftools view -s`")
+    mapping = {"chrom": "CHROM", "pos": "POS", "marker": "ID", "effect_allele": "ALT", "other_allele": "REF"}
+    mapping |= {role: key for key, role in _VCF_FIELDS.items() if f"##FORMAT=<ID={key}," in preamble}
+    _require_statistics(mapping, names, path)
+    counts = {kind.lower(): float(count) for kind, count in re.findall(r"Total(Cases|Controls)=([\d.]+)", preamble)}
+    build = re.search(rf"(?m)^##contig.*assembly=.*?{_BUILD.removeprefix('(?i)')}", preamble, re.IGNORECASE)
+    usable = len(counts) == 2 and all(counts.values())
+    return SumstatsHeader(
+        mapping, "ALT, as in GWAS-VCF", build and canonical_build(build[1]), counts if usable else {}, studies[0]
+    )
+
+
+def _pan_ukb_columns(names: list[str], mapping: dict[str, str], ancestry: str | None, path: Path) -> dict[str, str]:
+    groups = [name[5:] for name in names if name.startswith("beta_") and f"se_{name[5:]}" in names]
+    if "beta" in mapping:
+        group = mapping["beta"][5:] if mapping["beta"][5:] in groups else None
+    elif groups and not {"odds_ratio", "z"} & set(mapping):
+        group = find_column(groups, ancestry or "meta", "meta") or (groups[0] if len(groups) == 1 else None)
+        if group is None:
+            raise InputError(f"{path}: it has results for {listing(groups)}; add `columns: {{beta: beta_{groups[0]}}}`")
+    else:
+        group = None
+    if group is None:
+        return {}
+    found = {role: find_column(names, *(f"{stem}_{group}" for stem in stems)) for role, stems in PAN_UKB.items()}
+    return {role: name for role, name in found.items() if name}
+
+
+def _without_rivals(mapping: dict[str, str], declared: dict[str, str], names: list[str]) -> dict[str, str]:
+    """A declared column silences the others that could stand for it, and what is not needed is not read."""
+    unused: set[str] = set()
+    for rivals in ({"beta", "odds_ratio"}, {"p", "neg_log10_p"}, {"n", "n_eff", "n_eff_half", "cases", "controls"}):
+        if rivals & set(declared):
+            unused |= rivals
+    if "neg_log10_p" in mapping and "p" not in declared:
+        unused.add("p")
+    if {"rsid", "chrom", "pos", "other_allele"} <= set(mapping):
+        unused.add("marker")
+    if column_key(mapping.get("n", "")) == "weight" and not find_column(names, "zscore"):
+        unused.add("n")  # METAL's Weight is a sample size only in its sample-size scheme.
+    return {role: name for role, name in mapping.items() if role in declared or role not in unused}
+
+
+def _require_statistics(mapping: dict[str, str], names: list[str], path: Path) -> None:
+    roles, found = set(mapping), f"its columns are {listing(names)}"
+    problems = []
+    if not (roles & {"rsid", "marker"} or {"chrom", "pos"} <= roles):
+        problems.append(
+            "no column places the variants; add `columns: {chrom: COLUMN, pos: COLUMN}` or `{rsid: COLUMN}`"
+        )
+    if not roles & {"beta", "odds_ratio", "z"}:
+        problems.append(
+            "no column holds an effect; add `columns: {beta: COLUMN}`, `{odds_ratio: COLUMN}` or `{z: COLUMN}`"
+        )
+    elif not (roles & {"se", "z", "p", "neg_log10_p"} or {"ci_lower", "ci_upper"} <= roles):
+        problems.append(
+            "no column holds a standard error, interval or p value; add `columns: {se: COLUMN}` or `{p: COLUMN}`"
+        )
+    if problems:
+        raise InputError(*(f"{path}: {problem} ({found})" for problem in problems))
 
 
 def read_sumstats(
@@ -26,12 +216,27 @@ def read_sumstats(
     cases: float | None = None,
     controls: float | None = None,
     ancestry: str | None = None,
-) -> pd.DataFrame:
-    """chrom, pos, rsid, effect_allele, other_allele, beta, se, neg_log10_p, n, eaf; `info` and `maf` where present.
+) -> Sumstats:
+    """Read GWAS summary statistics, in any known layout, as a DataFrame.
 
-    Odds ratios become log odds. `n` is the effective size wherever cases and controls are known. A file that has
-    only z scores keeps them in `z`, with beta and se missing. `.attrs` has `mapping`, `convention` (how the effect
-    allele was settled), `build`, `n_kind` (effective, total or None), `warnings` and `dropped` (reason -> rows).
+    Its columns are chrom, pos, rsid, effect_allele, other_allele, beta, se, neg_log10_p, n and eaf, with info and maf
+    where the file has them. `beta` is per effect allele, and odds ratios become log odds. `n` is the effective size
+    wherever cases and controls are known. A file that has only z scores keeps them in `z`, with beta and se missing.
+    The result's `reading` says how the columns were understood, and which rows were dropped and why.
+
+    `columns` names the file's own column for any role, as in `{"effect_allele": "A2"}`. `n`, or `cases` and
+    `controls`, give the size of the study. `ancestry` picks a population in a file that has several.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = Path(folder, "cad.txt")
+    ...     _ = file.write_text("SNP A1 A2 OR SE\\nrs1 A G 1.5 0.1\\nrs2 C T NA NA\\n")
+    ...     gwas = read_sumstats(file, cases=1000, controls=1000)
+    >>> gwas[["rsid", "effect_allele", "beta", "n"]].round(3)
+      rsid effect_allele   beta       n
+    0  rs1             A  0.405  2000.0
+    >>> gwas.reading.dropped
+    {'effect missing or infinite': 1}
     """
     path = Path(path)
     header = read_sumstats_header(path, columns=columns, ancestry=ancestry)
@@ -60,6 +265,8 @@ def read_sumstats(
         reasons = ", ".join(f"{reason}: {count}" for reason, count in dropped.items()) or "it has no rows"
         raise InputError(f"{path}: no variant can be used ({reasons}); check the file and its `columns`")
     frame = frame if keep.all() else frame[keep].reset_index(drop=True)
+    reading = SumstatsReading(path, mapping, header.convention, header.build, n_kind, tuple(warnings), dropped)
+    frame = Sumstats.of(frame, reading)
     frame.attrs = {"mapping": mapping, "convention": header.convention, "build": header.build, "n_kind": n_kind}
     frame.attrs |= {"warnings": warnings, "dropped": dropped}
     return frame
@@ -233,3 +440,24 @@ def _usable(frame: pd.DataFrame, table: pd.DataFrame, mapping: dict[str, str]) -
             dropped[reason] = count
             keep &= ~rows.to_numpy(bool)
     return keep, dropped
+
+
+def write_gwas_ssf(path: Path, table: pd.DataFrame, tasks: Tasks = SERIAL) -> None:
+    """Gzipped, in genome order: the format's eight columns, then the table's others under their own names."""
+    chrom = by_distinct(table["chrom"], lambda names: names.replace(_NUMBERED))
+    codes, names = pd.factorize(chrom)
+    numbers = np.append(pd.to_numeric(names, errors="coerce").fillna(99), 99).astype(np.int64)[codes]
+    order = np.argsort(numbers << 40 | table["pos"].fillna(0).to_numpy(np.int64), kind="stable")
+    columns = [*_MANDATORY, *(name for name in table if name not in _MANDATORY)]
+    cells = pa.Table.from_pandas(table.assign(chrom=chrom)[columns].rename(columns=_MANDATORY), preserve_index=False)
+
+    def member(start: int) -> bytes:
+        text = pa.BufferOutputStream()
+        options = csv.WriteOptions(
+            include_header=start == 0, delimiter="\t", null_string="#NA", quoting_style="none", quoting_header="none"
+        )
+        csv.write_csv(cells.take(order[start : start + _CHUNK_ROWS]), text, options)
+        return gzip.compress(text.getvalue(), compresslevel=1, mtime=0)
+
+    with atomic(path) as partial, partial.open("wb") as file:
+        file.writelines(tasks.local().stream(member, range(0, max(len(table), 1), _CHUNK_ROWS)))

@@ -14,17 +14,17 @@ from pyarrow import csv
 
 from analysis.formats.cells import MISSING, clean_text, is_bare, with_numbers
 from analysis.formats.columns import column_key, require_column
-from analysis.formats.layout import (
+from analysis.formats.dialect import (
     HEAD_ROWS,
     MAX_LINE_LENGTH,
     SPACES,
-    Layout,
+    Dialect,
     is_number,
     line_too_long,
     locate_header,
     not_utf8,
     open_bytes,
-    text_layout,
+    text_dialect,
 )
 from analysis.runtime.errors import InputError
 
@@ -47,53 +47,57 @@ def read_table(
 
     `columns` picks some; both lists match names loosely. Without a `header` the names are column_1, column_2...,
     and `first_names` rename the leading columns. A `#` is taken off the header, and unnamed columns and empty rows
-    are left out. The lines above the header are in `.attrs["preamble"]` when `header_only`.
+    are left out.
     """
     path = Path(path)
-    layout, cells = _open(path, header)
-    layout = replace(layout, names=[*first_names, *layout.names[len(first_names) :]])
-    names = [name for name in dict.fromkeys(layout.names) if name]
+    dialect, cells = _open(path, header)
+    dialect = replace(dialect, names=[*first_names, *dialect.names[len(first_names) :]])
+    names = [name for name in dict.fromkeys(dialect.names) if name]
     if columns is not None:
         names = list(dict.fromkeys(require_column(names, name, path) for name in columns))
     if header_only:
-        frame = pd.DataFrame(columns=names)
-        frame.attrs["preamble"] = list(layout.preamble)
-        return frame
+        return pd.DataFrame(columns=names)
     text_keys = {column_key(name) for name in text_columns}
     as_text = {name for name in names if column_key(name) in text_keys}
     chosen = set(names)
-    fields = {str(number): name for number, name in enumerate(layout.names) if name in chosen}
+    fields = {str(number): name for number, name in enumerate(dialect.names) if name in chosen}
     delimited = path.suffix.lower() not in (*PARQUET, *SPREADSHEETS)
     if path.suffix.lower() in PARQUET:
         cells = _parquet_cells(path, fields)
     elif delimited:
-        cells = _text_cells(path, layout, fields, as_text)
+        cells = _text_cells(path, dialect, fields, as_text)
     found = _named_columns(cells, fields, as_text, path, delimited=delimited)
     typed = with_numbers(
-        {name: found[name] for name in names if name not in as_text}, semicolons=layout.delimiter == ";"
+        {name: found[name] for name in names if name not in as_text}, semicolons=dialect.delimiter == ";"
     )
     return pa.table({name: typed.get(name, found[name]) for name in names}).to_pandas(date_as_object=False)
 
 
-def table_columns(path: Path | str) -> list[str]:
-    return list(read_table(path, header_only=True).columns)
+def table_columns(path: Path | str, *, header: bool = True) -> list[str]:
+    """Return the names that `read_table` would give, from the top of the file alone."""
+    return [name for name in dict.fromkeys(_open(Path(path), header)[0].names) if name]
+
+
+def table_preamble(path: Path) -> tuple[str, ...]:
+    """Return the lines above the header."""
+    return _open(path, header=True)[0].preamble
 
 
 def headless_table(path: Path, *, number_at: int) -> pd.DataFrame | None:
     """The table, with its first two columns as text, if its first row has a number where a heading would be."""
-    layout, _ = _open(path, header=True)
-    if not any(map(is_number, layout.names[number_at : number_at + 1])):
+    dialect, _ = _open(path, header=True)
+    if not any(map(is_number, dialect.names[number_at : number_at + 1])):
         return None
     return read_table(path, header=False, text_columns=["column_1", "column_2"])
 
 
-def _open(path: Path, header: bool) -> tuple[Layout, pa.Table | None]:
+def _open(path: Path, header: bool) -> tuple[Dialect, pa.Table | None]:
     suffix = path.suffix.lower()
     if suffix not in (*SPREADSHEETS, *PARQUET) or not path.is_file():
-        return text_layout(path, header=header), None
+        return text_dialect(path, header=header), None
     if suffix in SPREADSHEETS:
         return _spreadsheet(path, header)
-    return Layout([name.strip() for name in _parquet(path).schema_arrow.names], 0), None
+    return Dialect([name.strip() for name in _parquet(path).schema_arrow.names], 0), None
 
 
 def _parquet(path: Path) -> Any:
@@ -111,7 +115,7 @@ def _parquet_cells(path: Path, fields: dict[str, str]) -> pa.Table:
         return file.read([stored[int(field)] for field in fields]).rename_columns(list(fields))
 
 
-def _spreadsheet(path: Path, header: bool) -> tuple[Layout, pa.Table]:
+def _spreadsheet(path: Path, header: bool) -> tuple[Dialect, pa.Table]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -126,23 +130,23 @@ def _spreadsheet(path: Path, header: bool) -> tuple[Layout, pa.Table]:
             f"{path}: {len(tables)} sheets hold a table ({', '.join(tables)}); save the one you mean alone"
         )
     rows = [[_cell_text(cell) for cell in row] for row in next(iter(tables.values()))]
-    layout = locate_header(
+    dialect = locate_header(
         [[] if row[0].startswith("#") and not any(row[1:]) else row for row in rows[:HEAD_ROWS]], header=header
     )
-    if layout is None:
+    if dialect is None:
         raise InputError(f"{path}: no header was found in the first {HEAD_ROWS} rows")
-    body = rows[layout.skip :]
-    cells = {str(number): pa.array([row[number] for row in body], pa.string()) for number in range(len(layout.names))}
-    return replace(layout, preamble=tuple(row[0] for row in rows[: layout.skip - header])), pa.table(cells)
+    body = rows[dialect.skip :]
+    cells = {str(number): pa.array([row[number] for row in body], pa.string()) for number in range(len(dialect.names))}
+    return replace(dialect, preamble=tuple(row[0] for row in rows[: dialect.skip - header])), pa.table(cells)
 
 
 def _cell_text(cell: object) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
 
-def _text_cells(path: Path, layout: Layout, fields: dict[str, str], as_text: set[str]) -> pa.Table:
+def _text_cells(path: Path, dialect: Dialect, fields: dict[str, str], as_text: set[str]) -> pa.Table:
     """Arrow types the columns as it reads. The rare file with uneven rows is read again, to pass or name them."""
-    strings = [field for field, name in fields.items() if name in as_text or layout.commas]
+    strings = [field for field, name in fields.items() if name in as_text or dialect.commas]
     convert = csv.ConvertOptions(
         include_columns=list(fields),
         column_types=dict.fromkeys(strings, pa.large_string()),
@@ -154,21 +158,23 @@ def _text_cells(path: Path, layout: Layout, fields: dict[str, str], as_text: set
     uneven: list[Any] = []
 
     def pass_over_blanks(row: Any) -> str:
-        if not row.text.strip(f" \t{layout.delimiter}\x1a") or row.text.startswith("#"):
+        if not row.text.strip(f" \t{dialect.delimiter}\x1a") or row.text.startswith("#"):
             return "skip"
         uneven.append(row)
         return "error"
 
     def read(*, careful: bool) -> pa.Table:
-        names = [str(number) for number in range(len(layout.names))]
-        options = csv.ReadOptions(skip_rows=layout.skip, column_names=names, block_size=_BLOCK, use_threads=not careful)
+        names = [str(number) for number in range(len(dialect.names))]
+        options = csv.ReadOptions(
+            skip_rows=dialect.skip, column_names=names, block_size=_BLOCK, use_threads=not careful
+        )
         parse = csv.ParseOptions(
-            delimiter=layout.delimiter,
+            delimiter=dialect.delimiter,
             newlines_in_values=careful,
             invalid_row_handler=pass_over_blanks if careful else None,
         )
         with open_bytes(path) as stream:
-            squeeze = layout.padded or (careful and layout.delimiter == SPACES)
+            squeeze = dialect.padded or (careful and dialect.delimiter == SPACES)
             return csv.read_csv(_single_spaced(stream) if squeeze else stream, options, parse, convert)
 
     for careful in (False, True):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from analysis.formats.cells import bad_value, by_distinct
 from analysis.formats.chromosomes import normalise_chromosomes
 from analysis.formats.columns import column_key, find_column, listing, require_column
-from analysis.formats.spellings import SPELLINGS
+from analysis.formats.layouts import SPELLINGS
 from analysis.runtime.errors import InputError
 
 VARIANT_COLUMNS = ["chrom", "pos", "rsid", "effect_allele", "other_allele"]

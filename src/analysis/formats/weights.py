@@ -2,9 +2,11 @@
 
 import gzip
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +15,11 @@ from pyarrow import csv
 
 from analysis.formats.codes import yes_no
 from analysis.formats.columns import column_key, find_column, listing
+from analysis.formats.file_table import FileTable
+from analysis.formats.layouts import SPELLINGS
 from analysis.formats.people import measured
-from analysis.formats.spellings import SPELLINGS
 from analysis.formats.sumstats import log_odds, odds_ratio_warnings
-from analysis.formats.tables import read_table
+from analysis.formats.tables import read_table, table_columns, table_preamble
 from analysis.formats.variant_columns import (
     TEXT_ROLES,
     VARIANT_ROLES,
@@ -61,12 +64,48 @@ class WeightsHeader:
     first_names: tuple[str, ...] = ()
 
 
-def read_weights(path: Path | str, *, columns: dict[str, str] | None = None) -> pd.DataFrame:
-    """chrom, pos, rsid, effect_allele, other_allele, weight; and `eaf` where the file has it.
+@dataclass(frozen=True)
+class WeightsReading:
+    """How a weight file was read, and what was left out."""
 
-    Rows that are not additive have `dosage_0_weight` to `dosage_2_weight`, the score for each number of effect
-    alleles. `.attrs` has `header`, `build`, `mapping`, `warnings` and `refused`: a list of the rows that cannot be
-    scored, each with its `variant`, `reason` and `weight`.
+    file: Path
+    name: str
+    header: dict[str, str]  # the Catalog's `#key=value` lines, under format 2's keys
+    build: str | None
+    mapping: dict[str, str]  # role -> the file's column
+    warnings: tuple[str, ...]
+    refused: tuple[dict[str, Any], ...]  # the variant, reason and weight of each row that cannot be scored
+
+    def __str__(self) -> str:
+        reasons = Counter(row["reason"] for row in self.refused)
+        dropped = [f"Dropped {rows:,}: {reason}" for reason, rows in reasons.items()]
+        title = f"Weights of {self.name} from {self.file.name}, on {self.build or 'a build that it does not state'}"
+        return "\n".join([title, *dropped, *self.warnings])
+
+
+class Weights(FileTable[WeightsReading]):
+    """The weights of one score, with one row for each variant."""
+
+
+def read_weights(path: Path | str, *, columns: dict[str, str] | None = None) -> Weights:
+    """Read the weights of one score, in any known layout, as a DataFrame.
+
+    Its columns are chrom, pos, rsid, effect_allele, other_allele and weight, with eaf where the file has it. A weight
+    is per effect allele. Rows that are not additive have `dosage_0_weight` to `dosage_2_weight`, the score for each
+    number of effect alleles. The result's `reading` has the file's header and build, and the rows that were refused.
+
+    `columns` names the file's own column for any role, as in `{"weight": "beta_auto"}`.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = Path(folder, "cad.txt")
+    ...     _ = file.write_text("#genome_build=hg19\\nrsID effect_allele effect_weight\\nrs1 A 0.2\\n")
+    ...     weights = read_weights(file)
+    >>> weights[["rsid", "effect_allele", "weight"]]
+      rsid effect_allele  weight
+    0  rs1             A     0.2
+    >>> weights.reading.build
+    'GRCh37'
     """
     sets = read_weight_sets(path, columns=columns)
     if len(sets) > 1:
@@ -76,7 +115,7 @@ def read_weights(path: Path | str, *, columns: dict[str, str] | None = None) -> 
     return next(iter(sets.values()))
 
 
-def read_weight_sets(path: Path | str, *, columns: dict[str, str] | None = None) -> dict[str, pd.DataFrame]:
+def read_weight_sets(path: Path | str, *, columns: dict[str, str] | None = None) -> dict[str, Weights]:
     """Every score of a file, by name, each as `read_weights` gives it."""
     path = Path(path)
     header = read_weights_header(path, columns=columns)
@@ -97,16 +136,18 @@ def read_weight_sets(path: Path | str, *, columns: dict[str, str] | None = None)
         frame = _with_models(variants.assign(weight=weight, **numeric), details, path)
         stacked = "accession" in details and details["accession"].nunique() > 1
         for score, rows in frame.groupby(details["accession"], sort=False) if stacked else [(name, frame)]:
-            sets[str(score)] = scorable = _scorable(rows, details, path)
-            scorable.attrs |= {"header": header.metadata, "build": header.build, "mapping": mapping}
-            scorable.attrs["warnings"] = warnings + _count_warnings(len(rows), header)
+            kept, refused = _scorable(rows, details, path)
+            notes = (*warnings, *_count_warnings(len(rows), header))
+            reading = WeightsReading(path, str(score), header.metadata, header.build, mapping, notes, tuple(refused))
+            sets[str(score)] = scorable = Weights.of(kept, reading)
+            scorable.attrs = {"header": header.metadata, "build": header.build, "mapping": mapping}
+            scorable.attrs |= {"warnings": list(notes), "refused": refused}
     return sets
 
 
 def read_weights_header(path: Path, *, columns: dict[str, str] | None = None) -> WeightsHeader:
     """Reads only the top of the file."""
-    head = read_table(path, header_only=True)
-    names, metadata = list(head.columns), _metadata(head.attrs["preamble"])
+    names, metadata = table_columns(path), _metadata(table_preamble(path))
     name = metadata.get("pgs_id") or metadata.get("omicspred_id") or metadata.get("pgs_name") or path.name.split(".")[0]
     if len(names) > 1 and re.fullmatch("[ACGT]+", names[1]):
         return _headerless(path, metadata, name)
@@ -137,12 +178,28 @@ def read_weights_header(path: Path, *, columns: dict[str, str] | None = None) ->
     return WeightsHeader(metadata, build, mapping, weights, details, name)
 
 
-def write_weights(path: Path, frame: pd.DataFrame, header: Mapping[str, object]) -> None:
-    """A PGS Catalog scoring file, format 2.0, gzipped if its name says so. The same input gives the same bytes."""
+def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, object] | None = None) -> None:
+    """Write weights as a PGS Catalog scoring file of format 2.0, gzipped if its name ends in `.gz`.
+
+    `weights` is a table like that of `read_weights`. `header` holds the Catalog's fields, such as `genome_build` and
+    `trait_reported`. The same input always gives the same bytes.
+
+    >>> import tempfile
+    >>> weights = pd.DataFrame({"chrom": ["1"], "pos": 100, "effect_allele": "A", "other_allele": "G", "weight": 0.2})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_weights(f"{folder}/cad.txt.gz", weights, {"genome_build": "GRCh38"})
+    ...     read_weights(f"{folder}/cad.txt.gz").reading.build
+    'GRCh38'
+    """
+    path = Path(path)
+    known = {"genome_build": weights.reading.build} if isinstance(weights, Weights) else {}
+    header = known | dict(header or {})
     name = header.get("pgs_name") or header.get("pgs_id") or path.name.split(".")[0]
     required = {"pgs_id": name, "pgs_name": name, "trait_reported": "NR", "genome_build": "NR", "weight_type": "beta"}
     fields = (
-        required | {key: value for key, value in header.items() if value is not None} | {"variants_number": len(frame)}
+        required
+        | {key: value for key, value in header.items() if value is not None}
+        | {"variants_number": len(weights)}
     )
     lines = [
         "###PGS CATALOG SCORING FILE - see https://www.pgscatalog.org/downloads/#dl_ftp_scoring",
@@ -156,7 +213,9 @@ def write_weights(path: Path, frame: pd.DataFrame, header: Mapping[str, object])
         "\t".join(_CATALOG_COLUMNS.values()),
     ]
     # A dot, not an empty cell, or programs that split at white space would shift the columns.
-    table = frame[list(_CATALOG_COLUMNS)].astype({"rsid": "str", "pos": "Int64"}).fillna({"rsid": "."})
+    table = (
+        weights.reindex(columns=list(_CATALOG_COLUMNS)).astype({"rsid": "str", "pos": "Int64"}).fillna({"rsid": "."})
+    )
     body = pa.BufferOutputStream()
     options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), body, options)
@@ -165,16 +224,16 @@ def write_weights(path: Path, frame: pd.DataFrame, header: Mapping[str, object])
         partial.write_bytes(gzip.compress(content, compresslevel=4, mtime=0) if path.suffix == ".gz" else content)
 
 
-def _metadata(lines: list[str]) -> dict[str, str]:
+def _metadata(lines: tuple[str, ...]) -> dict[str, str]:
     pairs = [found.groups() for line in lines if (found := re.match(r'"?#\s*([^#=]+?)\s*=\s*(.*?)["\s,;]*$', line))]
     keyed = {key.lower().replace(" ", "_"): value for key, value in pairs}
     return {_FORMAT_1_KEYS.get(key, key): value for key, value in keyed.items()}
 
 
 def _headerless(path: Path, metadata: dict[str, str], name: str) -> WeightsHeader:
-    weights = read_table(path, header_only=True, header=False).columns[2:]
+    weights = table_columns(path, header=False)[2:]
     if len(weights) != 1:
-        problem = "lists alleles but no weights" if weights.empty else "has no header row"
+        problem = "lists alleles but no weights" if not weights else "has no header row"
         raise InputError(f"{path}: it {problem}; give it the header `id effect_allele effect_weight` and those columns")
     return _by_position(metadata, name, has_header=False)
 
@@ -231,7 +290,7 @@ def _with_models(frame: pd.DataFrame, details: pd.DataFrame, path: Path) -> pd.D
     return frame
 
 
-def _scorable(frame: pd.DataFrame, details: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _scorable(frame: pd.DataFrame, details: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     details = details.loc[frame.index]
     by_dosage = frame.reindex(columns=DOSAGE_WEIGHTS).notna()
     faults = {reason: _flag(details, name, path) for name, reason in _UNSCORABLE.items()}
@@ -256,9 +315,7 @@ def _scorable(frame: pd.DataFrame, details: pd.DataFrame, path: Path) -> pd.Data
     if not keep.any():
         named = listing(f"{row['variant']} ({row['reason']})" for row in refused) or "it has no rows"
         raise InputError(f"{path}: no row can be scored: {named}")
-    kept = frame[keep].reset_index(drop=True)
-    kept.attrs = {"refused": refused}
-    return kept
+    return frame[keep].reset_index(drop=True), refused
 
 
 def _count_warnings(rows: int, header: WeightsHeader) -> list[str]:

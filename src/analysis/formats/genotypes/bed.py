@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.packing import pack, row_bytes, unpack
-from analysis.formats.genotypes.part import Part, damaged
+from analysis.formats.genotypes.part import GenotypeFile, damaged
 from analysis.formats.genotypes.sidecars import read_sample_file, read_variant_file
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic
@@ -18,7 +18,7 @@ _FEWEST_CHECKED = 200  # variants, from which the number of people is checked
 
 
 @dataclass(frozen=True)
-class BedFile(Part):
+class BedFile(GenotypeFile):
     sample_file: Path
 
     def read_people(self) -> pd.DataFrame:

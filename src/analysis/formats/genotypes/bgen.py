@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.packing import nearest_calls
-from analysis.formats.genotypes.part import Part, damaged, kept_open, of_people, read_once
+from analysis.formats.genotypes.part import GenotypeFile, damaged, kept_open, of_people, read_once
 from analysis.formats.genotypes.probabilities import phased_dosage, unphased_dosage
 from analysis.formats.genotypes.scratch import PVAR_HEADER, derived_folder
 from analysis.formats.genotypes.sidecars import people_table, read_sample_file, read_variant_file
@@ -19,7 +19,7 @@ from analysis.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
-class BgenFile(Part):
+class BgenFile(GenotypeFile):
     def read_people(self) -> pd.DataFrame:
         return bgen_people(self.path)
 

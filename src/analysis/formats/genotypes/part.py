@@ -49,7 +49,7 @@ def damaged(path: Path, detail: object) -> InputError:
 
 
 @dataclass(frozen=True)
-class Part(ABC):
+class GenotypeFile(ABC):
     """`variants` and `people` are index arrays within this file, already checked; `people` None is everyone."""
 
     path: Path

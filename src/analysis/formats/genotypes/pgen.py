@@ -1,7 +1,7 @@
 """PLINK 2 binary files, through pgenlib."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.packing import MISSING, nearest_calls
-from analysis.formats.genotypes.part import Part, damaged, kept_open, of_people, read_once
+from analysis.formats.genotypes.part import GenotypeFile, damaged, kept_open, of_people, read_once
 from analysis.formats.genotypes.sidecars import read_sample_file, read_variant_file
 from analysis.runtime.errors import InputError
+from analysis.runtime.files import atomic, write_text
 
 PGEN_MISSING = -9
 _BLOCK = 1 << 16  # variants to a block of the header
@@ -21,7 +22,7 @@ _DOSAGE_BITS = 0x60
 
 
 @dataclass(frozen=True)
-class PgenFile(Part):
+class PgenFile(GenotypeFile):
     sample_file: Path
     multiallelic: bool
 
@@ -133,3 +134,37 @@ def _header(path: Path) -> tuple[int, int, bool]:
                 return n_records, n_people, True
             file.seek(size * other_bytes + (_BLOCK // 8 if control >> 6 == 3 else 0), 1)
     return n_records, n_people, False
+
+
+def write_pgen(path: Path, n_variants: int, n_people: int, chunks: Iterable[np.ndarray]) -> None:
+    """Each chunk holds everyone's ALT dosages at the next variants; NaN is missing."""
+    from pgenlib import PgenWriter
+
+    with atomic(path) as partial:
+        writer = PgenWriter(bytes(partial), n_people, n_variants, nonref_flags=False, dosage_present=True)
+        for chunk in chunks:
+            writer.append_dosages_batch(np.nan_to_num(chunk, nan=PGEN_MISSING).astype(np.float32, order="C"))
+        writer.close()
+
+
+def write_pvar(path: Path, variants: pd.DataFrame) -> None:
+    """chrom, pos, rsid, ref, alt and info; cm if every variant has it."""
+    table = variants[["chrom", "pos", "rsid", "ref", "alt"]].set_axis(["#CHROM", "POS", "ID", "REF", "ALT"], axis=1)
+    table["INFO"] = "R2=" + variants["info"].round(4).astype("str")
+    if variants["cm"].notna().all():
+        table["CM"] = variants["cm"].round(6)
+    _write_fields(path, table, missing=".")
+
+
+def write_psam(path: Path, people: pd.DataFrame) -> None:
+    """`people` is a `Genotypes.people`, and reads back as the same table."""
+    first = [name for name in ("FID", "IID") if name in people]
+    table = people[first].assign(SEX=people["sex"].map({1: "1", 0: "2"}))
+    table = table.join(people.drop(columns=["id", "sex", *first]))
+    _write_fields(path, table.rename(columns={first[0]: f"#{first[0]}"}), missing="NA")
+
+
+def _write_fields(path: Path, table: pd.DataFrame, missing: str) -> None:
+    """PLINK's files know no quoting."""
+    first, *rest = (table[name].astype("str").fillna(missing) for name in table)
+    write_text(path, "\n".join(["\t".join(table.columns), *first.str.cat(rest, sep="\t"), ""]))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from analysis.formats.genotypes.bed import open_bed
 from analysis.formats.genotypes.bgen import bgen_people, open_bgen
-from analysis.formats.genotypes.part import Part
+from analysis.formats.genotypes.part import GenotypeFile
 from analysis.formats.genotypes.pgen import open_pgen
 from analysis.formats.genotypes.sidecars import read_sample_file, read_variant_file
 from analysis.formats.genotypes.vcf import open_vcf, vcf_people
@@ -26,7 +26,13 @@ class Genotypes:
     the ALT allele. A record with several ALT alleles appears as one variant for each.
     """
 
-    parts: tuple[Part, ...]
+    parts: tuple[GenotypeFile, ...]
+
+    def __repr__(self) -> str:
+        others = f" and {len(self.parts) - 1} more files" if len(self.parts) > 1 else ""
+        kind = "dosages" if self.has_dosages else "calls"
+        size = f"{self.n_people:,} people at {self.n_variants:,} variants"
+        return f"Genotypes: {kind} of {size}, from {self.parts[0].path.name}{others}"
 
     def __getstate__(self) -> dict[str, Any]:
         return {"parts": self.parts}
@@ -100,12 +106,21 @@ def checked_indices(indices: np.ndarray, size: int) -> np.ndarray:
     return indices.astype(np.int64, copy=False)
 
 
-def open_genotypes(path: Path | str, scratch: Path | None = None) -> Genotypes:
+def open_genotypes(path: Path | str, scratch: Path | str | None = None) -> Genotypes:
     """Open a .bed, .pgen, VCF, BCF or BGEN file, or one for each `{chrom}`.
 
     A VCF is decoded once, into the folder `scratch`; without one, into a folder that lasts as long as this process.
+    Other formats are read in place, as their variants are asked for.
+
+    >>> import tempfile
+    >>> from analysis.formats.genotypes.bed import write_bed
+    >>> variants = pd.DataFrame({"chrom": ["1"], "pos": 100, "rsid": "rs1", "ref": "G", "alt": "A"})
+    >>> people, calls = pd.DataFrame({"id": ["ann", "bo"]}), np.array([[0, 2]], np.int8)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     open_genotypes(write_bed(Path(folder, "cohort"), variants, people, [calls]))
+    Genotypes: calls of 2 people at 1 variants, from cohort.bed
     """
-    parts = [_open_part(file, scratch) for file in existing_files(Path(path))]
+    parts = [_open_part(file, Path(scratch) if scratch else None) for file in existing_files(Path(path))]
     ids = parts[0].read_people()["id"]
     for part in parts[1:]:
         if not part.read_people()["id"].equals(ids):
@@ -139,7 +154,7 @@ def genotyped_people(path: Path) -> pd.DataFrame:
             return read_sample_file(companions(file)[1])
 
 
-def _open_part(file: Path, scratch: Path | None) -> Part:
+def _open_part(file: Path, scratch: Path | None) -> GenotypeFile:
     match genotype_format(file):
         case "bed":
             return open_bed(file, *companions(file))

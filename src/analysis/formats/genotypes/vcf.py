@@ -4,11 +4,13 @@ Parsing text costs a hundred times what reading binary calls does, and a study m
 once, into a .pgen that keeps its dosages or its phase, and every later read goes to that.
 """
 
+import gzip
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from analysis.formats.genotypes.probabilities import unphased_dosage
 from analysis.formats.genotypes.scratch import PVAR_HEADER, derived_folder
 from analysis.formats.genotypes.sidecars import QUALITY_KEYS, people_table
 from analysis.runtime.errors import InputError
+from analysis.runtime.files import atomic
 from analysis.runtime.progress import track
 
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -175,3 +178,31 @@ def _quality(record: Any, allele: int) -> str:
             value = value[min(allele, len(value)) - 1] if isinstance(value, tuple) else value
             return f"R2={value:.6g}" if isinstance(value, float) else f"R2={value}"
     return "."
+
+
+def write_phased_vcf(path: Path, variants: pd.DataFrame, ids: list[str], chunks: Iterable[np.ndarray]) -> None:
+    """`chunks` hold ALT alleles as 0 or 1, shaped (variants, 2, people), in the order of `variants`."""
+    _write_vcf(path, variants, ids, (alleles.T + ord("0") for alleles in chain.from_iterable(chunks)), b"\t0|0")
+
+
+def write_unphased_vcf(path: Path, variants: pd.DataFrame, ids: list[str], chunks: Iterable[np.ndarray]) -> None:
+    """`chunks` hold calls, shaped (variants, people); -1 is missing."""
+    spellings = np.frombuffer(b"000111..", np.uint8).reshape(4, 2)
+    _write_vcf(path, variants, ids, (spellings[calls] for calls in chain.from_iterable(chunks)), b"\t0/0")
+
+
+def _write_vcf(path: Path, variants: pd.DataFrame, ids: list[str], rows: Iterable[np.ndarray], form: bytes) -> None:
+    """Each row has the two characters of each person's call."""
+    header = [
+        "##fileformat=VCFv4.2",
+        *(f"##contig=<ID={chrom}>" for chrom in variants["chrom"].unique()),
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *ids]),
+    ]
+    sites = variants[["chrom", "pos", "rsid", "ref", "alt"]].astype(str).itertuples(index=False)
+    fields = np.tile(np.frombuffer(form, np.uint8), (len(ids), 1))
+    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as file:
+        file.write("\n".join(header).encode() + b"\n")
+        for site, alleles in zip(sites, rows, strict=True):
+            fields[:, 1::2] = alleles
+            file.write("\t".join([*site, ".", "PASS", ".", "GT"]).encode() + fields.tobytes() + b"\n")

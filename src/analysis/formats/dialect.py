@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,7 +19,9 @@ from analysis.runtime.errors import InputError
 MAX_LINE_LENGTH = 1_000_000
 MAX_COMMENT_LINES = 50_000
 MAX_COLUMNS = 50_000
+MAX_TITLE_ROWS = 29
 HEAD_ROWS = 60
+_SEARCHED_ROWS = 1000
 SPACES = " "
 
 _COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
@@ -28,7 +31,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     names: list[str]  # one for each field of a row; empty where the header names none
     skip: int  # lines before the first row of data
     delimiter: str = ","
@@ -64,22 +67,24 @@ def line_too_long(path: Path) -> InputError:
     return InputError(f"{path}: a line is longer than the limit of {MAX_LINE_LENGTH:,} characters; is it a table?")
 
 
-def text_layout(path: Path, *, header: bool = True) -> Layout:
+def text_dialect(path: Path, *, header: bool = True) -> Dialect:
     lines = _head(path)
     content = ["" if _COMMENT.match(line) else line for line in lines]
     possible = [delimiter for delimiter in _DELIMITERS if any(delimiter in line for line in content)]
     readings = [reading for delimiter in possible if (reading := _reading(content, delimiter, header))]
     if readings:
-        layout = max(readings, key=lambda reading: reading[0])[1]
+        dialect = max(readings, key=lambda reading: reading[0])[1]
     else:
-        layout = locate_header([[line.strip().strip('"')] for line in content], header=header) or _no_table(path)
-    if len(layout.names) > MAX_COLUMNS:
-        raise InputError(f"{path}: {len(layout.names):,} columns are more than the limit of {MAX_COLUMNS:,}")
-    padded = layout.delimiter == SPACES and any(re.search(r"^ |  |\t| $", line) for line in content)
-    return replace(layout, padded=padded, preamble=tuple(lines[: layout.skip - header]))
+        dialect = locate_header([[line.strip().strip('"')] for line in content], header=header) or _no_table(path)
+    if dialect.delimiter == SPACES or len(dialect.names) == 1:
+        dialect = _table_below_titles(path, dialect, header) or dialect
+    if len(dialect.names) > MAX_COLUMNS:
+        raise InputError(f"{path}: {len(dialect.names):,} columns are more than the limit of {MAX_COLUMNS:,}")
+    padded = dialect.delimiter == SPACES and any(re.search(r"^ |  |\t| $", line) for line in content)
+    return replace(dialect, padded=padded, preamble=tuple(lines[: dialect.skip - header]))
 
 
-def locate_header(rows: list[list[str]], *, header: bool = True) -> Layout | None:
+def locate_header(rows: list[list[str]], *, header: bool = True) -> Dialect | None:
     """The first row that spans the table; titles and empty rows above it are passed over."""
     used = [(number, row) for number, row in enumerate(rows) if any(row)]
     if not used:
@@ -88,7 +93,7 @@ def locate_header(rows: list[list[str]], *, header: bool = True) -> Layout | Non
     fullest = max(_filled(row) for _, row in used if len(row) == width)
     for place, (number, row) in enumerate(used):
         if not header and len(row) == width:
-            return Layout([f"column_{column + 1}" for column in range(width)], number)
+            return Dialect([f"column_{column + 1}" for column in range(width)], number)
         if not header or 2 * _filled(row) <= fullest or any(row[width:]):
             continue
         below = [cells for _, cells in used[place + 1 :]]
@@ -99,7 +104,7 @@ def locate_header(rows: list[list[str]], *, header: bool = True) -> Layout | Non
         elif len(row) == width - 1 and below and _has_number(below[0]):
             row = ["", *row]  # R's write.table gives the row names no heading
         if len(row) >= width:
-            return Layout([row[0].removeprefix("#").strip(), *row[1:width]], number + 1)
+            return Dialect([row[0].removeprefix("#").strip(), *row[1:width]], number + 1)
     return None
 
 
@@ -107,16 +112,34 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def _no_table(path: Path) -> Layout:
+def _table_below_titles(path: Path, taken: Dialect, header: bool) -> Dialect | None:
+    """Find a delimited table under so many lines of text that the text was taken for the table."""
+    lines = ["" if _COMMENT.match(line) else line for line in _head(path, _SEARCHED_ROWS)]
+    used = [number for number, line in enumerate(lines) if line.strip()]
+    for delimiter in "\t;,":
+        rows = list(takewhile(lambda number, mark=delimiter: mark in lines[number], reversed(used)))  # type: ignore[misc]
+        if len(rows) < 2 or rows[-1] < taken.skip or 1 < len(lines[rows[0]].split()) == len(taken.names):
+            continue
+        if (titles := len(used) - len(rows)) > MAX_TITLE_ROWS:
+            raise InputError(
+                f"{path}: {titles} title rows above the header are more than the limit of {MAX_TITLE_ROWS}; "
+                "remove them, or start each with `# `"
+            )
+        reading = _reading([""] * rows[-1] + lines[rows[-1] :], delimiter, header)
+        return reading[1] if reading else None
+    return None
+
+
+def _no_table(path: Path) -> Dialect:
     raise InputError(f"{path}: the file holds no table; it needs a header row and rows of values")
 
 
-def _head(path: Path) -> list[str]:
+def _head(path: Path, most_rows: int = HEAD_ROWS) -> list[str]:
     lines: list[str] = []
     rows = 0
     with open_bytes(path) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8-sig")
-        while rows < HEAD_ROWS and (line := text.readline(MAX_LINE_LENGTH + 1)):
+        while rows < most_rows and (line := text.readline(MAX_LINE_LENGTH + 1)):
             if len(line) > MAX_LINE_LENGTH:
                 raise line_too_long(path)
             if "\0" in line:
@@ -128,24 +151,24 @@ def _head(path: Path) -> list[str]:
     return lines
 
 
-def _reading(lines: list[str], delimiter: str, header: bool) -> tuple[tuple[bool, bool, int], Layout] | None:
-    """The layout under one delimiter, and how convincing it is."""
+def _reading(lines: list[str], delimiter: str, header: bool) -> tuple[tuple[bool, bool, int], Dialect] | None:
+    """The dialect under one delimiter, and how convincing it is."""
     if delimiter == SPACES:
         lines = [" ".join(line.split()) for line in lines]
     try:
         rows = [[cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])] for line in lines]
     except csv.Error:
         return None
-    layout = locate_header(rows, header=header)
-    if layout is None or len(layout.names) < 2:
+    dialect = locate_header(rows, header=header)
+    if dialect is None or len(dialect.names) < 2:
         return None
-    table = rows[layout.skip - header :]
+    table = rows[dialect.skip - header :]
     if delimiter == SPACES and any(cell.endswith((",", ";")) for row in table[:2] for cell in row):
         return None
-    named = not _has_number(layout.names)
-    fitting = sum(len(row) >= len(layout.names) for row in table)
+    named = not _has_number(dialect.names)
+    fitting = sum(len(row) >= len(dialect.names) for row in table)
     commas = delimiter == ";" or any("," in cell and is_number(cell) for row in table for cell in row)
-    return (named, delimiter == "\t", fitting), replace(layout, delimiter=delimiter, commas=commas)
+    return (named, delimiter == "\t", fitting), replace(dialect, delimiter=delimiter, commas=commas)
 
 
 def _filled(row: list[str]) -> int:
