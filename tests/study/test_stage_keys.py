@@ -16,7 +16,7 @@ def keys(study, output):
 
 @pytest.mark.parametrize(
     ("module", "stage"),
-    [*((f"methods.{name}", "methods") for name in METHOD_NAMES), ("report.scrubbing", "data"), ("report.page", "data")],
+    [*((f"methods.{name}", "methods") for name in METHOD_NAMES), ("privacy.notebooks", "data"), ("report.page", "data")],
 )
 def test_code_that_no_notebook_imports_is_in_the_key(module, stage, tmp_path, monkeypatch):
     study, read = bundled("params") / "smoke.yml", source._read

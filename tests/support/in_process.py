@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from threadpoolctl import threadpool_limits
 
-from analysis.report import gate
+from analysis.report import show
 from analysis.study import execution, run
 from analysis.study.loading import load_project
 from analysis.study.runner import Runner
@@ -35,7 +35,7 @@ def run_in_process(study, output, *stages, settings=()):
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
         patch.setattr(execution, "Kernel", ThisProcess)
         patch.setattr(run, "open_stage", lambda stage: run.Run(runner.folder, stage))
-        patch.setattr(gate.Gate, "figure", lambda *arguments, **settings: None)
-        patch.setattr(gate, "display_output", lambda *arguments, **settings: None)
+        patch.setattr(show.Show, "figure", lambda *arguments, **settings: None)
+        patch.setattr(show, "display_output", lambda *arguments, **settings: None)
         runner.run(stages)
     return output

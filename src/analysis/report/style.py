@@ -8,7 +8,6 @@ from typing import IO
 import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
@@ -126,17 +125,6 @@ def shared_legend(figure: Figure, title: str | None = None) -> None:
         entries.update(zip(labels, handles, strict=True))
     if entries:
         figure.legend(entries.values(), entries.keys(), loc="outside right upper", title=title, alignment="left")
-
-
-def largest_scatter(figure: Figure) -> int:
-    """The most separate points that any one panel draws."""
-
-    def points(axes: Axes) -> int:
-        dots = [each.get_offsets() for each in axes.collections if isinstance(each, PathCollection)]
-        marks = [line.get_xdata() for line in axes.lines if line.get_linestyle() == "None"]
-        return sum(len(each) for each in (*dots, *marks))  # type: ignore[arg-type, misc]
-
-    return max(map(points, figure.axes), default=0)
 
 
 def save_figure(figure: Figure, png: IO[bytes], pdf: IO[bytes]) -> int:

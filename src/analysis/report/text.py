@@ -3,7 +3,6 @@
 import re
 import string
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>&#$|~!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|^[-+]")
@@ -28,13 +27,6 @@ def from_spreadsheet_text(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA_START.match(text[1:]) else text
 
 
-def folder_remover(folders: Iterable[Path]) -> Callable[[str], str]:
-    """A function that cuts these folders off the paths in a text."""
-    prefixes = sorted({str(folder) for folder in folders if len(folder.parts) > 1}, key=len, reverse=True)
-    pattern = re.compile("|".join(rf"(?<!\w){re.escape(prefix)}(?:[/\\]|\b)" for prefix in prefixes) or "$^")
-    return lambda text: pattern.sub("", text)
-
-
 def listed(names: Iterable[object]) -> str:
     """`a, b and c`; a long list is cut short."""
     words = [str(name) for name in names]
@@ -46,8 +38,8 @@ def listed(names: Iterable[object]) -> str:
 class SentenceFormatter(string.Formatter):
     """`str.format`, with every value cleaned and escaped, lists spelled out and missing numbers named."""
 
-    def __init__(self, clean: Callable[[str], str]) -> None:
-        self._clean = clean
+    def __init__(self, clean: Callable[[str], str], statistic: Callable[[float], float] = float) -> None:
+        self._clean, self._statistic = clean, statistic
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, Trusted):
@@ -56,4 +48,6 @@ class SentenceFormatter(string.Formatter):
             value = listed(value)
         if value is None or str(value) in ("nan", "<NA>"):
             return "not available"
+        if isinstance(value, float):
+            value = self._statistic(value)
         return markdown_text(self._clean(format(value, format_spec)))

@@ -14,7 +14,7 @@ from analysis.study.model import Study, Trait
 from analysis.study.problems import suggestion
 
 ALL_STAGES = "claims"  # a notebook that needs this depends on every stage before it
-_PUBLISHING = {"analysis.report.scrubbing", "analysis.report.page"}  # they make each stage's shared copy and page
+_PUBLISHING = {"analysis.privacy.notebooks", "analysis.report.page"}  # they make each stage's shared copy and page
 
 
 def _has_genotypes(study: Study) -> bool:

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from analysis.privacy.gate import Gate
+from analysis.privacy.tables import Gated
 from analysis.report.claims import CLAIMS
-from analysis.report.gate import Gate
-from analysis.report.ledger import Ledger
+from analysis.report.gate import Gate as Show
 from analysis.report.text import from_spreadsheet_text
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
@@ -31,8 +33,6 @@ from analysis.study.model import Study
 
 if TYPE_CHECKING:
     from analysis.formats.genotypes.source import Genotypes
-
-_SHORTEST_RECOGNISABLE_ID = 5  # shorter ones cannot be told from other words and numbers
 
 
 class Run:
@@ -61,17 +61,18 @@ class Run:
         return Tasks(self._context.jobs, self._context.scheduler, cache)
 
     @cached_property
-    def show(self) -> Gate:
-        ledgers = [self._folder.stage(name).ledger for name in self._plan.upstream]
-        return Gate(
-            self._own.exports,
-            public_cohorts=[name for name, cohort in self.study.cohorts.items() if cohort.public],
+    def show(self) -> Show:
+        public = {name: cohort.public for name, cohort in self.study.cohorts.items()}
+        if self.study.reference:
+            public["reference"] = getattr(self.study.reference, "public", False) and public.get("reference", True)
+        gate = Gate(
             private=not self.study.public,
-            ledger=Ledger(file for file in ledgers if file.exists()),
-            keep_ledger=lambda ledger: ledger.save(self._own.ledger),
+            public_cohorts=[name for name, is_public in public.items() if is_public],
             folders=[*self._context.local_folders, self._own.root],
-            private_ids=self._private_ids,
+            people=self._known_people,
+            named=self.study.model_dump_json(),
         )
+        return Show(self._own.exports, gate)
 
     @property
     def plan(self) -> pd.DataFrame:
@@ -94,6 +95,8 @@ class Run:
     def save(self, name: str, table: pd.DataFrame) -> None:
         with atomic(self.table_file(name)) as partial:
             table.to_parquet(partial, index=False, row_group_size=250_000)
+        if name in ("cohort_people", "people"):
+            self.show.gate.forget_people()
 
     def table_file(self, name: str) -> Path:
         """Where `save` writes, for a table that is too large to build in memory."""
@@ -141,13 +144,13 @@ class Run:
         files = [self._folder.stage(name).claims for name in self._plan.upstream]
         return {key: claim for file in files if file.exists() for key, claim in json.loads(file.read_bytes()).items()}
 
-    def published(self, stage: str, table: str) -> pd.DataFrame | None:
-        """A table as an earlier stage published it, after suppression."""
+    def published(self, stage: str, table: str) -> Gated | None:
+        """Return a table as an earlier stage published it."""
         file = self._folder.stage(stage).exports / "tables" / f"{table}.csv"
         if not (self.ran(stage) and file.exists()):
             return None
         names = dict.fromkeys(("trait", "cohort", "group", "discovery", "score"), from_spreadsheet_text)
-        return pd.read_csv(file, converters=names, keep_default_na=False, na_values=[""])
+        return Gate.read_back(pd.read_csv(file, converters=names, keep_default_na=False, na_values=[""]))
 
     def genotypes(self, cohort: str) -> "Genotypes":
         imputed = self.study.cohorts[cohort].impute
@@ -194,14 +197,16 @@ class Run:
         makers = [stage for stage in self._plan.upstream if name in self._context.stages[stage].makes]
         return (self._folder.stage(makers[-1]) if makers else self._own).artefacts / name
 
-    def _private_ids(self) -> Collection[str]:
-        file = self._stage_folder("data").artefacts / "cohort_people.parquet"
-        if not file.exists():
-            return frozenset()
-        people = pd.read_parquet(file, columns=["cohort", "id"])
-        private = [name for name, cohort in self.study.cohorts.items() if not cohort.public]
-        ids = people.loc[people["cohort"].isin(private), "id"].astype(str)
-        return frozenset(ids[ids.str.len() >= _SHORTEST_RECOGNISABLE_ID])
+    def _known_people(self) -> pd.DataFrame | None:
+        """Return the fullest table of people that this stage or an earlier one has made."""
+        files = [
+            self._stage_folder(stage).artefacts / f"{name}.parquet"
+            for stage, name in (("ancestry", "people"), ("data", "cohort_people"))
+            if stage in (self.stage, *self._plan.upstream)
+        ]
+        for file in filter(Path.exists, files):
+            return pd.read_parquet(file, columns=sorted({"cohort", "id", "ancestry"} & {*pq.read_schema(file).names}))
+        return None
 
 
 _held: list[object] = []

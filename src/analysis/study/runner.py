@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from analysis.report.scrubbing import shareable
-from analysis.report.text import folder_remover
+from analysis.privacy.notebooks import shareable
+from analysis.privacy.text import folder_remover
 from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import write_text

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from analysis.privacy.rounding import DisclosureError
+
 WITHHELD = (
     "*An output that did not pass through `run.show` is withheld, as it could describe single people. "
     "It is in the copy under `private/stages`.*"
@@ -11,7 +13,7 @@ WITHHELD = (
 
 
 def shareable(notebook: dict[str, Any], *, private: bool, clean: Callable[[str], str]) -> dict[str, Any]:
-    """Keeps what passed the gate. Warnings go, as they quote paths and data; other output stays only if public."""
+    """Keep what passed the gate. Warnings go, as they quote paths and data, and other output stays only if public."""
     result = copy.deepcopy(notebook)
     metadata = result["metadata"]
     kept = {"version": metadata["papermill"]["version"], "parameters": metadata["papermill"]["parameters"]}
@@ -21,8 +23,15 @@ def shareable(notebook: dict[str, Any], *, private: bool, clean: Callable[[str],
         cell["metadata"] = {key: value for key, value in cell["metadata"].items() if key in ("tags", "jupyter")}
         if cell["cell_type"] == "code":
             outputs = [output for output in cell["outputs"] if output.get("name") != "stderr"]
+            if private and "lesson" not in cell["metadata"].get("tags", []) and any(map(_is_toy, outputs)):
+                line = "".join(cell["source"]).partition("\n")[0]
+                raise DisclosureError(f"`toy=True` is for made-up numbers, in cells tagged `lesson`; not for `{line}`.")
             cell["outputs"] = [_shareable_output(output, private, clean) for output in outputs]
     return result
+
+
+def _is_toy(output: dict[str, Any]) -> bool:
+    return output.get("metadata", {}).get("prsbook", {}).get("toy", False)
 
 
 def _shareable_output(output: dict[str, Any], private: bool, clean: Callable[[str], str]) -> dict[str, Any]:

@@ -1,0 +1,47 @@
+"""What is cut from sentences, captions and notes: this machine's folders, IDs, rare labels and exact counts."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from analysis.privacy.rounding import SMALL, is_small, rounded
+from analysis.privacy.tables import POOLED
+
+SHORTEST_ID = 5  # shorter ones cannot be told from other words and numbers
+_SHORTEST_LABEL = 3
+_WORD = re.compile(r"[\w.:-]*\w")
+_NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+)"
+_RULE = r"(?<!than )(?<!least )(?<!most )(?<!needs )(?<!under )"  # after these, a number is a setting
+_COUNT_OF_PEOPLE = re.compile(
+    rf"(?<![\w.,≤])(?:{_RULE}{_NUMBER})(?=\**(?: of (?:the |its )?{_NUMBER})?\** "
+    r"(?:(?:of the|of its|test|tuning|training|genotyped|unrelated|more|other) )?"
+    r"(?:people|persons?|cases?|controls?|carriers?|wom[ae]n|m[ae]n|participants?|samples?|relatives?)\b)"
+)
+
+
+def folder_remover(folders: Iterable[Path]) -> Callable[[str], str]:
+    """Return a function that cuts these folders off the paths in a text."""
+    prefixes = sorted({str(folder) for folder in folders if len(folder.parts) > 1}, key=len, reverse=True)
+    pattern = re.compile("|".join(rf"(?<!\w){re.escape(prefix)}(?:[/\\]|\b)" for prefix in prefixes) or "$^")
+    return lambda text: pattern.sub("", text)
+
+
+def count_in_words(people: float) -> str:
+    """Return a count of private people as a sentence may give it."""
+    return f"{SMALL} or fewer" if is_small(people) else f"{rounded(people):,.0f}"
+
+
+def with_rounded_counts(text: str) -> str:
+    """Round each number that a word such as "people" or "cases" follows."""
+    return _COUNT_OF_PEOPLE.sub(lambda number: count_in_words(int(number.group().replace(",", ""))), text)
+
+
+def without_ids(text: str, ids: Collection[str]) -> str:
+    return _WORD.sub(lambda word: "[ID]" if word.group() in ids else word.group(), text) if ids else text
+
+
+def without_labels(text: str, labels: Iterable[str]) -> str:
+    for label in labels:
+        if len(label) >= _SHORTEST_LABEL and label in text:
+            text = re.sub(rf"(?<!\w){re.escape(label)}(?!\w)", POOLED, text)
+    return text

@@ -1,0 +1,153 @@
+"""How a notebook shows a sentence, a table or a figure, each by way of the privacy gate."""
+
+import base64
+import html
+import io
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from IPython.display import display as display_output
+
+from analysis.privacy.gate import Gate, flattened
+from analysis.privacy.rounding import DisclosureError
+from analysis.privacy.tables import Columns, Gated
+from analysis.report.tables import csv_text, table_html, write_csv
+from analysis.report.text import SentenceFormatter, Trusted, markdown_text
+from analysis.runtime.files import atomic, file_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DECLARATIONS = [each.name for each in fields(Columns)]
+
+
+class Show:
+    """Writes a stage's tables and figures, escapes users' text, and marks its output as fit to share.
+
+    `toy=True` is for made-up numbers, which need no rounding. A private study accepts it only in a lesson's cells.
+    """
+
+    def __init__(self, output: Path, gate: Gate) -> None:
+        self.gate = gate
+        self._output = output
+        self._formatter = SentenceFormatter(gate.name, gate.statistic)
+
+    def text(self, template: str, /, *, toy: bool = False, **values: Any) -> None:
+        """Show a computed sentence. The template is our Markdown, and the values stay text."""
+        sentence = self._formatter.format(template, **values) if values else template
+        sentence = sentence if toy else self.gate.sentence(sentence)
+        _publish({"text/markdown": sentence, "text/plain": html.unescape(sentence)}, {"kind": "text"}, toy=toy)
+
+    def each(self, template: str, rows: pd.DataFrame, /, *, empty: str = "", **values: Any) -> None:
+        """Show the sentence once for each row, with the row's values, or `empty` if there are none."""
+        for row in rows.to_dict("records"):
+            self.text(template, **(values | row))
+        self._say_if_empty(rows, empty, values)
+
+    def notes(self, notes: Iterable[str]) -> None:
+        """Show each text as a note."""
+        for note in notes:
+            self.text("**Note.** {note}", note=note)
+
+    def count(self, people: float, cohort: str | None = None) -> Trusted:
+        """Return a number of people for a sentence, which is exact only for a public cohort."""
+        return Trusted(self.gate.count(people, cohort))
+
+    def table(
+        self,
+        table: pd.DataFrame,
+        name: str | None,
+        caption: str = "",
+        /,
+        *,
+        display: bool = True,
+        omit: Sequence[str] = (),
+        empty: str = "",
+        toy: bool = False,
+        **values: Any,
+    ) -> Gated:
+        """Write `tables/NAME.csv`, show its first rows, and return what was published, to draw figures from.
+
+        With no name, the table is on its page alone. Columns to `omit` are left to the file. With no rows there is no
+        file, and `empty` is said instead. The keywords of `Columns` declare what the columns are, and any others fill
+        in the caption.
+        """
+        declared = {key: values.pop(key) for key in _DECLARATIONS if key in values}
+        shown = Gated.of(table) if toy else self.gate.table(table, **declared)
+        if self._say_if_empty(shown, empty, values):
+            return shown
+        readable = self.gate.spelled_out(shown)
+        file = f"tables/{file_name(name)}.csv" if name else None
+        if file:
+            write_csv(self._output / file, readable)
+            if self.gate.private and not toy and not isinstance(table, Gated):
+                write_csv(self._output / "private" / file, flattened(table).drop(columns=declared.get("rests_on", [])))
+        if display:
+            markup, plain = table_html(readable.drop(columns=list(omit)), self._caption(caption, values))
+            download = {"file": file} if file else {"csv": csv_text(readable)}
+            _publish({"text/html": markup, "text/plain": plain}, {"kind": "table", **download}, toy=toy)
+        elif file:
+            _publish({"text/plain": f"Wrote {file}"}, {"kind": "file", "file": file}, toy=toy)
+        return shown
+
+    def figure(
+        self,
+        draw: "Callable[..., Figure] | Figure",
+        name: str,
+        caption: str,
+        /,
+        *,
+        alt: str,
+        data: pd.DataFrame | tuple[pd.DataFrame, ...] = (),
+        empty: str = "",
+        toy: bool = False,
+        **values: Any,
+    ) -> None:
+        """Write `draw(*data)` to `figures/NAME.png` and `.pdf`, and show it. The data must have passed the gate.
+
+        If it has no rows, `empty` is said instead. A ready figure is taken only from a toy or a public study.
+        """
+        tables = data if isinstance(data, tuple) else (data,)
+        if tables and all(len(table) == 0 for table in tables):
+            self._say_if_empty(tables[0], empty, values)
+            return
+        gated = all(isinstance(table, Gated) for table in tables) and (bool(tables) or not self.gate.private)
+        if not (toy or gated):
+            raise DisclosureError(
+                f"Figure {name!r} must be drawn from tables that have passed the gate: pass a function that draws it, "
+                "and as `data` what show.table, gate.table, gate.histogram or gate.points returned."
+            )
+        from analysis.report.style import save_figure
+
+        png, pdf = io.BytesIO(), io.BytesIO()
+        width = save_figure(draw(*tables) if callable(draw) else draw, png, pdf)
+        stem = f"figures/{file_name(name)}"
+        for suffix, content in ((".png", png), (".pdf", pdf)):
+            with atomic(self._output / f"{stem}{suffix}") as partial:
+                partial.write_bytes(content.getvalue())
+        caption, alt = self._caption(caption, values), self._caption(alt, values)
+        _publish(
+            {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": alt},
+            {"kind": "figure", "file": stem, "caption": caption, "alt": alt},
+            {"image/png": {"width": width, "alt": alt}},
+            toy=toy,
+        )
+        _publish({"text/markdown": f"*{markdown_text(caption)}*"}, {"kind": "caption"})
+
+    def _say_if_empty(self, table: pd.DataFrame, sentence: str, values: dict[str, Any]) -> bool:
+        if len(table) == 0 and sentence:
+            self.text(sentence, **values)
+        return len(table) == 0
+
+    def _caption(self, template: str, values: dict[str, Any]) -> str:
+        words = html.unescape(self._formatter.format(template, **values)) if values else template
+        return self.gate.sentence(self.gate.name(words))
+
+
+def _publish(
+    data: dict[str, str], mark: dict[str, Any], metadata: dict[str, Any] | None = None, *, toy: bool = False
+) -> None:
+    display_output(data, raw=True, metadata={"prsbook": mark | ({"toy": True} if toy else {}), **(metadata or {})})
