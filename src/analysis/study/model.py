@@ -128,7 +128,7 @@ class Carriers(Settings):
 
 class Trait(PhenotypeRules):
     kind: Kind
-    prevalence: Fraction | None = None
+    prevalence: Fraction | dict[Name, Fraction] | None = None  # one for everyone, or by ancestry label and `all`
     heritability: Fraction | None = None  # on the liability scale for a disease
     risk_factors: Names = []  # other traits, or columns of the people table
     carriers: Carriers | None = None

@@ -37,6 +37,10 @@ REQUIREMENTS: dict[str, tuple[Callable[[Study], bool], str]] = {
     "cohorts": (lambda study: bool(study.cohorts), "a cohort of people"),
     "simulated": (lambda study: study.simulate is not None, "a simulated study"),
     "genotypes": (_has_genotypes, "a cohort with `genotypes`"),
+    "ld": (
+        lambda study: _has_genotypes(study) or bool(study.ld_references),
+        "a cohort with `genotypes`, or `ld_references`",
+    ),
     "outcome": (_any_trait(lambda trait: trait.has_outcome), "a trait with an outcome"),
     "binary_outcome": (
         _any_trait(lambda trait: trait.has_outcome and trait.kind == "binary"),

@@ -4,11 +4,12 @@ import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from analysis.runtime.errors import InputError
 from analysis.study import steps
 from analysis.study.model import Study
+from analysis.study.stages import bundled, find_stages
 
 Question = Callable[[Study], Iterable[str] | None]
 Registered = TypeVar("Registered", bound=Question)
@@ -33,6 +34,13 @@ def input_summary(function: Registered) -> Registered:
 def declare(artefact: str, columns: Sequence[str], optional: Sequence[str] = ()) -> None:
     """Declare the columns that a table always has, and those that it may have, for which `pc*` is a pattern."""
     _columns[artefact] = (columns, optional)
+
+
+def parameters(study: Study, stage: str) -> dict[str, Any]:
+    """Return every parameter of one of the project's notebooks as this study sets it, for a check that needs one."""
+    notebook = find_stages(bundled("notebooks"))[stage]
+    given = study.parameters.get(stage, {})
+    return notebook.resolve({name: value for name, value in given.items() if name in notebook.parameters})
 
 
 def check_inputs(study: Study) -> None:
