@@ -41,8 +41,8 @@ class StageFolder:
         return self.root / "page.json"
 
     @property
-    def ledger(self) -> Path:
-        return self.root / "ledger.json"
+    def scratch(self) -> Path:
+        return self.root / "scratch"
 
     @property
     def claims(self) -> Path:
@@ -53,6 +53,7 @@ class StageFolder:
         return self.root / "record.json"
 
     def finish(self, key: str, **cost: float) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
         sizes = {file.relative_to(self.root).as_posix(): file.stat().st_size for file in files_under(self.root)}
         write_text(self._record, json.dumps({"key": key, "files": sizes, **cost}))
 

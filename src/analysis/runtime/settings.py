@@ -1,7 +1,7 @@
 """The types that study files and notebook parameters are written in."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
@@ -39,6 +39,8 @@ InputPath = Annotated[Path, AfterValidator(_beside_study_file)]
 Build = Annotated[str, AfterValidator(canonical_build)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Names = Annotated[list[Name], BeforeValidator(_listed)]
+_Value = TypeVar("_Value")
+OneOrMore = Annotated[list[_Value], Field(min_length=1)]
 Kind = Literal["binary", "quantitative"]
 
 Count = Annotated[int, Field(ge=1)]
@@ -47,4 +49,5 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
+UpToOne = Annotated[float, Field(gt=0, le=1)]
 Percent = Annotated[float, Field(gt=0, lt=100)]

@@ -38,6 +38,7 @@ class Cohort(RecordTables):
     id_column: Name | None = None
     columns: dict[Literal["age", "sex", "ancestry", "entry_age", "exit_age", "died"], Name] = {}
     split_column: Name | None = None
+    weight_column: Name | None = None  # sampling weights
     ancestry_proportions: Names = []  # columns of the people table, from another program
     genotypes: InputPath | None = None
     supplied_build: Build | None = Field(None, alias="build")
@@ -58,6 +59,7 @@ class Reference(Settings):
     id_column: Name | None = None
     label_column: Name
     build: Build | None = None
+    public: bool = False
 
 
 class LdReference(Settings):
@@ -140,7 +142,7 @@ class Trait(PhenotypeRules):
     comparators: Names = []  # imported scores, by name, that are compared with the ensemble instead of entering it
 
 
-class Chain(Settings):
+class ChainFile(Settings):
     file: InputPath
     source: Build = Field(alias="from")
     target: Build = Field(alias="to")
@@ -157,7 +159,7 @@ class Variants(Settings):
     high_ld_regions: InputPath | None = None  # left out of the PCA
     annotations: InputPath | None = None
     rsids: InputPath | None = None
-    chains: list[Chain] = []
+    chains: list[ChainFile] = []
 
 
 class Study(Settings):

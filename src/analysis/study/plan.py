@@ -5,13 +5,12 @@ import json
 from collections.abc import Callable
 
 from analysis.methods import names as method_names
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.source import imported_modules, source_hash
 from analysis.runtime.versions import versions
 from analysis.study.context import StagePlan
 from analysis.study.loading import Project
 from analysis.study.model import Study, Trait
-from analysis.study.problems import suggestion
 
 ALL_STAGES = "claims"  # a notebook that needs this depends on every stage before it
 _PUBLISHING = {"analysis.privacy.notebooks", "analysis.report.page"}  # they make each stage's shared copy and page

@@ -30,6 +30,7 @@ from analysis.runtime.tasks import Tasks
 from analysis.runtime.versions import versions
 from analysis.study.context import RUN_VARIABLE, Context, find_run_by_hand
 from analysis.study.model import Study
+from analysis.study.registry import check_columns
 
 if TYPE_CHECKING:
     from analysis.formats.genotypes.source import Genotypes
@@ -64,7 +65,7 @@ class Run:
     def show(self) -> Show:
         public = {name: cohort.public for name, cohort in self.study.cohorts.items()}
         if self.study.reference:
-            public["reference"] = getattr(self.study.reference, "public", False) and public.get("reference", True)
+            public["reference"] = self.study.reference.public and public.get("reference", True)
         gate = Gate(
             private=not self.study.public,
             public_cohorts=[name for name, is_public in public.items() if is_public],
@@ -73,6 +74,12 @@ class Run:
             named=self.study.model_dump_json(),
         )
         return Show(self._own.exports, gate)
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder for this stage's working files, which is removed when the stage ends."""
+        self._own.scratch.mkdir(parents=True, exist_ok=True)
+        return self._own.scratch
 
     @property
     def plan(self) -> pd.DataFrame:
@@ -93,6 +100,7 @@ class Run:
         return stream(self.seed, self.stage, *labels)
 
     def save(self, name: str, table: pd.DataFrame) -> None:
+        check_columns(self.stage, name, table.columns)
         with atomic(self.table_file(name)) as partial:
             table.to_parquet(partial, index=False, row_group_size=250_000)
         if name in ("cohort_people", "people"):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from analysis.privacy.notebooks import shareable
 from analysis.privacy.text import folder_remover
 from analysis.runtime.digests import Digests
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import write_text
 from analysis.runtime.memory import GB, PeakMemory
 from analysis.runtime.publishing import Publisher
@@ -20,7 +20,6 @@ from analysis.study.context import Context
 from analysis.study.display import StageDisplay
 from analysis.study.loading import Project
 from analysis.study.plan import plan_stages, stage_keys
-from analysis.study.problems import suggestion
 from analysis.study.registry import check_inputs
 from analysis.study.results import FINISHED, visible_files
 
