@@ -1,13 +1,13 @@
-"""Exact tests across traits, the false discovery rate, and power."""
+"""Tests across traits, the false discovery rate, and power. SciPy and statsmodels are imported on first use."""
 
 from dataclasses import asdict
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr, betaincinv, nctdtr, ndtr, ndtri, stdtrit
+from scipy.special import betaincinv, ndtri
 
 from analysis.stats.inputs import complete_rows
-from analysis.stats.ranks import average_ranks
 from analysis.stats.results import Z_95, Estimate, Test
 
 _EXACT_UP_TO = 200
@@ -30,47 +30,47 @@ def proportion(successes: int, n: int) -> Estimate:
     return Estimate(share, float(low), float(high), float(np.sqrt(share * (1 - share) / n)), int(n))
 
 
+@cache  # many pairs of scores have the same count
 def sign_test(wins: int, n: int) -> Test:
     """The share of `n` contests won, tested exactly against one half. Leave ties out of `n`.
 
     >>> round(sign_test(23, 30).p_value, 3)
     0.005
     """
+    from scipy.stats import binomtest
+
     share = proportion(wins, n)
     if not share.estimable:
         return Test(note=share.note)
-    p_value = min(1.0, 2 * float(bdtr(min(wins, n - wins), int(n), 0.5)))
+    p_value = float(binomtest(int(wins), int(n)).pvalue)
     return Test(**asdict(share), p_value=p_value, statistic=float(wins))
 
 
 def signed_rank_test(differences: ArrayLike) -> Test:
     """Wilcoxon's test of paired differences, with their Hodges-Lehmann centre. Zeros are left out.
 
-    Up to 200 differences the p value is exact, ties included. Fewer than 6 cannot give a 95% interval.
+    The p value is exact for up to 200 differences, or 13 with ties. Fewer than 6 cannot give a 95% interval.
 
     >>> result = signed_rank_test([1, 2, 3, 4, 5, 6, 7, -0.5])
     >>> result.estimate, result.p_value
     (3.5, 0.015625)
     """
+    from scipy.stats import wilcoxon
+
     (values,) = complete_rows(differences)
     values = values[values != 0]
     n = len(values)
     if not n:
         return Test.not_estimable("there are no differences other than zero")
-    ranks = average_ranks(np.abs(values))
-    statistic = float(ranks[values > 0].sum())
-    smaller = min(statistic, ranks.sum() - statistic)
-    if n <= _EXACT_UP_TO:
-        tail = _rank_sum_distribution((2 * ranks).astype(int))[int(2 * smaller)]
-        trimmed = int(np.searchsorted(_rank_sum_distribution(np.arange(1, n + 1)), 0.025, "right"))
-    else:
-        centre, spread = ranks.sum() / 2, np.sqrt(np.square(ranks).sum()) / 2
-        tail, trimmed = ndtr((smaller + 0.5 - centre) / spread), int(centre - Z_95 * spread + 0.5)
+    untied = n <= _EXACT_UP_TO and len(np.unique(np.abs(values))) == n
+    method = "exact" if untied else "auto"
+    above, below = (wilcoxon(values, alternative=side, correction=True, method=method) for side in ("greater", "less"))
+    trimmed = _critical_rank_sum(n)
     averages = np.sort(np.concatenate([(values[i] + values[i:]) / 2 for i in range(n)]))
     low, high = (float(averages[trimmed - 1]), float(averages[-trimmed])) if trimmed else (np.nan, np.nan)
     note = "" if trimmed else "too few differences for an interval"
-    p_value = min(1.0, 2 * float(tail))
-    return Test(float(np.median(averages)), low, high, n=n, note=note, p_value=p_value, statistic=statistic)
+    p_value = min(1.0, 2 * float(min(above.pvalue, below.pvalue)))
+    return Test(float(np.median(averages)), low, high, n=n, note=note, p_value=p_value, statistic=float(above.statistic))
 
 
 def fdr(p_values: ArrayLike) -> np.ndarray:
@@ -79,12 +79,13 @@ def fdr(p_values: ArrayLike) -> np.ndarray:
     >>> fdr([0.01, 0.04, float("nan"), 0.03]).round(3).tolist()
     [0.03, 0.04, nan, 0.04]
     """
+    from scipy.stats import false_discovery_control
+
     adjusted = np.array(p_values, float)
     if ((adjusted < 0) | (adjusted > 1)).any():
         raise ValueError("p values must lie between 0 and 1.")
-    tests = np.count_nonzero(~np.isnan(adjusted))
-    largest_first = np.argsort(adjusted)[:tests][::-1]
-    adjusted[largest_first] = np.minimum.accumulate(adjusted[largest_first] * tests / np.arange(tests, 0, -1))
+    tested = ~np.isnan(adjusted)
+    adjusted[tested] = false_discovery_control(adjusted[tested])
     return adjusted
 
 
@@ -103,20 +104,24 @@ def power_from_auc(auc: float, cases: int, controls: int, alpha: float = 0.05) -
     >>> round(power_from_auc(0.6, 50, 450), 2)
     0.67
     """
+    from statsmodels.stats.power import TTestIndPower
+
     if not 0 <= auc <= 1 or min(cases, controls) < 2:
         raise ValueError(f"Power needs an AUC from 0 to 1 and two people in each class, not {auc, cases, controls}.")
-    df, shift = cases + controls - 2, abs(cohens_d(auc)) * np.sqrt(cases * controls / (cases + controls))
-    critical = stdtrit(df, 1 - alpha / 2)
-    # SciPy gives NaN far out in a tail, where the probability is zero to double precision.
-    below_upper, below_lower = np.nan_to_num(nctdtr(df, shift, [critical, -critical]))
-    return float(1 - below_upper + below_lower)
+    power = TTestIndPower().power(abs(cohens_d(auc)), cases, alpha, ratio=controls / cases)
+    if np.isnan(power):  # SciPy gives NaN far out in a tail, where the probability is zero to double precision
+        power = TTestIndPower().power(abs(cohens_d(auc)), cases, alpha / 2, controls / cases, alternative="larger")
+    return float(np.nan_to_num(power, nan=1.0))
 
 
-def _rank_sum_distribution(ranks: np.ndarray) -> np.ndarray:
-    """The cumulative distribution of a sum that includes each whole-number rank with chance one half."""
-    chances = np.zeros(ranks.sum() + 1)
+def _critical_rank_sum(n: int) -> int:
+    """Return how many pairwise averages lie outside each end of the 95% interval, for which SciPy has no function."""
+    total = n * (n + 1) // 2
+    if n > _EXACT_UP_TO:
+        return int(total / 2 - Z_95 * np.sqrt(total * (2 * n + 1) / 12) + 0.5)
+    chances = np.zeros(total + 1)
     chances[0] = 1
-    for rank in ranks:
+    for rank in range(1, n + 1):
         chances[rank:] += chances[:-rank].copy()
         chances /= 2
-    return chances.cumsum()
+    return int(np.searchsorted(chances.cumsum(), 0.025, "right"))
