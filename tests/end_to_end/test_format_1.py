@@ -1,0 +1,50 @@
+"""A run folder that the first release wrote still opens, gives the same values, and can be run again."""
+
+import shutil
+import tarfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support.in_process import run_in_process
+from support.tiny_project import statuses
+
+from analysis.study.cli import main
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).parents[1] / "data" / "format-1" / "study.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def apply(output):
+    files = "--genotypes inputs/cohort.bed --people inputs/people.csv --scores inputs/scores.csv"
+    assert main(["apply", "run", "--output", output, "--jobs", "1", *files.split()]) == 0
+    return {name: pd.read_csv(f"{output}/{name}.csv") for name in ("people", "scores", "risks")}
+
+
+def test_apply_gives_the_values_that_it_gave(stored):
+    for name, table in apply("now").items():
+        expected = pd.read_csv(f"applied/{name}.csv")
+        found = table.loc[table["id"].isin(expected["id"]), expected.columns].reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-5, atol=1e-6)
+
+
+def test_it_can_be_run_again_and_compared_with_what_it_was(stored, capsys):
+    shutil.copytree("run", "before")
+    assert main(["compare", "before", "run"]) == 0
+    assert "No result moved" in capsys.readouterr().out
+
+    run_in_process(stored / "study.yml", stored / "run", "diagnostic_test")
+    assert statuses(stored / "run") == statuses(stored / "before")
+    assert not Path("run/private/kept").exists()
+    assert main(["compare", "before", "run"]) == 0
+
+    now, then = apply("now")["scores"], pd.read_csv("applied/scores.csv")
+    both = then.merge(now, on=["id", "trait", "score"]).query("score in ['outside', 'published_01']")
+    assert len(both) == 120
+    assert both["raw_x"].to_numpy() == pytest.approx(both["raw_y"].to_numpy(), abs=1e-5)
