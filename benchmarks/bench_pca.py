@@ -15,7 +15,7 @@ from cohort_files import load_note, run_until, write_biobank, write_populations
 from pyarrow import csv
 
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.genetics.ancestry_model import AncestryModel
+from analysis.genetics.ancestry.model import AncestryModel
 from analysis.genetics.kinship import bit_planes, related_pairs
 from analysis.genetics.markers import MarkerSource
 from analysis.genetics.pca import fit_pca

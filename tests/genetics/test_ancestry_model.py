@@ -7,11 +7,11 @@ import pytest
 from support.populations import draw, drifted_frequencies, everything, indexed, sites, with_missing, write
 
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.genetics.ancestry_labels import OUTLIER, fit_classifier
-from analysis.genetics.ancestry_model import FEW_CALLS, AncestryModel
-from analysis.genetics.ancestry_proportions import fit_sources
-from analysis.genetics.ancestry_store import load_ancestry_model, save_ancestry_model
-from analysis.genetics.hwe_within_groups import fails_hardy_weinberg
+from analysis.genetics.ancestry.fitting import pca
+from analysis.genetics.ancestry.labels import OUTLIER, fit_classifier
+from analysis.genetics.ancestry.model import FEW_CALLS, AncestryModel, load_ancestry_model, save_ancestry_model
+from analysis.genetics.ancestry.proportions import fit_sources
+from analysis.genetics.hardy_weinberg import fails_hardy_weinberg
 from analysis.genetics.pca import fit_pca
 from analysis.genetics.pruning import prune
 from analysis.runtime.errors import InputError
@@ -21,11 +21,11 @@ PCS = [f"pc{k}" for k in range(1, 5)]
 
 def fit_model(source, labels, components=4):
     rng = np.random.default_rng(0)
-    markers, pca = source.genotypes.variants.iloc[source.variants], fit_pca(source, components, rng)
-    pcs = AncestryModel(markers, "GRCh37", False, pca).place(source).filter(like="pc").to_numpy()
+    markers, axes = source.genotypes.variants.iloc[source.variants], fit_pca(source, components, rng)
+    pcs = AncestryModel(markers, "GRCh37", False, axes).place(source).filter(like="pc").to_numpy()
     groups = {name: source.of_people(source.people[labels == name]) for name in np.unique(labels)}
-    parts = fit_classifier(pcs, labels, rng), fit_sources(groups, pca.frequencies)
-    return AncestryModel(markers, "GRCh37", False, pca, *parts, min_probability=0.5, outlier_p=1e-10)
+    parts = fit_classifier(pcs, labels, rng), fit_sources(groups, axes.frequencies)
+    return AncestryModel(markers, "GRCh37", False, axes, *parts, min_probability=0.5, outlier_p=1e-10)
 
 
 @pytest.fixture(scope="module")
@@ -185,3 +185,17 @@ def test_pitfall_10_a_panel_on_another_build_is_matched_by_rsid(reference):
     for pc in PCS:
         assert np.polyfit(both[f"{pc}_y"], both[f"{pc}_x"], 1)[0] == pytest.approx(1, abs=0.05)
     assert np.corrcoef(both["pc1_x"], both["pc1_y"])[0, 1] > 0.999
+
+
+def test_pca_leaves_relatives_out_projects_others_and_says_why_it_cannot(world, tmp_path):
+    calls = world.panel.calls(np.arange(6000))
+    twins = write(tmp_path / "twins", np.hstack([calls, calls[:, :30]]))
+    fit = pca(twins, pcs=2, jobs=1)
+    assert "fitted on 450 people" in repr(fit) and "30 relatives" in repr(fit)
+    for ours, exact in ((fit.scores[:450], world.model.apply(world.panel)), (fit.project(world.cohort), world.placed)):
+        assert np.abs(np.corrcoef(ours["pc1"], exact["pc1"])[0, 1]) > 0.99
+    pd.testing.assert_frame_equal(pca(twins, pcs=2, jobs=2).scores, fit.scores)
+    with pytest.raises(InputError, match="fewer than min_pca_variants"):
+        pca(write(tmp_path / "few", calls[:150])).project(world.cohort)
+    with pytest.raises(InputError, match="'nobody', which is not in the genotypes"):
+        pca(twins, people=["nobody"])

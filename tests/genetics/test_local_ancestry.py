@@ -8,9 +8,9 @@ from support.admixture import real_mosaics
 from support.populations import draw, drifted_frequencies, everything, sites, write
 
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.genetics import local_ancestry
-from analysis.genetics.ancestry_store import load_ancestry_model
-from analysis.genetics.local_ancestry import expected_copies, fit_local_ancestry
+from analysis.genetics.ancestry import local as local_ancestry
+from analysis.genetics.ancestry.local import expected_copies, fit_local_ancestry
+from analysis.genetics.ancestry.model import load_ancestry_model
 from analysis.runtime.tasks import Tasks
 
 

@@ -1,4 +1,4 @@
-from types import SimpleNamespace
+import inspect
 
 import numpy as np
 import pandas as pd
@@ -9,58 +9,74 @@ from support.populations import child_of, draw, drifted_frequencies, sites, writ
 
 from analysis.formats.genotypes import vcf
 from analysis.formats.genotypes.source import open_genotypes
+from analysis.formats.kinship import read_kinship
 from analysis.formats.sumstats import read_sumstats
-from analysis.genetics.ancestry_store import load_ancestry_model
+from analysis.genetics.ancestry.fitting import AncestryFit, pca, people_to_fit, place_people
+from analysis.genetics.ancestry.model import load_ancestry_model
 from analysis.genetics.kinship import kinship_matrix
-from analysis.genetics.markers import locate
+from analysis.genetics.markers import GenotypeSubset, Markers, common_markers, shared_markers
+from analysis.genetics.relatives import NO_PAIRS, find_relatives
+from analysis.genetics.splits import assign_splits, lottery
 from analysis.runtime.errors import InputError
-from analysis.runtime.seeds import stream
-from analysis.runtime.tasks import SERIAL
+from analysis.runtime.settings import canonical_build
 from analysis.study.model import Study
-from analysis.study.steps import ancestry, ancestry_markers, ancestry_relatives, ancestry_splits, gwas
-from analysis.study.steps.ancestry_relatives import NO_PAIRS
+from analysis.study.registry import parameters
+from analysis.study.steps import ancestry, data
 
+SHARES = {"discovery": 0.6, "tuning": 0.1, "ensemble": 0.1, "test": 0.2}
 OWN_GWAS = {"y": {"kind": "quantitative", "column": "y", "gwas": [{"cohort": "main"}]}}
 
 
-def fake_run(people, genotypes=None, **cohort):
-    """What the steps ask of a run, for one cohort named `main`."""
-    tables = {"cohort_people": people.assign(cohort="main", row=people["row"] if genotypes else -1)}
-    if genotypes:
-        tables["variants"] = genotypes.variants.assign(cohort="main", variant=range(genotypes.n_variants), keep=True)
-    return SimpleNamespace(
-        study=Study.model_validate({"name": "s", "cohorts": {"main": cohort}, "traits": OWN_GWAS}),
-        seed=1,
-        tasks=SERIAL,
-        rng=lambda *labels: stream(1, *labels),
-        load=lambda name, **_: tables[name],
-        genotypes=lambda _: genotypes,
-    )
+def whole(genotypes, rows=None, build=None):
+    variants = genotypes.variants.assign(variant=range(genotypes.n_variants))
+    return GenotypeSubset(genotypes, variants, np.arange(genotypes.n_people) if rows is None else rows, build)
 
 
-def run_steps(run, threshold=0.1):
-    people = ancestry_markers.people_in_lottery_order(run)
-    shared = ancestry_markers.shared_markers(run, people, None)
-    common = ancestry_markers.common_markers(run, shared, min_maf=0.02, max_missing=0.05, hwe_min_p=1e-6)
-    pruned = ancestry_markers.pruned_markers(run, common, max_r2=0.2, window_kb=1000, most=2000)
-    relatives = ancestry_relatives.find_relatives(run, people, common, threshold=threshold, most=10_000)
-    fitted = ancestry.fit_axes(run, people, None, pruned, relatives, pcs=2, fewest_markers=200, most_people=300)
-    people = ancestry.place_people(run, people, pruned, fitted)
-    people = ancestry_splits.assign_splits(run.study, people, relatives.pairs, run.study.split_shares)
-    return people.set_index("id").sort_index(), relatives, " ".join([*relatives.notes, *fitted.notes])
+def shuffled(people):
+    return people.iloc[np.argsort(lottery(people["id"], 1))].reset_index(drop=True)
+
+
+def run_steps(people, genotypes=None, *, kinship=None, supplied=(), threshold=0.1):
+    """The notebook's steps, for one cohort named `main` and no panel."""
+    people = shuffled(people.assign(cohort="main", row=people["row"] if genotypes else -1))
+    shared = shared_markers({"main": whole(genotypes, people["row"].to_numpy())} if genotypes else {})
+    common = common_markers(shared, min_maf=0.02, max_missing=0.05, hwe_min_p=1e-6)
+    tables = {"main": read_kinship(kinship)} if kinship else {}
+    relatives = find_relatives(people, common, threshold=threshold, tables=tables)
+    chosen = people_to_fit(people, None, common, relatives)
+    fit = pca(common, people=chosen, pcs=2, max_pca_variants=2000, max_pca_people=300, jobs=1)
+    placed = place_people(people, fit)
+    people = assign_splits(placed, relatives.pairs, SHARES, roles={"main": "development"}, supplied=supplied)
+    return people.set_index("id").sort_index(), relatives, " ".join([*relatives.notes, *fit.notes])
 
 
 def on_file(path):
     genotypes = open_genotypes(path)
-    return fake_run(genotypes.people[["id"]].assign(row=range(genotypes.n_people)), genotypes)
+    return genotypes.people[["id"]].assign(row=range(genotypes.n_people)), genotypes
+
+
+def problems(folder, people, parameters=None, **cohort):
+    """What --check says about a cohort with this table of people."""
+    people.to_csv(folder / "people.csv", index=False)
+    cohorts = {"main": {"people": folder / "people.csv", **cohort}}
+    study = Study(name="s", cohorts=cohorts, traits=OWN_GWAS, parameters={"ancestry": parameters or {}})
+    return " ".join(dict.fromkeys([*data.people_problems(study), *ancestry.ancestry_problems(study)]))
+
+
+def test_the_notebook_has_the_defaults_of_pca():
+    defaults = {name: each.default for name, each in inspect.signature(pca).parameters.items()}
+    notebook = parameters(Study(name="s"), "ancestry")
+    shared = notebook.keys() & defaults.keys()
+    assert len(shared) == 10
+    assert {name: notebook[name] for name in shared} == {name: defaults[name] for name in shared}
 
 
 def test_pitfall_27_splits_depend_on_neither_row_order_nor_other_columns(tmp_path):
     people = pd.DataFrame({"id": [f"{k:04}" for k in range(1000)], "ancestry": ["A"] * 700 + ["B"] * 290 + [None] * 10})
     pairs = pd.DataFrame({"id1": people["id"][:200].tolist(), "id2": people["id"][200:400].tolist(), "kinship": 0.25})
     pd.concat([pairs, pairs.rename(columns={"id1": "id2", "id2": "id1"})]).to_csv(tmp_path / "kin.csv", index=False)
-    first, relatives, _ = run_steps(fake_run(people, kinship=tmp_path / "kin.csv"))
-    second, *_ = run_steps(fake_run(people.sample(frac=1, random_state=0).assign(age=50), kinship=tmp_path / "kin.csv"))
+    first, relatives, _ = run_steps(people, kinship=tmp_path / "kin.csv")
+    second, *_ = run_steps(people.sample(frac=1, random_state=0).assign(age=50), kinship=tmp_path / "kin.csv")
     assert len(relatives.pairs) == 200
     assert first["split"].equals(second["split"])
     assert first["split"][pairs["id1"]].tolist() == first["split"][pairs["id2"]].tolist()
@@ -71,26 +87,45 @@ def test_pitfall_27_splits_depend_on_neither_row_order_nor_other_columns(tmp_pat
 def test_pitfall_27_a_supplied_split_loses_the_relatives_of_earlier_people(tmp_path):
     people = pd.DataFrame({"id": list("abcde"), "split": ["discovery", "test", "test", "test", None]})
     (tmp_path / "kin.csv").write_text("id1,id2,kinship\nb,a,0.25\nc,d,0.25\na,c,0.06\n")
-    run = fake_run(people, kinship=tmp_path / "kin.csv", split_column="split")
-    assert run_steps(run)[0]["split"].tolist() == ["discovery", "excluded", "test", "test", "excluded"]
-    kept, _, notes = run_steps(run, threshold=None)
+    given = {"kinship": tmp_path / "kin.csv", "supplied": ["main"]}
+    assert run_steps(people, **given)[0]["split"].tolist() == ["discovery", "excluded", "test", "test", "excluded"]
+    kept, _, notes = run_steps(people, **given, threshold=None)
     assert kept["split"]["b"] == "test"
     assert "kinship rule is off" in notes
 
 
-def test_bad_splits_and_kinship_tables_are_refused(tmp_path):
-    people = pd.DataFrame({"id": list("ab"), "split": ["tuning", "test"]})
-    with pytest.raises(InputError, match="column 'part' puts nobody in `discovery`"):
-        run_steps(fake_run(people, split_column="part"))
+def test_bad_splits_and_kinship_tables_are_refused_before_the_run(tmp_path):
+    people = pd.DataFrame({"id": list("ab"), "part": ["tuning", "test"]})
+    assert problems(tmp_path, people) == ""
+    assert "column 'part' puts nobody in `discovery`" in problems(tmp_path, people, split_column="part")
     (tmp_path / "kin.csv").write_text("id1,id2,kinship\nx,y,0.25\n")
-    with pytest.raises(InputError, match="none of its IDs"):
-        run_steps(fake_run(people, kinship=tmp_path / "kin.csv"))
-    with pytest.raises(InputError, match="discovery, tuning, ensemble, test"):
-        ancestry_splits.needed_shares(fake_run(people).study, {"test": 0.5, "tuning": 0.5})
+    assert "none of its IDs" in problems(tmp_path, people, kinship=tmp_path / "kin.csv")
+    halves = {"split_shares": {"test": 0.5, "tuning": 0.5}}
+    assert "discovery, tuning, ensemble, test" in problems(tmp_path, people, halves)
+
+
+def test_a_kinship_table_that_makes_one_family_is_refused_before_the_run(tmp_path):
+    people = pd.DataFrame({"id": [f"p{k}" for k in range(200)]})
+    pd.DataFrame({"id1": "p0", "id2": people["id"][1:], "kinship": 0.12}).to_csv(tmp_path / "kin.csv", index=False)
+    assert "form one family" in problems(tmp_path, people, kinship=tmp_path / "kin.csv")
+    assert problems(tmp_path, people, {"kinship_threshold": 0.2}, kinship=tmp_path / "kin.csv") == ""
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [("age", "#DIV/0!", "#DIV/0!"), ("id", "p0", "duplicate"), ("exit_age", 30, "before"), ("share", 50, "proportion")],
+)
+def test_the_check_finds_one_bad_cell_in_the_last_row(tmp_path, column, value, words):
+    people = pd.DataFrame(
+        {"id": [f"p{k}" for k in range(5000)], "age": 50, "entry_age": 50, "exit_age": 60, "share": 1}
+    )
+    people = people.astype(object)
+    people.loc[4999, column] = value
+    assert words in problems(tmp_path, people, ancestry_proportions="share")
 
 
 def test_without_genotypes_everyone_is_unassigned_and_the_gap_is_stated():
-    people, relatives, notes = run_steps(fake_run(pd.DataFrame({"id": list("abcdefghij"), "pc1": np.arange(10.0)})))
+    people, relatives, notes = run_steps(pd.DataFrame({"id": list("abcdefghij"), "pc1": np.arange(10.0)}))
     assert set(people["ancestry"]) == {"unassigned"}
     assert people["pc1"].tolist() == list(range(10))
     assert relatives.pairs.equals(NO_PAIRS)
@@ -98,7 +133,7 @@ def test_without_genotypes_everyone_is_unassigned_and_the_gap_is_stated():
 
 
 def test_one_region_gives_neither_relatives_nor_components(reference):
-    people, relatives, notes = run_steps(on_file(reference / "data/genotypes/1kg_hgdp_chr22/ref.chr22.pgen"))
+    people, relatives, notes = run_steps(*on_file(reference / "data/genotypes/1kg_hgdp_chr22/ref.chr22.pgen"))
     assert relatives.pairs.empty
     assert "pc1" not in people
     assert "too few variants" in notes
@@ -107,10 +142,10 @@ def test_one_region_gives_neither_relatives_nor_components(reference):
 
 def test_one_chromosome_raises_the_threshold_instead_of_inventing_relatives(reference):
     """33 pairs exceed 0.1 on this chromosome. Those that are reported must be related over the whole genome too."""
-    run = on_file(reference / "data/genotypes/1kg_eur_chr22/1000G_eur_chr22.bed")
-    _, relatives, notes = run_steps(run)
+    people, genotypes = on_file(reference / "data/genotypes/1kg_eur_chr22/1000G_eur_chr22.bed")
+    _, relatives, notes = run_steps(people, genotypes)
     genome = open_genotypes(reference / "data/genotypes/1kg_genomewide/1kg_genomewide.bed")
-    rows = pd.Index(genome.people["id"]).get_indexer(ancestry_markers.people_in_lottery_order(run)["id"])
+    rows = pd.Index(genome.people["id"]).get_indexer(shuffled(people)["id"])
     assert len(relatives.pairs)
     for pair in relatives.pairs[["first", "second"]].to_numpy():
         assert kinship_matrix(genome.calls(np.arange(genome.n_variants), rows[pair]))[0, 1] > 2**-5.5  # fourth degree
@@ -119,7 +154,7 @@ def test_one_chromosome_raises_the_threshold_instead_of_inventing_relatives(refe
 
 def test_a_cohort_that_is_one_family_cannot_be_split(reference):
     with pytest.raises(InputError, match="form one family.*kinship_threshold"):
-        run_steps(on_file(reference / "data/genotypes/mouse_hs1940/mouse_hs1940.bed"))
+        run_steps(*on_file(reference / "data/genotypes/mouse_hs1940/mouse_hs1940.bed"))
 
 
 def markers_shared_with_panel(folder, builds, chain=None):
@@ -130,15 +165,9 @@ def markers_shared_with_panel(folder, builds, chain=None):
         write(folder / name, each, table.assign(rsid="1:" + table["pos"].astype(str)))
         for name, each, table in (("main", calls, own), ("panel", 2 - calls, moved))
     )
-    run = fake_run(cohort.people[["id"]].assign(row=range(8)), cohort)
-    settings = {
-        "cohorts": {"main": {"build": builds[0]}},
-        "reference": {"genotypes": folder / "panel.bed", "label_column": "group", "build": builds[1]},
-        "variants": {"chains": [chain] if chain else []},
-    }
-    run.study, run.reference_genotypes = Study.model_validate({"name": "s"} | settings), lambda: panel
-    people = run.load("cohort_people")
-    return ancestry_markers.shared_markers(run, people, people)
+    chains = Study(name="s", variants={"chains": [chain] if chain else []}).variants.chains
+    first, second = (build and canonical_build(build) for build in builds)
+    return shared_markers({"main": whole(cohort, build=first)}, whole(panel, build=second), chains=chains)
 
 
 @pytest.mark.parametrize(("starts", "direction"), [((0, 7), ("hg19", "hg38")), ((7, 0), ("hg38", "hg19"))])
@@ -161,13 +190,7 @@ def test_the_check_reads_only_the_header_of_a_vcf_panel(tmp_path, monkeypatch):
     monkeypatch.setattr(vcf, "_decode", lambda *_: pytest.fail("decoded"))
     files = {"genotypes": as_vcf(tmp_path / "p.vcf", sites(3), np.ones((3, 2), int)), "people": tmp_path / "p.csv"}
     files["people"].write_text("id,group\nperson0001,A\n")
-    assert ancestry_markers.input_problems(Study(name="s", reference=files | {"label_column": "group"})) == []
-
-
-def test_covariates_are_those_that_are_known_and_vary():
-    people = pd.DataFrame({"age": [40, 50, 60, np.nan], "sex": np.nan, "pc1": [1.0, 2, 3, 4], "pc2": 0.0})
-    table = gwas.covariate_table(people, ["age", "sex", "age2", "age_sex"], 10)
-    assert table.to_dict("list") == {"age": [40, 50, 60], "age2": [1600, 2500, 3600], "pc1": [1, 2, 3]}
+    assert ancestry.ancestry_problems(Study(name="s", reference=files | {"label_column": "group"})) == []
 
 
 def test_pitfall_27_from_files_to_a_gwas_with_people_in_two_biobanks(run_study, tmp_path):
@@ -221,14 +244,13 @@ def test_supplied_proportions_stand_in_for_local_ancestry(smoke_run):
     model = load_ancestry_model(smoke_run / "private/stages/ancestry/artefacts/ancestry_model")
     genotypes = open_genotypes(next((smoke_run / "private/stages/data").rglob("diverse/*.bed")))
     pruned, dense = (
-        dict.fromkeys(["own", "plain"], locate(table, genotypes, genotypes.variants, np.arange(2), builds=(None, None)))
+        Markers(cohorts=dict.fromkeys(["own", "plain"], whole(genotypes, np.arange(2)).at(table, None)))
         for table in (model.markers, model.local_markers)
     )
     people = pd.DataFrame(
         {"cohort": ["own", "own", "plain", "plain"], "row": [0, 1] * 2, "prop_X": [0.2, 1, None, None]}
     )
-    fitted = ancestry.Fitted(model, None, local_sources=dense)
-    placed = ancestry.place_people(fake_run(people), people, ancestry_markers.Markers(cohorts=pruned), fitted)
+    placed = place_people(people, AncestryFit(model, pruned, local_markers=dense))
     assert placed["proportions_from"].tolist() == ["supplied"] * 2 + ["local ancestry"] * 2
     assert placed.filter(like="prop_")[:2].dropna(axis=1).to_dict("list") == {"prop_X": [0.2, 1]}
     np.testing.assert_allclose(placed.filter(like="prop_")[2:].sum(axis=1), 1)

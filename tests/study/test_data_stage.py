@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from analysis.formats.genotypes.bed import write_bed
+from analysis.genetics.variant_filters import variant_notes
 from analysis.study.model import Study
-from analysis.study.steps.data import input_problems, variant_notes
+from analysis.study.steps.data import variant_file_problems
 
 STUDY = """
 name: mixed
@@ -54,12 +55,14 @@ def test_one_person_a_table_of_scores_and_a_filtered_cohort_in_one_study(run_stu
 
 def test_a_map_of_rates_is_refused_before_any_stage_runs(tmp_path):
     (tmp_path / "map.tsv").write_text("chrom\tpos\tcm\n1\t100\t2\n1\t300\t1\n")
-    (problem,) = input_problems(Study(name="s", variants={"genetic_map": tmp_path / "map.tsv"}))
+    (problem,) = variant_file_problems(Study(name="s", variants={"genetic_map": tmp_path / "map.tsv"}))
     assert "cumulative cM" in problem
 
 
 @pytest.mark.parametrize(("chromosomes", "gaps"), [({*range(1, 22)} - {7}, ["7, 22"]), (range(1, 23), []), ([22], [])])
 def test_pitfall_15_a_genome_with_a_chromosome_missing_is_noted(chromosomes, gaps):
     variants = pd.DataFrame({"cohort": "a", "chrom": [*map(str, chromosomes), "X"], "keep": True, "cm": 1.0})
-    notes = variant_notes(Study(name="s"), variants, pd.DataFrame({"cohort": ["a"], "row": 0}), 1)
+    notes = variant_notes(
+        variants, pd.DataFrame({"cohort": ["a"], "row": 0}), fewest_people=1, min_info=None, development=""
+    )
     assert [note.partition("chromosome ")[2].partition(".")[0] for note in notes] == gaps

@@ -9,21 +9,20 @@ import yaml
 from support.populations import write
 
 from analysis.formats.chain import lift
-from analysis.formats.genotypes.dosage_writer import write_psam
+from analysis.formats.genotypes.pgen import write_psam
 from analysis.formats.genotypes.sidecars import read_sample_file
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.formats.imputation_programs import Workshop
-from analysis.formats.phased_vcf import write_phased_vcf, write_unphased_vcf
+from analysis.formats.genotypes.vcf import write_phased_vcf, write_unphased_vcf
+from analysis.formats.imputation_programs import ImputationFolder
 from analysis.formats.variant_columns import reverse_complement
 from analysis.genetics.harmonise import harmonise
-from analysis.genetics.imputation import match_to_panel, stretches
+from analysis.genetics.imputation.matching import match_to_panel, stretches
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError
-from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import Tasks
 from analysis.study.model import Study
-from analysis.study.steps.imputation import impute_cohorts, input_problems
+from analysis.study.steps.data import imputation_problems, impute_cohorts
 
 SITE = ["chrom", "pos", "rsid", "ref", "alt"]
 
@@ -127,8 +126,7 @@ def small_run(folder, **impute):
     return SimpleNamespace(
         study=Study.model_validate({"name": "s", "cohorts": {"main": cohort}}),
         tasks=Tasks(1, cache=TaskCache(folder / "cache", Digests(folder / "digests.json"))),
-        rng=lambda *labels: stream(1, *labels),
-        folder=lambda name: folder,
+        seed=1,
         supplied_genotypes=lambda _: open_genotypes(cohort["genotypes"]),
         imputed_files=lambda _: folder / "out" / "chr{chrom}.pgen",
     )
@@ -179,7 +177,7 @@ def test_what_was_measured_survives_and_a_finished_chromosome_is_not_imputed_aga
     assert "added nothing to chromosome 2" in first.notes[0]
     assert not (tmp_path / "genome.fa.fai").exists()
 
-    monkeypatch.setattr(Workshop, "impute", lambda *_: pytest.fail("Beagle was run again"))
+    monkeypatch.setattr(ImputationFolder, "impute", lambda *_: pytest.fail("Beagle was run again"))
     shutil.rmtree(tmp_path / "out")
     pd.testing.assert_frame_equal(impute_cohorts(run, **limits).flow, first.flow)
     assert open_genotypes(run.imputed_files("main")).n_variants == 62
@@ -198,10 +196,10 @@ def test_absent_programs_a_panel_without_phase_and_a_missing_chain_are_named_at_
     site = pd.DataFrame([["1", 5, ".", "A", "G"]], columns=SITE)
     write_unphased_vcf(tmp_path / "panel.vcf.gz", site, ["a"], [np.int8([[1]])])
     monkeypatch.setenv("PATH", str(tmp_path))
-    problems = input_problems(small_run(tmp_path, panel=tmp_path / "panel.vcf.gz", build="hg38").study)
+    problems = list(imputation_problems(small_run(tmp_path, panel=tmp_path / "panel.vcf.gz", build="hg38").study))
     expected = ["apt install bcftools", "apt install beagle", "needs phased calls", "from: GRCh37, to: GRCh38"]
     assert [words in problem for words, problem in zip(expected, problems, strict=True)] == [True] * 4
-    assert input_problems(Study(name="s")) == []
+    assert list(imputation_problems(Study(name="s"))) == []
 
 
 def test_a_wrong_build_is_seen_even_without_rsids():

@@ -21,7 +21,7 @@ def blocks_of(variants: np.ndarray, size: int = BLOCK_VARIANTS) -> list[np.ndarr
 
 @dataclass(frozen=True)
 class Centred:
-    """Variants x people of dosage minus `mean`, with 0 for a missing call."""
+    """This stands for variants x people of dosage minus `mean`, with 0 for a missing call."""
 
     rows: np.ndarray  # 2-bit calls, or float32 dosages with NaN
     n_people: int
@@ -58,7 +58,7 @@ class Centred:
     def tiles(
         self, start: int = 0, stop: int | None = None, *, size: int = TILE_PEOPLE, missing: float = 0.0
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        """The people from `start` (a multiple of 4) to `stop`, in pieces. Each tile overwrites the one before."""
+        """Yield the people from `start` (a multiple of 4) to `stop`, in tiles. Each overwrites the one before."""
         stop = self.n_people if stop is None else stop
         mean = self.mean.astype(np.float32)
         buffer = np.empty(len(self) * (size + 3), np.float32)
@@ -78,11 +78,11 @@ class Centred:
         return next(self.tiles(size=self.n_people))[1]
 
     def times(self, columns: np.ndarray) -> np.ndarray:
-        """Variants x k, for float32 `columns` of people x k."""
+        """Multiply by float32 `columns` (people x k), giving variants x k."""
         return self.products(columns, None)[0]
 
     def products(self, columns: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """As `times`; and the squared genotypes times `weights` (people x j)."""
+        """Return what `times` does, and the squared genotypes times `weights` (people x j)."""
         linear = np.zeros((len(self), columns.shape[1]))
         squared = np.zeros((len(self), 0 if weights is None else weights.shape[1]))
         for people, tile in self.tiles():
@@ -102,14 +102,14 @@ class Centred:
         return starts, people
 
     def called(self, chosen: np.ndarray) -> np.ndarray:
-        """For each variant, how many of the `chosen` people (a mask) have a call."""
+        """Count, for each variant, the `chosen` people (a mask) who have a call."""
         starts, people = self.missing
         return np.count_nonzero(chosen) - np.diff(np.append(0, np.cumsum(chosen[people]))[starts])
 
 
 @kernel
 def count_packed(packed: np.ndarray) -> np.ndarray:
-    """3 x variants: the calls with no ALT allele, those with one, and the missing ones."""
+    """Count the calls with no ALT allele, those with one, and the missing ones (3 x variants)."""
     counts, one = np.zeros((3, len(packed)), np.int64), np.uint64(1)
     words = np.zeros((packed.shape[1] + 7) // 8, np.uint64)
     padded = words.view(np.uint8)

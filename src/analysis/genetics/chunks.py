@@ -10,7 +10,7 @@ FEWEST_VARIANTS = 64  # below this, matrix products lose their speed
 
 
 def variant_chunks(indices: np.ndarray, n_people: int, genotypes_per_chunk: int = CHUNK_GENOTYPES) -> list[np.ndarray]:
-    """`indices` in consecutive pieces, whose size depends on the number of people alone."""
+    """Cut `indices` into consecutive pieces, whose size depends on the number of people alone."""
     size = max(FEWEST_VARIANTS, genotypes_per_chunk // max(n_people, 1))
     return [np.asarray(indices[start : start + size]) for start in range(0, len(indices), size)]
 
@@ -18,7 +18,7 @@ def variant_chunks(indices: np.ndarray, n_people: int, genotypes_per_chunk: int 
 def standardised(
     genotypes: Genotypes, variants: np.ndarray, people: np.ndarray | None, frequencies: np.ndarray | None = None
 ) -> np.ndarray:
-    """(g - 2p) / sqrt(2p(1 - p)) as float32, variants x people; 0 where a call is missing or p is 0 or 1.
+    """Return (g - 2p) / sqrt(2p(1 - p)) as float32 variants x people, with 0 for no call or no variation.
 
     `frequencies` has the ALT frequency p of each of `variants`; by default it is that among these people.
     """

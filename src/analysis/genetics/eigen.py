@@ -6,7 +6,7 @@ from analysis.runtime.kernels import kernel
 
 
 def positive_eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positive eigenvalues, descending, and their vectors as rows."""
+    """Return the positive eigenvalues, descending, and their vectors as rows."""
     values, vectors = _eigh(matrix)
     kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1]  # below this, a float32 eigenvalue is rounding error
     return values[kept], np.ascontiguousarray(vectors.T[kept])

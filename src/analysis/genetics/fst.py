@@ -5,20 +5,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from analysis.genetics.centred import count_packed
 from analysis.genetics.markers import MarkerSource
 from analysis.runtime.tasks import SERIAL, Tasks
 
 
-def marker_counts(source: MarkerSource) -> np.ndarray:
-    """For each marker: the people called, their ALT alleles, and the heterozygotes (3 x markers)."""
-    hom_ref, het, uncalled = np.hstack([count_packed(source.packed(some)) for some in source.blocks])
-    called = source.n_people - uncalled
-    return np.array([called, 2 * (called - hom_ref) - het, het], float)
-
-
 def weir_cockerham(first: np.ndarray, second: np.ndarray) -> float:
-    """From two groups' `marker_counts`: variance between groups over total variance, each summed over markers."""
+    """Return the variance between two groups over the total, each summed over markers, from `MarkerSource.counts`."""
     both = (first[0] > 0) & (second[0] > 0) & (first[0] + second[0] > 2)
     (n1, alt1, het1), (n2, alt2, het2) = first[:, both], second[:, both]
     total = n1 + n2
@@ -33,7 +25,7 @@ def weir_cockerham(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def pairwise_fst(groups: dict[str, MarkerSource], tasks: Tasks = SERIAL) -> pd.DataFrame:
-    """first, second, fst."""
-    counts = dict(zip(groups, tasks.map(marker_counts, groups.values(), "Fst"), strict=True))
+    """Return a row of first, second and fst for each pair of groups."""
+    counts = dict(zip(groups, tasks.map(MarkerSource.counts, groups.values(), "Fst"), strict=True))
     rows = [(a, b, weir_cockerham(counts[a], counts[b])) for a, b in combinations(groups, 2)]
     return pd.DataFrame(rows, columns=["first", "second", "fst"])

@@ -28,7 +28,7 @@ _TILE = 64
 
 @dataclass(frozen=True)
 class BitPlanes:
-    """For each stage and person, 16 words of "has an ALT allele", 16 of "has two" and 16 of "is called"."""
+    """Each stage and person has 16 words of "has an ALT allele", 16 of "has two" and 16 of "is called"."""
 
     bits: np.ndarray
     het: np.ndarray  # each person's number of heterozygous calls
@@ -48,7 +48,7 @@ def bit_planes(source: MarkerSource, rng: np.random.Generator) -> BitPlanes:
 
 
 def related_pairs(first: BitPlanes, second: BitPlanes | None, threshold: float, tasks: Tasks = SERIAL) -> pd.DataFrame:
-    """first, second (positions) and kinship of the pairs above `threshold`: within `first`, or between the two."""
+    """Return first, second (positions) and kinship of the pairs above `threshold`, within one set or between two."""
     other = second or first
     limits = (_limits(first, threshold), _limits(other, threshold))
     search = partial(_search_rows, first, other, *limits, threshold, second is None)
@@ -58,7 +58,7 @@ def related_pairs(first: BitPlanes, second: BitPlanes | None, threshold: float, 
 
 
 def kinship_matrix(calls: np.ndarray) -> np.ndarray:
-    """Every pair's kinship, for a few people; `calls` is markers x people."""
+    """Return every pair's kinship, for a few people; `calls` is markers x people."""
     none, one, two = ((calls == count).astype(np.float32) for count in range(3))
     het_against_hom, opposite = one.T @ (none + two), none.T @ two
     distance = het_against_hom + het_against_hom.T + 4 * (opposite + opposite.T)
@@ -68,7 +68,7 @@ def kinship_matrix(calls: np.ndarray) -> np.ndarray:
 
 
 def kinship_noise(calls: np.ndarray, chromosomes: pd.Series) -> float:
-    """The standard error of a pair's kinship, from how much two halves of the genome disagree.
+    """Return the standard error of a pair's kinship, from how much two halves of the genome disagree.
 
     Real relationship shows in both halves, so it is not mistaken for noise. Only the closest quarter of the pairs
     count: people of different ancestries are noisier, but come nowhere near a threshold.
@@ -84,12 +84,12 @@ def kinship_noise(calls: np.ndarray, chromosomes: pd.Series) -> float:
 
 
 def detectable_kinship(noise: float, n_people: int) -> float:
-    """The lowest threshold that normal noise would take no pair over, in nine studies out of ten."""
+    """Return the lowest threshold that normal noise would take no pair over, in nine studies out of ten."""
     return float(-special.ndtri(0.1 / max(n_people * (n_people - 1) / 2, 1)) * noise)
 
 
 def _limits(planes: BitPlanes, threshold: float) -> np.ndarray:
-    """Stages x people: the most D that a relative can have reached, if this person has the fewer heterozygotes."""
+    """Return the most D that a relative can have reached (stages x people), if this one has fewer heterozygotes."""
     total = max(planes.n_markers, 1)
     seen = np.minimum(_STAGE * np.arange(1, len(planes.bits) + 1), total)[:, None]
     het = planes.het / total
@@ -163,7 +163,7 @@ def _search(
     stop: int,
     found: np.ndarray,
 ) -> int:
-    """The number of related pairs of `a[start:stop]` with `b`; as many as fit are written to `found`."""
+    """Count the related pairs of `a[start:stop]` with `b`, and write as many as fit to `found`."""
     count, words = 0, a.shape[2] // 3
     for tile in range(0, stop if within else b.shape[1], _TILE):
         for i in range(start, stop):

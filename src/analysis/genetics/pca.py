@@ -1,9 +1,11 @@
 """Principal components of genotypes, and the projection of new people onto them."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, sparse
 
 from analysis.formats.genotypes.packing import CALL_OF_CODE
@@ -23,7 +25,7 @@ _SAME_PERSON = 7.0  # squared distance of signatures: about 64 between strangers
 
 @dataclass(frozen=True)
 class Pca:
-    """Frozen axes. Genotypes are centred on 2 x `frequencies` and scaled by sqrt(2p(1 - p))."""
+    """The axes are frozen. Genotypes are centred on 2 x `frequencies` and scaled by sqrt(2p(1 - p))."""
 
     frequencies: np.ndarray
     loadings: np.ndarray  # markers x PCs, of unit length
@@ -34,11 +36,11 @@ class Pca:
 
     @property
     def weights(self) -> np.ndarray:
-        """What `scores` needs the standardised genotypes multiplied by."""
+        """Return what `scores` needs the standardised genotypes multiplied by."""
         return np.hstack([self.loadings, self.signs / np.sqrt(len(self.signs))])
 
     def scores(self, sums: np.ndarray) -> np.ndarray:
-        """People x PCs. Those who helped to fit the axes, known by their genotypes, are not shrunk and stay put."""
+        """Return people x PCs. Those who helped to fit the axes, known by their genotypes, are not corrected."""
         plain, signatures = np.split(sums, [len(self.shrinkage)], axis=1)
         lengths, fitted = np.square(self.signatures).sum(axis=1), []
         for some in blocks_of(signatures.astype(np.float32)):
@@ -50,7 +52,7 @@ class Pca:
 
 @dataclass(frozen=True)
 class _Standardised:
-    """Some markers x people, still packed: calls less their mean, times `scale`, and 0 where a call is missing."""
+    """These packed markers x people stand for calls less their mean, times `scale`, with 0 for a missing call."""
 
     block: Centred
     scale: np.ndarray
@@ -76,7 +78,7 @@ class _Standardised:
 
 
 def fit_pca(source: MarkerSource, components: int, rng: np.random.Generator, tasks: Tasks = SERIAL) -> Pca:
-    """The leading components of unrelated people, by block Lanczos on the people x people matrix."""
+    """Find the leading components of unrelated people, by block Lanczos on the people x people matrix."""
     tasks, spans = tasks.local(), blocks_of(np.arange(len(source.variants)), _MARKERS_PER_TASK)
     pieces = tasks.map(_Standardised.read, map(source.take, spans))
     frequencies = np.concatenate([piece.block.mean for piece in pieces]) / 2
@@ -94,6 +96,12 @@ def fit_pca(source: MarkerSource, components: int, rng: np.random.Generator, tas
     return Pca(frequencies, loadings, values / trace, shrinkage, signs, signatures)
 
 
+def pc_columns(people: pd.DataFrame, count: int | None = None) -> list[str]:
+    """Return the names of the leading principal components that these people have."""
+    present = [name for name in people.columns if re.fullmatch(r"pc\d+", name) and people[name].notna().any()]
+    return sorted(present, key=lambda name: int(name[2:]))[:count]
+
+
 def inverse_sd(frequencies: np.ndarray) -> np.ndarray:
     variance = 2 * frequencies * (1 - frequencies)
     return np.divide(1, np.sqrt(variance), out=np.zeros(len(variance)), where=variance > 0)
@@ -102,7 +110,7 @@ def inverse_sd(frequencies: np.ndarray) -> np.ndarray:
 def standardised_sums(
     source: MarkerSource, frequencies: np.ndarray, weights: np.ndarray, tasks: Tasks = SERIAL
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Standardised genotypes (people x markers) times `weights`, and each person's share of markers with a call.
+    """Return standardised genotypes (people x markers) times `weights`, and each person's call rate.
 
     Sums are divided by that share, so that missing calls do not pull a person towards the middle.
     """
@@ -143,7 +151,7 @@ def _gram_times(vectors: np.ndarray, piece: _Standardised) -> np.ndarray:
 def _eigenpairs(
     pieces: list[_Standardised], n_people: int, count: int, rng: np.random.Generator, tasks: Tasks
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Leading eigenvalues and vectors of XX'; and the random vectors that started it, with XX' times them."""
+    """Return the leading eigenvalues and vectors of XX', the random starting vectors, and XX' times those."""
     width = n_people if n_people < max(_EXACT_BELOW, 4 * count) else count + _SPARE_VECTORS
     size = width * min(_MOST_PASSES, n_people // width)
     basis, projected = np.empty((n_people, size), order="F"), np.zeros((size, size))

@@ -13,7 +13,7 @@ _MOST_NEIGHBOURS = 2000  # kept variants that a new one is compared with, where 
 
 
 def spread_evenly(available: int, most: int) -> np.ndarray:
-    """At most `most` positions out of `available`, equally far apart."""
+    """Return at most `most` positions out of `available`, equally far apart."""
     count = min(available, most)
     return np.arange(count) * available // max(count, 1)
 
@@ -27,7 +27,7 @@ def prune(
     window_kb: float,
     tasks: Tasks = SERIAL,
 ) -> np.ndarray:
-    """Which of `variants` (variant, chrom, pos) to keep, so that no two within the window exceed `max_r2`.
+    """Say which of `variants` (variant, chrom, pos) to keep, so that no two within the window exceed `max_r2`.
 
     Each chromosome is walked in order; a variant stays unless one that is already kept predicts it.
     """

@@ -16,7 +16,7 @@ from analysis.runtime.tasks import SERIAL, Tasks
 def genotype_counts(
     genotypes: Genotypes, variants: np.ndarray, people: np.ndarray | None = None, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:
-    """For each variant: the counts hom_ref, het, hom_alt and uncalled, `alt_freq`, and the share `missing`.
+    """Return each variant's counts hom_ref, het, hom_alt and uncalled, its `alt_freq` and the share `missing`.
 
     `people` are distinct. The frequency is NaN where nobody is called, and comes from dosages where there are any.
     """
@@ -39,7 +39,7 @@ def alt_frequencies(
 
 
 def hardy_weinberg(counts: pd.DataFrame) -> np.ndarray:
-    """The exact test's p value for each row of `genotype_counts`: the chance of a table no likelier than this one."""
+    """Return the exact test's p value for each row of `genotype_counts`: the chance of a table no likelier."""
     return _exact_test(np.array(counts[["hom_ref", "het", "hom_alt"]], np.int64, order="C"))
 
 
@@ -78,7 +78,7 @@ def _count(packed: np.ndarray, mask: np.ndarray, counts: np.ndarray) -> None:
 
 @kernel
 def _exact_test(counts: np.ndarray) -> np.ndarray:
-    """Walks away from the observed number of heterozygotes in both directions, with probabilities relative to it."""
+    """Walk away from the observed number of heterozygotes in both directions, with probabilities relative to it."""
     p_values = np.empty(len(counts))
     for variant in range(len(counts)):
         as_rare, total = 1.0, 1.0

@@ -3,19 +3,26 @@
 People come in the order of their `lottery` numbers, and `pairs` (first, second) holds relatives' positions in it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from analysis.runtime.errors import InputError
+
+SPLITS = ("discovery", "tuning", "ensemble", "test")
+EXCLUDED = "excluded"
+_SPLIT_OF_ROLE = {"discovery": "discovery", "external": "test"}
+_LARGE_FAMILY = 50
+
 
 def lottery(ids: pd.Series, seed: int) -> np.ndarray:
-    """A random number for each person that depends on the seed and their ID alone."""
+    """Return a random number for each person that depends on the seed and their ID alone."""
     return pd.util.hash_array((f"{seed}:" + ids.astype(str)).to_numpy(object), categorize=False)
 
 
 def families(n_people: int, pairs: pd.DataFrame) -> np.ndarray:
-    """For each person, the position of the family's head: the first of all who are linked to them by pairs."""
+    """Return the position of each person's family head, the first of all who are linked to them by pairs."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -25,7 +32,7 @@ def families(n_people: int, pairs: pd.DataFrame) -> np.ndarray:
 
 
 def unrelated(n_people: int, pairs: pd.DataFrame) -> np.ndarray:
-    """A mask of people among whom there is no pair. Those with the fewest relatives are kept first."""
+    """Return a mask of people among whom there is no pair. Those with the fewest relatives are kept first."""
     ends = pairs[["first", "second"]].to_numpy(int)
     ends = np.vstack([ends, ends[:, ::-1]])
     ends = ends[np.argsort(ends[:, 0], kind="stable")]
@@ -39,7 +46,7 @@ def unrelated(n_people: int, pairs: pd.DataFrame) -> np.ndarray:
 
 
 def pairs_among(labels: pd.Index, pairs: pd.DataFrame) -> pd.DataFrame:
-    """The pairs with both people in `labels`, as positions in it."""
+    """Return the pairs with both people in `labels`, as positions in it."""
     inside = pairs.assign(first=labels.get_indexer(pairs["first"]), second=labels.get_indexer(pairs["second"]))
     return inside[(inside["first"] >= 0) & (inside["second"] >= 0)].reset_index(drop=True)
 
@@ -54,10 +61,71 @@ def draw_splits(heads: np.ndarray, strata: np.ndarray, shares: dict[str, float])
 
 
 def relatives_of_earlier_splits(splits: pd.Series, pairs: pd.DataFrame, order: Sequence[str]) -> np.ndarray:
-    """A mask of the people who would be used to judge something that one of their relatives helped to make."""
+    """Return a mask of the people who would be used to judge something that one of their relatives helped to make."""
     step = splits.map({name: k for k, name in enumerate(order)}).to_numpy(float)
     first, second = pairs["first"].to_numpy(int), pairs["second"].to_numpy(int)
     later = np.zeros(len(splits), bool)
     later[first[step[first] > step[second]]] = True
     later[second[step[second] > step[first]]] = True
     return later
+
+
+def assign_splits(
+    people: pd.DataFrame,
+    pairs: pd.DataFrame,
+    shares: dict[str, float],
+    *,
+    roles: Mapping[str, str],
+    supplied: Collection[str] = (),
+) -> pd.DataFrame:
+    """Add `family` and `split`. Whoever has a relative in an earlier split, of any cohort, is `excluded`.
+
+    `roles` gives each cohort's role. The cohorts in `supplied` have their own `split`, which is used instead of a draw.
+    """
+    given = people["split"] if "split" in people else pd.Series(np.nan, people.index)
+    split = pd.Series(np.nan, people.index, "str")
+    for name, role in roles.items():
+        own = people.index[people["cohort"] == name]
+        if role != "development":
+            wanted = _SPLIT_OF_ROLE[role]
+            split[own] = np.where((given[own] == wanted) | (name not in supplied), wanted, EXCLUDED)
+        elif name in supplied:
+            split[own] = given[own].fillna(EXCLUDED)
+        elif shares:
+            heads = families(len(own), pairs_among(own, pairs))
+            _check_families(name, heads, shares)
+            split[own] = draw_splits(heads, people.loc[own, "ancestry"].to_numpy(), shares)
+    split[relatives_of_earlier_splits(split, pairs, SPLITS)] = EXCLUDED
+    return people.assign(split=split, family=families(len(people), pairs))
+
+
+def describe_splits(people: pd.DataFrame) -> pd.DataFrame:
+    """Count the people of each cohort, group and split."""
+    groups = people.assign(split=people["split"].fillna("all")).rename(columns={"ancestry": "group"})
+    table = groups.groupby(["cohort", "group", "split"]).size().rename("n").reset_index()
+    order = {name: k for k, name in enumerate((*SPLITS, EXCLUDED))}
+    table = table.sort_values("split", key=lambda names: names.map(order), kind="stable")
+    return table.sort_values(["cohort", "group"], kind="stable", ignore_index=True)
+
+
+def splits_side_by_side(counts: pd.DataFrame) -> pd.DataFrame:
+    """Turn the rows of `describe_splits` into a column for each split."""
+    wide = counts.pivot(index=["cohort", "group"], columns="split", values="n").fillna(0).rename_axis(columns=None)
+    return wide[[name for name in (*SPLITS, EXCLUDED, "all") if name in wide]].astype(int)
+
+
+def split_notes(splits: pd.Series, shares: dict[str, float]) -> list[str]:
+    """Say which of the splits that the study needs are empty in the development cohort."""
+    present = set(splits)
+    if not shares:
+        return ["Nothing is fitted or tuned on these people, so they need no splits."]
+    return [f"Nobody is in the {name} split, so what needs it is not fitted." for name in shares if name not in present]
+
+
+def _check_families(cohort: str, heads: np.ndarray, shares: dict[str, float]) -> None:
+    largest = np.bincount(heads).max()
+    if largest > max(_LARGE_FAMILY, min(shares.values()) * len(heads)):
+        raise InputError(
+            f"In cohort {cohort!r}, {largest / len(heads):.0%} of the people form one family, which is more than a "
+            "split holds. Raise parameters.ancestry.kinship_threshold, or set it to null to split them regardless."
+        )

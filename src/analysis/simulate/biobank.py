@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr
 
-from analysis.formats.gwas_ssf import write_gwas_ssf
+from analysis.formats.sumstats import write_gwas_ssf
 from analysis.formats.weights import write_weights
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic

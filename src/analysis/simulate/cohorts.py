@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.bed import write_bed
-from analysis.formats.phased_vcf import write_phased_vcf
+from analysis.formats.genotypes.vcf import write_phased_vcf
 from analysis.runtime.files import atomic
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import Tasks
@@ -62,7 +62,7 @@ def write_reference(world: World, panel: Panel, files: Biobank) -> None:
 
 
 def write_cohort(world: World, name: str, files: Biobank, tasks: Tasks) -> tuple[Group, pd.DataFrame]:
-    """Returns the people, and their genetic values (a column per trait, centred within ancestry)."""
+    """Write a cohort, and return its people and their genetic values, which are centred within ancestry."""
     simulation, cohort = world.simulation, world.simulation.cohorts[name]
     rng = stream(world.seed, "descent", name)
     ancestry = ancestry_labels(cohort.people, cohort.ancestries, rng)
@@ -98,7 +98,7 @@ def _region_calls(
 
 
 def _tabled_traits(world: World) -> dict[str, list[str]]:
-    """The traits whose published scores come as tables, with the names of those scores."""
+    """Return the traits whose published scores come as tables, with the names of those scores."""
     return {
         name: [entry.score for entry in trait.published.catalogue]
         for name, trait in world.simulation.traits.items()
@@ -107,7 +107,7 @@ def _tabled_traits(world: World) -> dict[str, list[str]]:
 
 
 def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Biobank, tasks: Tasks) -> np.ndarray:
-    """Returns each person's sums over the genome: a genetic value per trait, then each score that goes in a table."""
+    """Write the genotypes, and return each person's genetic values and then the scores that go in tables."""
     cohort = world.simulation.cohorts[group.name]
     tabled = [np.repeat(world.published[name][:, None], len(ANCESTRIES), axis=1) for name in _tabled_traits(world)]
     effects = by_region(world.regions, np.dstack([*world.effects.values(), *tabled]).astype(np.float32))
@@ -135,7 +135,7 @@ def _write_score_tables(world: World, group: Group, sums: np.ndarray, files: Bio
 
 
 def _write_rare_variants(world: World, group: Group, files: Biobank) -> dict[str, np.ndarray]:
-    """Returns who carries a pathogenic variant, by trait."""
+    """Write the rare genotypes, and return who carries a pathogenic variant, by trait."""
     variants, haplotypes, carriers = [], [], {}
     for gene, (name, rare) in enumerate(world.simulation.genes.items()):
         variants.append(gene_variants(rare, gene))

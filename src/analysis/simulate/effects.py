@@ -20,7 +20,7 @@ def draw_annotations(variants: int, rng: np.random.Generator) -> pd.DataFrame:
 def draw_effects(
     trait: SimulatedTrait, frequency: np.ndarray, annotations: pd.DataFrame, rng: np.random.Generator
 ) -> np.ndarray:
-    """Unscaled effects per ALT allele, shaped (variants, ancestry). All ancestries share the causal variants."""
+    """Draw unscaled effects per ALT allele (variants x ancestry). All ancestries share the causal variants."""
     odds = np.prod([fold ** annotations[name].to_numpy() for name, (_, fold) in ANNOTATIONS.items()], axis=0)
     count = max(round(trait.polygenicity * len(frequency)), 1)
     causal = rng.choice(len(frequency), count, replace=False, p=odds / odds.sum())
@@ -33,7 +33,7 @@ def draw_effects(
 
 
 def large_effect(large: LargeVariant, frequencies: np.ndarray, genotyped: np.ndarray) -> tuple[int, float]:
-    """The genotyped variant whose heterozygosity in one ancestry most exceeds that in any other, and its effect."""
+    """Return the genotyped variant whose heterozygosity in one ancestry most exceeds the others', and its effect."""
     heterozygosity = 2 * frequencies * (1 - frequencies)
     ancestry = ANCESTRIES.index(large.ancestry)
     excess = heterozygosity[ancestry] - np.delete(heterozygosity, ancestry, axis=0).max(axis=0)
@@ -44,7 +44,7 @@ def large_effect(large: LargeVariant, frequencies: np.ndarray, genotyped: np.nda
 def trait_effects(
     simulation: Simulation, regions: list[Region], annotations: pd.DataFrame, seed: int, tasks: Tasks = SERIAL
 ) -> dict[str, np.ndarray]:
-    """Each trait's effects (variants x ancestry) in SD of the trait, including those through its risk factors."""
+    """Draw each trait's effects (variants x ancestry) in its SD, including those through its risk factors."""
     frequencies = np.hstack([region.frequencies for region in regions])
     genotyped = np.concatenate([region.genotyped for region in regions])
     drawn = {

@@ -13,7 +13,7 @@ PEOPLE_COLUMNS = ("id", "age", "sex", "entry_age", "exit_age", "died", SMOKING, 
 
 @dataclass(frozen=True, repr=False)
 class Biobank:
-    """The paths of a simulated biobank's files.
+    """This names the paths of a simulated biobank's files.
 
     A method that takes a cohort means the development cohort by default, and the panel when given "reference".
     """
@@ -70,7 +70,7 @@ class Biobank:
         return self.folder / "traits" / trait / "score_metadata.csv"
 
     def truth(self, name: str) -> Path:
-        """A Parquet table: genetic_values, ancestry, tracts, effects, heritability or architecture."""
+        """Return the Parquet file of genetic_values, ancestry, tracts, effects, heritability or architecture."""
         return self.folder / "truth" / f"{name}.parquet"
 
     bed = genotypes

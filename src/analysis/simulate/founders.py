@@ -33,7 +33,7 @@ class Region:
 
     @property
     def frequencies(self) -> np.ndarray:
-        """ALT frequency among the founders, shaped (ancestry, variants)."""
+        """Return the ALT frequency among the founders, shaped (ancestry, variants)."""
         return np.unpackbits(self.founders, axis=2, count=len(self.pos)).mean(axis=1)
 
 
@@ -57,7 +57,7 @@ def founder_regions(genome: Genome, seed: int, tasks: Tasks = SERIAL) -> list[Re
 
 
 def variant_table(regions: list[Region], palindromic: float, rng: np.random.Generator) -> pd.DataFrame:
-    """Every variant, genotyped or not: chrom, pos, rsid, ref, alt, cm, region, genotyped."""
+    """Return every variant, genotyped or not: chrom, pos, rsid, ref, alt, cm, region, genotyped."""
     sizes = [len(region.pos) for region in regions]
     n = sum(sizes)
     alleles = _ALLELES[np.where(rng.random(n) < palindromic, rng.integers(8, 12, n), rng.integers(0, 8, n))]
@@ -85,7 +85,7 @@ def _even_parts(total: int, parts: int) -> list[int]:
 
 
 def _demography() -> Any:
-    """Round numbers that give Fst of the size seen between continents; no estimate of human history."""
+    """Return round numbers that give Fst of the size seen between continents. They estimate no human history."""
     import msprime
 
     model = msprime.Demography()
@@ -123,7 +123,7 @@ def _founder_region(genome: Genome, seed: int, site: _Site) -> Region:
 
 
 def _array_variants(trees: Any, wanted: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Positions and alleles (variants x haplotypes), chosen in proportion to heterozygosity as arrays favour."""
+    """Choose positions and alleles (variants x haplotypes) in proportion to heterozygosity, as arrays do."""
     import msprime
 
     rate = 2e-5 * wanted / trees.sequence_length

@@ -16,7 +16,7 @@ _SHARING_REDRAWS_PER_CM = 0.04  # two meioses end a shared stretch at 0.02 per c
 
 @dataclass(frozen=True)
 class Descent:
-    """Where a group's haplotypes come from. Ancestries are indices into `ANCESTRIES`.
+    """This says where a group's haplotypes come from. Ancestries are indices into `ANCESTRIES`.
 
     `source` (region, 2, people) is each haplotype's local ancestry. For each of the `pairs` (2, pairs), `shared`
     (region, 2, pairs) says which of the first person's haplotypes the second's is a copy of, or -1 for neither.
@@ -30,12 +30,12 @@ class Descent:
 
     @property
     def proportions(self) -> np.ndarray:
-        """Shaped (people, ancestry)."""
+        """Return each person's share of each ancestry, shaped (people, ancestry)."""
         return np.column_stack([(self.source == index).mean(axis=(0, 1)) for index in range(len(ANCESTRIES))])
 
 
 def ancestry_labels(people: int, mixture: dict, rng: np.random.Generator) -> np.ndarray:
-    """Groups of the exact relative sizes, in random order."""
+    """Return groups of the exact relative sizes, in random order."""
     bounds = np.cumsum([mixture.get(name, 0) for name in ANCESTRIES])
     return rng.permutation(np.searchsorted(bounds / bounds[-1], (np.arange(people) + 0.5) / people))
 
@@ -76,7 +76,7 @@ def inherit(haplotypes: np.ndarray, pairs: np.ndarray, shared: np.ndarray) -> No
 
 
 def copy_founders(region: Region, source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A mosaic of the founders of each ancestry in `source`, as bits: shaped as `source`, plus (variants / 8)."""
+    """Draw a mosaic of the founders of each ancestry in `source`, as bits along a new last axis."""
     _, per_ancestry, width = region.founders.shape
     founders = region.founders.reshape(-1, width)
     first = source.ravel().astype(np.intp) * per_ancestry
@@ -93,7 +93,7 @@ def copy_founders(region: Region, source: np.ndarray, rng: np.random.Generator) 
 
 
 def region_haplotypes(region: Region, descent: Descent, rng: np.random.Generator) -> np.ndarray:
-    """ALT alleles as 0 or 1, shaped (variants, 2, people)."""
+    """Draw ALT alleles as 0 or 1, shaped (variants, 2, people)."""
     bits = copy_founders(region, descent.source[region.index], rng)
     inherit(bits, descent.pairs, descent.shared[region.index])
     variant = np.arange(len(region.pos))
@@ -112,7 +112,7 @@ def lose_calls(calls: np.ndarray, rate: float, rng: np.random.Generator) -> None
 
 
 def _tracts(regions: list[Region], shares: np.ndarray, redraws_per_cm: float, rng: np.random.Generator) -> np.ndarray:
-    """Markov chains along the genome, two per row of `shares` (people x states): shaped (region, 2, people)."""
+    """Draw two Markov chains along the genome per row of `shares` (people x states), as (region, 2, people)."""
     bounds = shares.cumsum(axis=1)[:, :-1]
     states = np.empty((len(regions), 2, len(shares)), np.int8)
     for index, region in enumerate(regions):

@@ -21,7 +21,7 @@ class LargeSample:
     seed: int
 
     def sample(self, region: Region, ancestry: int) -> np.ndarray:
-        """Centred alleles (haplotypes x variants), scaled so that `x.T @ x` is the covariance of genotypes."""
+        """Return centred alleles (haplotypes x variants), scaled so that `x.T @ x` is the covariance of genotypes."""
         rng = stream(self.seed, "population", region.index, ancestry)
         source = np.full(_HAPLOTYPES, ancestry)
         if ancestry == ADMIXED:
@@ -33,7 +33,7 @@ class LargeSample:
     def genetic_variances(
         self, regions: list[Region], effects: np.ndarray, ancestry: int, tasks: Tasks = SERIAL
     ) -> np.ndarray:
-        """For effects (variants x traits): a row of variances, and a row of what the genotyped variants capture."""
+        """Return, for effects (variants x traits), a row of variances and a row of what genotyped variants capture."""
         pieces = zip(regions, by_region(regions, effects), strict=True)
         return np.sum(tasks.map(partial(self._region_variances, ancestry), pieces), axis=0)
 

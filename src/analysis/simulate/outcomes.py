@@ -15,7 +15,7 @@ _DEATHS_AT_PIVOT, _DEATH_SLOPE = 0.008, 0.09  # Gompertz: the yearly hazard, and
 
 
 def draw_lives(cohort: SimulatedCohort, rng: np.random.Generator) -> pd.DataFrame:
-    """Age at entry, sex, smoking, and follow-up until death or censoring."""
+    """Draw age at entry, sex, smoking, and follow-up until death or censoring."""
     n = cohort.people
     age = rng.uniform(*cohort.age, n).round(2)
     hazard = _DEATHS_AT_PIVOT * np.exp(_DEATH_SLOPE * (age - _PIVOT_AGE))
@@ -36,7 +36,7 @@ def draw_lives(cohort: SimulatedCohort, rng: np.random.Generator) -> pd.DataFram
 def onset_ages(
     expected: np.ndarray, noise: np.ndarray, exit_age: np.ndarray, prevalence: float, age_effect: float
 ) -> np.ndarray:
-    """The age at which liability, rising with log age, passes the threshold; NaN if that is after `exit_age`.
+    """Return the age at which liability, rising with log age, passes the threshold, or NaN if after `exit_age`.
 
     Liability is `expected` (set by sex, ancestry and carrier status) plus `noise` (genes and environment, of
     variance 1). The threshold is the one at which `prevalence` of these people are expected to be cases.
@@ -57,7 +57,7 @@ def draw_outcomes(
     carriers: dict[str, np.ndarray],
     seed: int,
 ) -> pd.DataFrame:
-    """A column per measurement, and for each disease its status and TRAIT_onset. `genetic` has a column per trait."""
+    """Draw each measurement, and each disease's status and TRAIT_onset. `genetic` has a column per trait."""
     extra = simulation.cohorts[cohort].extra_noise
     environment = {SMOKING: (lives[SMOKING].to_numpy() - _SMOKERS) / np.sqrt(_SMOKERS * (1 - _SMOKERS))}
     columns = {}

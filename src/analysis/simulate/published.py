@@ -17,7 +17,7 @@ _MIN_MAF = 0.01
 
 @dataclass(frozen=True)
 class _Recipe:
-    """Ridge regression on the variants, among a random `coverage` of them, whose |z| passes `threshold`."""
+    """A score is a ridge regression on the variants, of a random `coverage`, whose abs(z) passes `threshold`."""
 
     publication: int
     coverage: float
@@ -33,7 +33,7 @@ def published_weights(
     sampler: LargeSample,
     tasks: Tasks = SERIAL,
 ) -> np.ndarray:
-    """Weights (variants x scores) for a trait with these effects (variants x ancestry); 0 where not genotyped."""
+    """Return weights (variants x scores) for a trait with these effects. Ungenotyped variants get 0."""
     rng = stream(sampler.seed, "published", name)
     recipes = [
         _Recipe(index // published.per_publication, rng.uniform(0.3, 1), rng.uniform(0, 3), 10 ** rng.uniform(-1, 1))

@@ -14,7 +14,7 @@ _BENIGN_PER_GENE = 3
 
 
 def diagnoses(people: pd.DataFrame, traits: dict[str, SimulatedTrait], rng: np.random.Generator) -> pd.DataFrame:
-    """id, code, version, date: a check-up for nearly everyone, and for cases the diagnosis and one repeat visit."""
+    """Return id, code, version and date: a check-up for nearly everyone, and two visits for each case."""
     recorded = people[rng.random(len(people)) >= _WITHOUT_RECORDS]
     visits = [_visits(recorded, recorded["age"], [_CHECK_UP], [], rng)]
     for name, trait in traits.items():
@@ -36,7 +36,7 @@ def _visits(
 
 
 def gene_variants(rare: RareVariants, gene: int) -> pd.DataFrame:
-    """A gene's pathogenic variants, then a few benign ones. Genes lie before the first region of chromosome 1."""
+    """Return a gene's pathogenic variants, then a few benign ones. Genes lie at the start of chromosome 1."""
     number = np.arange(rare.variants + _BENIGN_PER_GENE)
     pos = 1000 + 1500 * gene + number
     return pd.DataFrame(
@@ -45,7 +45,7 @@ def gene_variants(rare: RareVariants, gene: int) -> pd.DataFrame:
 
 
 def gene_haplotypes(rare: RareVariants, descent: Descent, rng: np.random.Generator) -> np.ndarray:
-    """Alleles at `gene_variants`, shaped (variants, 2, people), passed on to relatives with the first region."""
+    """Draw alleles at `gene_variants` (variants, 2, people), which relatives share as they do the first region."""
     each = (1 - np.sqrt(1 - rare.carriers)) / rare.variants
     variants = rare.variants + _BENIGN_PER_GENE
     carried = (rng.random((2, len(descent.ancestry))) / each).astype(np.int64)

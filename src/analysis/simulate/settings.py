@@ -89,7 +89,7 @@ class CatalogueEntry(NamedTuple):
 
 
 class Published(Settings):
-    """Scores from a consortium whose European GWAS grows over ten years."""
+    """The scores come from a consortium whose European GWAS grows over ten years."""
 
     scores: Annotated[int, Field(ge=1, le=500)] = 3
     per_publication: Count = 2
@@ -206,7 +206,7 @@ class Simulation(Settings):
         return self
 
     def own_variances(self, name: str) -> tuple[float, float]:
-        """The genetic and the environmental variance of a trait that do not come through its risk factors."""
+        """Return the genetic and the environmental variance of a trait that do not come through its risk factors."""
         trait = self.traits[name]
         factors = trait.risk_factors
         inherited = sum(factors[key] ** 2 * self.traits[key].heritability for key in factors if key != SMOKING)
@@ -226,14 +226,14 @@ class Simulation(Settings):
         return {name: trait.rare_variants for name, trait in self.traits.items() if trait.rare_variants}
 
     def underlying(self, name: str) -> SimulatedTrait:
-        """The trait itself or, if it is made by a threshold, the measurement."""
+        """Return the trait itself or, if it is made by a threshold, the measurement."""
         return self.traits[self.traits[name].threshold_of or name]
 
     def gives_labels(self, cohort: str) -> bool:
         return self.cohorts[cohort].ancestry_column or not (self.genotyped and self.reference)
 
     def study_entries(self, folder: Path) -> dict[str, Any]:
-        """The study file that describes the simulated files in `folder`, as a user would write it."""
+        """Return the study file that describes the simulated files in `folder`, as a user would write it."""
         files = Biobank(folder)
         entries: dict[str, Any] = {
             "cohorts": {name: self._cohort_entry(name, files) for name in self.cohorts},
@@ -248,6 +248,7 @@ class Simulation(Settings):
                 "id_column": "id",
                 "label_column": "ancestry",
                 "build": BUILD,
+                "public": True,
             }
         return entries
 

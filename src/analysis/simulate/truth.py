@@ -12,19 +12,19 @@ from analysis.simulate.world import World
 
 
 def true_values(group: Group, genetic: pd.DataFrame) -> pd.DataFrame:
-    """cohort, id, trait, genetic_value."""
+    """Return cohort, id, trait and genetic_value."""
     wide = genetic.assign(cohort=group.name, id=group.ids)
     return wide.melt(["cohort", "id"], var_name="trait", value_name="genetic_value")
 
 
 def true_ancestry(group: Group) -> pd.DataFrame:
-    """cohort, id, ancestry, and prop_LABEL: the share of the person's genome that comes from each source."""
+    """Return cohort, id, ancestry, and as prop_LABEL the share of the person's genome from each source."""
     shares = pd.DataFrame(group.descent.proportions, columns=[f"prop_{label}" for label in ANCESTRIES])
     return pd.DataFrame({"cohort": group.name, "id": group.ids, "ancestry": group.labels}).join(shares)
 
 
 def true_tracts(world: World, group: Group) -> pd.DataFrame:
-    """cohort, id, haplotype, chrom, start, end, ancestry: for AMR people, from first to last variant of each tract."""
+    """Return the tracts of admixed people's haplotypes, each from its first variant to its last."""
     members = np.flatnonzero(group.descent.ancestry == ADMIXED)
     source = group.descent.source[:, :, members].T
     chrom = np.array([region.chrom for region in world.regions])
@@ -46,7 +46,7 @@ def true_tracts(world: World, group: Group) -> pd.DataFrame:
 
 
 def true_effects(world: World) -> pd.DataFrame:
-    """The causal variants of each trait, with effect_LABEL per ALT allele in SD of the trait."""
+    """Return the causal variants of each trait, with effect_LABEL per ALT allele in SD of the trait."""
     tables = []
     for trait, effects in world.effects.items():
         columns = {f"effect_{label}": effects[:, index] for index, label in enumerate(ANCESTRIES)}
@@ -55,7 +55,7 @@ def true_effects(world: World) -> pd.DataFrame:
 
 
 def true_heritability(world: World, tasks: Tasks = SERIAL) -> pd.DataFrame:
-    """trait, cohort, ancestry, h2, and h2_snp: the part that the genotyped variants capture.
+    """Return h2 by trait, cohort and ancestry, and as h2_snp the part that the genotyped variants capture.
 
     Both are shares of the variance that is left given age and sex, on the liability scale for a disease, and of the
     measurement for a thresholded trait.
@@ -78,7 +78,7 @@ def true_heritability(world: World, tasks: Tasks = SERIAL) -> pd.DataFrame:
 
 
 def true_architecture(world: World) -> pd.DataFrame:
-    """One row per trait: the settings, with the causal variants counted (those of its risk factors included)."""
+    """Return each trait's settings and its number of causal variants, including those of its risk factors."""
     rows = []
     for name, effects in world.effects.items():
         trait, causal = world.simulation.underlying(name), effects.any(axis=1)

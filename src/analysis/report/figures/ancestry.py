@@ -4,17 +4,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from analysis.report.figures.common import heat_map
-from analysis.report.people_plots import scatter_people
+from analysis.report.figures.common import heat_map, scatter
 from analysis.report.style import canvas, colours, panels, shared_legend
 
 
-def pc_map(cohorts: dict[str, pd.DataFrame], *, private: bool, same_axes: bool) -> Figure:
-    """A panel for each table of ancestry, pc1 and pc2."""
-    figure, axes = panels(list(cohorts), columns=4, height=2.7, sharex=same_axes, sharey=same_axes)
-    for name, people in cohorts.items():
-        scatter_people(axes[name], people["pc1"], people["pc2"], people["ancestry"], private=private)
-        axes[name].locator_params(nbins=4)
+def pc_map(points: pd.DataFrame, *, same_axes: bool) -> Figure:
+    """Draw a panel for each cohort, from rows of cohort, ancestry, pc1 and pc2."""
+    figure, axes = panels(list(points["cohort"].unique()), columns=4, height=2.7, sharex=same_axes, sharey=same_axes)
+    for name, own in points.groupby("cohort"):
+        scatter(axes[str(name)], own, "pc1", "pc2", "ancestry")
+        axes[str(name)].locator_params(nbins=4)
     figure.supxlabel("PC 1")
     figure.supylabel("PC 2")
     shared_legend(figure)
@@ -24,7 +23,7 @@ def pc_map(cohorts: dict[str, pd.DataFrame], *, private: bool, same_axes: bool) 
 
 
 def painted_chromosomes(copies: pd.DataFrame) -> Figure:
-    """A bar per chromosome, from rows of chrom, pos, ancestry, and the `true` and `inferred` copies."""
+    """Draw a bar per chromosome, from rows of chrom, pos, ancestry, and the `true` and `inferred` copies."""
     chromosomes, palette = sorted(set(copies["chrom"]), key=int), colours(copies["ancestry"])
     columns = {"True": "true", "Inferred from unphased genotypes": "inferred"}
     figure, grid = panels(list(columns), height=0.8 + 0.33 * max(len(chromosomes), 3), sharex=True, sharey=True)
@@ -44,7 +43,7 @@ def painted_chromosomes(copies: pd.DataFrame) -> Figure:
 
 
 def fst_map(fst: pd.DataFrame) -> Figure:
-    """The lower triangle, from rows of first, second and fst."""
+    """Draw the lower triangle, from rows of first, second and fst."""
     matrix = fst.pivot(index="second", columns="first", values="fst")
     figure, axes = canvas(1.9 + 0.22 * len(matrix), min(9, 3.5 + 0.45 * len(matrix)))
     heat_map(axes, matrix.clip(lower=0), label="Fst", digits=3)

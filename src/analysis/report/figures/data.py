@@ -8,7 +8,7 @@ from analysis.report.style import GREY, colour, colours, panels, shared_legend
 
 
 def variant_quality(bins: pd.DataFrame, limits: dict[str, float]) -> Figure:
-    """A panel per `measure`, with a line per cohort and the filter's limit."""
+    """Draw a panel per `measure`, with a line per cohort and the filter's limit."""
     figure, grid = panels(list(limits), height=2.7)
     palette = colours(bins["cohort"])
     for (measure, cohort), part in bins.groupby(["measure", "cohort"], sort=False):
@@ -36,3 +36,12 @@ def ld_by_ancestry(decay: pd.DataFrame, squared: dict[str, np.ndarray]) -> Figur
     if maps:
         figure.colorbar(image, ax=maps, label="r²", shrink=0.8)
     return figure
+
+
+def true_ld(decay: pd.DataFrame, pairs: pd.DataFrame) -> Figure:
+    """Draw mean r2 against distance, and then the r2 of one stretch of variants in each group of `pairs`."""
+    squared = {
+        str(group): own.pivot(index="first", columns="second", values="r2").to_numpy()
+        for group, own in pairs.groupby("group", sort=False)
+    }
+    return ld_by_ancestry(decay, squared)

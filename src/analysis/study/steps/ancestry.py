@@ -1,195 +1,135 @@
-"""Fitting the ancestry model, placing each cohort's people, and what follows from their labels."""
+"""Loads, checks and saves for the ancestry notebook."""
 
-from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.sample import pc_columns
-from analysis.genetics.ancestry_labels import UNASSIGNED, fit_classifier
-from analysis.genetics.ancestry_model import AncestryModel
-from analysis.genetics.ancestry_proportions import fit_sources
-from analysis.genetics.ancestry_store import save_ancestry_model
-from analysis.genetics.fst import pairwise_fst
-from analysis.genetics.harmonise import SITE_COLUMNS
-from analysis.genetics.hwe_within_groups import fails_hardy_weinberg
-from analysis.genetics.markers import MarkerSource
-from analysis.genetics.pca import fit_pca
-from analysis.genetics.splits import pairs_among, unrelated
+from analysis.formats.genotypes.source import genotyped_people
+from analysis.formats.kinship import read_kinship
+from analysis.formats.people import read_people, with_standard_columns
+from analysis.formats.regions import read_bed
+from analysis.genetics.ancestry.fitting import ORIGINS, AncestryFit
+from analysis.genetics.ancestry.labels import UNASSIGNED, ancestry_groups  # noqa: F401
+from analysis.genetics.ancestry.model import save_ancestry_model
+from analysis.genetics.markers import GenotypeSubset, Markers, genotyped
+from analysis.genetics.relatives import find_relatives
+from analysis.genetics.splits import assign_splits, lottery
+from analysis.runtime.errors import InputError, problems_of
 from analysis.runtime.files import atomic
+from analysis.study.model import Reference, Study
+from analysis.study.people import DESCRIBED, SUPPLIED, cohort_people
+from analysis.study.registry import declare, input_check, parameters
 from analysis.study.run import Run
-from analysis.study.steps.ancestry_markers import Markers, genotyped
-from analysis.study.steps.ancestry_relatives import Relatives
+from analysis.study.steps.data import VARIANT_COLUMNS
 
-_FEWEST_PEOPLE = 50  # for a PCA, a Hardy-Weinberg test or an Fst
-_PEOPLE_FOR_FST = 5000
-_SHORTEST_SPAN = 5_000_000  # base pairs; the PCs of a shorter stretch are its haplotypes, not ancestry
-ORIGINS = {"labels": "labels_from", "pcs": "pcs_from", "proportions": "proportions_from"}
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """The model as far as the data support one, the panel's people with their PCs, and why anything is missing."""
-
-    model: AncestryModel | None
-    panel: pd.DataFrame | None
-    notes: tuple[str, ...] = ()
-    local_sources: dict[str, MarkerSource] = field(default_factory=dict)  # each cohort at the local markers
+declare(
+    "people", [*DESCRIBED, "ancestry", "split", "family", *ORIGINS.values()], [*SUPPLIED, "ancestry_*", "most_similar"]
+)
+declare("relatives", ["cohort1", "id1", "cohort2", "id2", "kinship"])
+declare("reference_people", ["id", "row", "ancestry", "unrelated"], ["pc*"])
+declare("usable_variants", VARIANT_COLUMNS, ["info"])
 
 
-def fit_axes(
-    run: Run,
-    people: pd.DataFrame,
-    panel: pd.DataFrame | None,
-    markers: Markers,
-    relatives: Relatives,
-    *,
-    pcs: int,
-    fewest_markers: int,
-    most_people: int,
-) -> Fitted:
-    """PCA of the panel's unrelated people, or else of the development cohort's."""
-    if not markers.cohorts:
-        return Fitted(None, panel)
-    if panel is not None:
-        panel = panel.assign(unrelated=unrelated(len(panel), relatives.in_panel))
-        rows = panel.loc[panel["unrelated"], "row"]
-    elif all(pc_columns(genotyped(people, name)) for name in markers.cohorts):
-        return Fitted(None, None)
-    else:
-        rows = _without_relatives(genotyped(people, markers.base), relatives)["row"]
-    if len(markers) < fewest_markers:
-        why = f"{len(markers):,} independent markers are fewer than min_pca_variants, and describe a few loci"
-        return Fitted(None, panel, (f"No principal components were computed: {why}.",))
-    if markers.table["chrom"].nunique() == 1 and np.ptp(markers.table["pos"]) < _SHORTEST_SPAN:
-        return Fitted(None, panel, ("No principal components were computed: the markers all lie in one short region.",))
-    if len(rows) < _FEWEST_PEOPLE:
-        return Fitted(None, panel, ("No principal components were computed: name a larger reference panel.",))
-    pca = fit_pca(markers.for_fitting.of_people(rows.to_numpy()[:most_people]), pcs, run.rng("pca"), run.tasks)
-    build, same_strand = run.study.cohorts[markers.base].build, run.study.variants.same_strand
-    model = AncestryModel(markers.table[SITE_COLUMNS], build, same_strand, pca)
-    if panel is not None:
-        panel = panel.join(model.place(markers.for_fitting, run.tasks).drop(columns="ancestry"))
-    return Fitted(model, panel)
+@input_check
+def ancestry_problems(study: Study) -> list[str]:
+    panel = [partial(_labelled_people, study.reference)] if study.reference else []
+    return problems_of([partial(_check_splits, study), *panel, partial(high_ld_regions, study)])
 
 
-def fit_labels(
-    run: Run, fitted: Fitted, *, pcs: int, min_probability: float, outlier_p: float | None, min_accuracy: float
-) -> Fitted:
-    """Teach a random forest the panel's labels. It is kept only if it recovers them in people whom it has not seen."""
-    if fitted.model is None or fitted.panel is None:
-        return fitted
-    training = fitted.panel[fitted.panel["unrelated"]].dropna()
-    columns = pc_columns(training, pcs)
-    classifier = fit_classifier(training[columns].to_numpy(), training["ancestry"].to_numpy(), run.rng("forest"))
-    accuracy = np.average(classifier.accuracy, weights=training["ancestry"].value_counts()[classifier.labels])
-    if accuracy < min_accuracy:
-        note = (
-            f"No labels were inferred: only {accuracy:.0%} of the panel's own people get theirs back. Use more "
-            "variants or broader labels, or change parameters.ancestry.label_pcs or min_label_accuracy."
-        )
-        return replace(fitted, notes=(*fitted.notes, note))
-    model = replace(fitted.model, classifier=classifier, min_probability=min_probability, outlier_p=outlier_p)
-    return replace(fitted, model=model)
+def _check_splits(study: Study) -> None:
+    """Draw the splits as far as the tables of people and of kinship decide them."""
+    settings = parameters(study, "ancestry")
+    shares, cohort = needed_shares(study, settings["split_shares"]), study.cohorts.get(study.development)
+    if cohort and cohort.kinship and not cohort.split_column:
+        people = cohort_people(study, study.development, None).assign(ancestry=UNASSIGNED)
+        found = find_relatives(people, Markers(), threshold=settings["kinship_threshold"], tables=kinship_tables(study))
+        assign_splits(people, found.pairs, shares, roles={study.development: cohort.role})
 
 
-def fit_proportions(fitted: Fitted, markers: Markers) -> Fitted:
-    model, panel = fitted.model, fitted.panel
-    if model is None or model.classifier is None or panel is None or len(model.classifier.labels) < 2:
-        return fitted
-    rows = panel[panel["unrelated"]].groupby("ancestry")["row"]
-    groups = {str(label): markers.for_fitting.of_people(own.to_numpy()) for label, own in rows}
-    sources = fit_sources(groups, model.pca.frequencies)
-    mixed = [label for label in groups if label not in sources.labels]
-    notes = [
-        f"The panel's {label} is a mixture of its other groups, so it has no proportion of its own." for label in mixed
-    ]
-    return Fitted(replace(model, sources=sources), panel, (*fitted.notes, *notes))
+def load_people(run: Run) -> pd.DataFrame:
+    """Load every cohort's people, shuffled by seed and ID, so that the first few are a fair sample."""
+    people = run.load("cohort_people").astype({"cohort": "str"})
+    cohort = people["cohort"].map({name: k for k, name in enumerate(run.study.cohorts)})
+    return people.iloc[np.lexsort((lottery(people["id"], run.seed), cohort))].reset_index(drop=True)
 
 
-def place_people(run: Run, people: pd.DataFrame, markers: Markers, fitted: Fitted) -> pd.DataFrame:
-    """Add ancestry, PCs and proportions. Of each kind, a cohort's own columns are used if it has any."""
-    cohorts, model = [], fitted.model
-    for name, own in people.groupby("cohort", sort=False):
-        own = own.drop(columns=[column for column in own if _kind(column) and own[column].isna().all()])
-        supplied = {_kind(column) for column in own}
-        origins = dict.fromkeys(supplied, "supplied")
-        if model is not None and name in markers.cohorts:
-            local = None if "proportions" in supplied else fitted.local_sources.get(str(name))
-            placed = model.place(markers.cohorts[str(name)], run.tasks, local).set_axis(own.index[own["row"] >= 0])
-            placed = placed.drop(columns=[] if model.classifier else ["ancestry"])
-            placed = placed.rename(columns={"reason": "ancestry_reason", "probability": "ancestry_probability"})
-            new = [column for column in placed if _kind(column) not in supplied]
-            origins |= {_kind(column): "model" for column in new}
-            own = own.join(placed[new])
-            if origins.get("proportions") == "model" and local:
-                origins["proportions"] = "local ancestry"
-        cohorts.append(own.assign(**{column: origins.get(kind) for kind, column in ORIGINS.items()}))
-    people = pd.concat(cohorts).astype(dict.fromkeys(ORIGINS.values(), "str"))
-    return people.assign(ancestry=people.reindex(columns=["ancestry"])["ancestry"].astype("str").fillna(UNASSIGNED))
+def load_panel(run: Run) -> pd.DataFrame | None:
+    """Load id, row and ancestry of the panel's labelled people, shuffled like the cohorts."""
+    if run.study.reference is None:
+        return None
+    panel = _labelled_people(run.study.reference)
+    return panel.iloc[np.argsort(lottery(panel["id"], run.seed))].reset_index(drop=True)
 
 
-def _kind(column: str) -> str | None:
-    if column.startswith("ancestry") or column == "most_similar":
-        return "labels"
-    return "pcs" if column.startswith("pc") else "proportions" if column.startswith("prop_") else None
+def load_variants(run: Run) -> pd.DataFrame:
+    """Load the variants that passed each cohort's filters."""
+    return run.load("variants").query("keep") if run.has("variants") else pd.DataFrame(columns=VARIANT_COLUMNS)
 
 
-def _without_relatives(some: pd.DataFrame, relatives: Relatives) -> pd.DataFrame:
-    return some[unrelated(len(some), pairs_among(some.index, relatives.pairs))]
-
-
-def usable_variants(
-    run: Run, people: pd.DataFrame, relatives: Relatives, *, min_p: float, allow_for_structure: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The kept variants that also pass Hardy-Weinberg in every ancestry of their cohort, and the counts by group."""
-    tables, counts = [], []
-    for cohort, variants in run.load("variants").query("keep").groupby("cohort", sort=False, observed=True):
-        fails = np.zeros(len(variants), bool)
-        for label, members in ancestry_groups(_without_relatives(genotyped(people, str(cohort)), relatives)).items():
-            if len(members) >= _FEWEST_PEOPLE:
-                lenient, pcs = allow_for_structure or label == UNASSIGNED, pc_columns(members)
-                failed = fails_hardy_weinberg(
-                    run.genotypes(str(cohort)),
-                    variants["variant"].to_numpy(),
-                    members["row"].to_numpy(),
-                    min_p=min_p,
-                    pcs=members[pcs].to_numpy() if lenient and pcs else None,
-                    excess_only=label == UNASSIGNED and not pcs,
-                    tasks=run.tasks,
-                )
-                counts.append((cohort, label, len(variants), failed.sum()))
-                fails |= failed
-        counts.append((cohort, "all", len(variants), fails.sum()))
-        tables.append(variants[~fails])
-    table = pd.concat(tables, ignore_index=True) if tables else run.load("variants").iloc[:0]
-    return table, pd.DataFrame(counts, columns=["cohort", "group", "variants", "variants_failing"])
-
-
-def ancestry_groups(people: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The labelled groups; if nobody has a label, everyone as one group."""
-    labelled = people[people["ancestry"] != UNASSIGNED]
-    return {str(label): members for label, members in (labelled if len(labelled) else people).groupby("ancestry")}
-
-
-def fst_between_groups(run: Run, people: pd.DataFrame, markers: Markers, relatives: Relatives) -> pd.DataFrame:
-    """first, second, fst: between the ancestry groups of all the cohorts, in unrelated people."""
-    groups = {
-        f"{label}, {cohort}": source.of_people(members["row"].to_numpy()[:_PEOPLE_FOR_FST])
-        for cohort, source in (markers.cohorts if len(markers) else {}).items()
-        for label, members in ancestry_groups(_without_relatives(genotyped(people, cohort), relatives)).items()
-        if len(members) >= _FEWEST_PEOPLE
+def cohort_genotypes(run: Run, people: pd.DataFrame, variants: pd.DataFrame) -> dict[str, GenotypeSubset]:
+    """Open the genotypes of each cohort that has any, beginning with the development cohort."""
+    cohorts = run.study.cohorts
+    rows = {name: genotyped(people, name)["row"].to_numpy() for name in (run.study.development, *cohorts)}
+    return {
+        name: GenotypeSubset(run.genotypes(name), variants[variants["cohort"] == name], own, cohorts[name].build)
+        for name, own in rows.items()
+        if len(own)
     }
-    return pairwise_fst(dict(sorted(groups.items())), run.tasks)
 
 
-def save_people(run: Run, people: pd.DataFrame, fitted: Fitted) -> None:
-    """In the order of the cohorts' own tables."""
+def panel_genotypes(run: Run, panel: pd.DataFrame | None) -> GenotypeSubset | None:
+    if panel is None or run.study.reference is None or not run.has("variants"):
+        return None
+    genotypes = run.reference_genotypes()
+    return GenotypeSubset(genotypes, genotypes.variants, panel["row"].to_numpy(), run.study.reference.build)
+
+
+def high_ld_regions(study: Study) -> pd.DataFrame | None:
+    return read_bed(study.variants.high_ld_regions) if study.variants.high_ld_regions else None
+
+
+def kinship_tables(study: Study) -> dict[str, pd.DataFrame]:
+    return {name: read_kinship(cohort.kinship) for name, cohort in study.cohorts.items() if cohort.kinship}
+
+
+def needed_shares(study: Study, chosen: dict[str, float]) -> dict[str, float]:
+    """Return the study's splits, with the user's shares if they name them all."""
+    if not chosen:
+        return study.split_shares
+    if set(chosen) != set(study.split_shares) or abs(sum(chosen.values()) - 1) > 1e-6:
+        raise InputError(
+            f"parameters.ancestry.split_shares is {chosen}, but it must add up to 1 and name exactly the splits that "
+            f"this study needs: {', '.join(study.split_shares) or 'none'}."
+        )
+    return {name: chosen[name] for name in study.split_shares}
+
+
+def save_results(run: Run, people: pd.DataFrame, usable: pd.DataFrame, fit: AncestryFit) -> None:
+    """Save the people, in the order of the cohorts' own tables, with the usable variants, panel and model."""
     people = run.load("cohort_people", ["cohort", "id"]).astype("str").merge(people, how="left", validate="one_to_one")
     run.save("people", people)
     with atomic(run.export("private/people.parquet")) as partial:
         people.to_parquet(partial, index=False)
-    if fitted.panel is not None:
-        run.save("reference_people", fitted.panel.sort_values("row"))
-    if fitted.model is not None:
-        save_ancestry_model(fitted.model, run.folder("ancestry_model"))
+    if run.has("variants"):
+        run.save("usable_variants", usable)
+    if fit.panel is not None:
+        run.save("reference_people", fit.panel.sort_values("row"))
+    if fit.model is not None:
+        save_ancestry_model(fit.model, run.folder("ancestry_model"))
+
+
+def _labelled_people(settings: Reference) -> pd.DataFrame:
+    sample_file, columns = genotyped_people(settings.genotypes), {"ancestry": settings.label_column}
+    if settings.people:
+        table = read_people(settings.people, settings.id_column, columns)
+    else:
+        table = with_standard_columns(sample_file, columns, settings.genotypes, plink=True)
+    panel = table[["id", "ancestry"]].assign(row=pd.Index(sample_file["id"]).get_indexer(table["id"]))
+    panel = panel.loc[(panel["row"] >= 0) & panel["ancestry"].notna(), ["id", "row", "ancestry"]]
+    if panel.empty:
+        raise InputError(
+            f"{settings.people or settings.genotypes}: nobody with a label in {settings.label_column!r} is in the "
+            "reference genotypes; check the reference's `id_column` and `label_column`"
+        )
+    return panel

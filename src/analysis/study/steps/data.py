@@ -1,37 +1,146 @@
-"""The people, files and variants of each cohort."""
+"""Loads, checks and saves for the data notebook."""
 
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from analysis.formats.genotypes.source import existing_files
+from analysis.formats.imputation_programs import check_phased, program_versions
 from analysis.formats.regions import read_genetic_map, read_variant_list
-from analysis.genetics.qc import genotype_counts
-from analysis.genetics.variant_filters import centimorgans, filter_variants, in_list
-from analysis.runtime.errors import problems_of
+from analysis.genetics.imputation.beagle import Imputed, impute
+from analysis.genetics.locate import has_chains
+from analysis.genetics.markers import genotyped
+from analysis.genetics.variant_filters import check_variants
+from analysis.runtime.errors import InputError, problems_of
+from analysis.runtime.input_files import genotype_format
+from analysis.simulate.files import Biobank
+from analysis.simulate.settings import ANCESTRIES
 from analysis.study.model import Study
+from analysis.study.people import DESCRIBED, SUPPLIED, check_cohort, cohort_people, summarise_cohort
+from analysis.study.registry import declare, input_check, input_summary
 from analysis.study.run import Run
-from analysis.study.steps.people import cohort_people
 
-_QUALITY_BINS = 25
+VARIANT_COLUMNS = ["cohort", "variant", "chrom", "pos", "rsid", "ref", "alt", "cm", "alt_freq", "missing"]
+VARIANT_COLUMNS += ["keep", "reason", "scorable"]
 _FILES_NAMED = 6
-_AUTOSOMES = 22
+
+declare("cohort_people", DESCRIBED, SUPPLIED)
+declare("variants", VARIANT_COLUMNS, ["info"])
+_TRUTH_COLUMNS = {
+    "truth": ["cohort", "id", "trait", "genetic_value"],
+    "true_ancestry": ["cohort", "id", "ancestry", *(f"prop_{label}" for label in ANCESTRIES)],
+    "true_tracts": ["cohort", "id", "haplotype", "chrom", "start", "end", "ancestry"],
+    "true_heritability": ["trait", "cohort", "ancestry", "h2", "h2_snp"],
+    "true_architecture": [
+        "trait",
+        "h2",
+        "polygenicity",
+        "S",
+        "cross_ancestry_rg",
+        "causal_variants",
+        "causal_genotyped",
+        "large_variant_in",
+    ],
+}
+for _artefact, _columns in _TRUTH_COLUMNS.items():
+    declare(_artefact, _columns)
 
 
-def input_problems(study: Study) -> list[str]:
+@input_check
+def people_problems(study: Study) -> list[str]:
+    return problems_of(partial(check_cohort, study, cohort) for cohort in study.cohorts)
+
+
+@input_summary
+def people_summary(study: Study) -> list[str]:
+    return [line for cohort in study.cohorts for line in summarise_cohort(study, cohort)]
+
+
+@input_check
+def variant_file_problems(study: Study) -> list[str]:
     readers = [(read_genetic_map, study.variants.genetic_map), (read_variant_list, study.variants.keep)]
+    readers += [(read_genetic_map, each.impute.genetic_map) for each in study.cohorts.values() if each.impute]
     return problems_of(partial(read, path) for read, path in readers if path)
 
 
-def genotyped_cohorts(study: Study) -> list[str]:
-    return [name for name, cohort in study.cohorts.items() if cohort.genotypes]
+@input_check
+def imputation_problems(study: Study) -> Iterator[str]:
+    for name, cohort in study.cohorts.items():
+        if cohort.impute:
+            yield from problems_of([program_versions, partial(_check_panel, name, cohort.impute.panel)])
+            source, target = cohort.supplied_build, cohort.impute.build
+            if source and not has_chains(study.variants.chains, source, target):
+                yield (
+                    f"Cohort {name!r} is on build {source}, but its imputation panel is on {target}. Add "
+                    f"`variants: {{chains: [{{file: CHAIN_FILE, from: {source}, to: {target}}}]}}` to the study file."
+                )
+
+
+def _check_panel(cohort: str, panel: Path) -> None:
+    if genotype_format(panel) != "vcf":
+        raise InputError(f"cohorts.{cohort}.impute.panel: {panel.name} is not a VCF or BCF. Name a phased one.")
+    check_phased(existing_files(panel)[0])
+
+
+def save_truth(run: Run, biobank: Biobank) -> None:
+    for artefact in _TRUTH_COLUMNS:
+        name = "genetic_values" if artefact == "truth" else artefact.removeprefix("true_")
+        run.save(artefact, pd.read_parquet(biobank.truth(name)))
+
+
+def load_truth(run: Run, artefact: str, **equal_to: str) -> pd.DataFrame:
+    """Load a table of the simulation's truth, which has no rows in a study of real data."""
+    return run.load(artefact, **equal_to) if run.has(artefact) else pd.DataFrame(columns=_TRUTH_COLUMNS[artefact])
+
+
+def impute_cohorts(run: Run, **limits: Any) -> Imputed:
+    """Write the genotypes that `run.genotypes` gives from here on, for each cohort that has `impute`."""
+    variants, results = run.study.variants, [Imputed(pd.DataFrame(), pd.DataFrame(), [])]
+    shared = {"chains": variants.chains, "same_strand": variants.same_strand, "min_info": variants.min_info} | limits
+    for name, cohort in run.study.cohorts.items():
+        if cohort.impute:
+            files = cohort.impute.model_dump(include={"panel", "genetic_map", "fasta"})
+            builds, genotypes = (cohort.supplied_build, cohort.impute.build), run.supplied_genotypes(name)
+            settings = files | shared | {"builds": builds, "seed": run.seed, "tasks": run.tasks}
+            results.append(impute(name, genotypes, run.imputed_files(name), **settings))
+    flow, accuracy = pd.concat(each.flow for each in results), pd.concat(each.accuracy for each in results)
+    return Imputed(flow, accuracy, [note for each in results for note in each.notes])
+
+
+def read_cohorts(run: Run) -> pd.DataFrame:
+    tables = [
+        cohort_people(run.study, name, run.genotypes(name) if cohort.genotypes else None)
+        for name, cohort in run.study.cohorts.items()
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def variants_of_cohorts(run: Run, people: pd.DataFrame, **limits: Any) -> pd.DataFrame:
+    """Check the variants of every genotyped cohort, with the study's map and list of variants, and save them."""
+    study, tables = run.study, {}
+    settings = limits | {
+        "min_info": study.variants.min_info,
+        "genetic_map": study.variants.genetic_map and read_genetic_map(study.variants.genetic_map),
+        "wanted": study.variants.keep and read_variant_list(study.variants.keep),
+    }
+    for name, cohort in study.cohorts.items():
+        if cohort.genotypes:
+            rows, same_build = genotyped(people, name)["row"], cohort.build == study.cohorts[study.development].build
+            tables[name] = check_variants(
+                run.genotypes(name), rows.to_numpy(), same_build=same_build, tasks=run.tasks, **settings
+            )
+    if not tables:
+        return pd.DataFrame(columns=VARIANT_COLUMNS)
+    variants = pd.concat(tables, names=["cohort"]).reset_index("cohort").reset_index(drop=True)
+    run.save("variants", variants)
+    return variants
 
 
 def input_files(study: Study) -> pd.DataFrame:
-    """Each part of the study file that names files, with the first few of them."""
+    """List each part of the study file that names files, with the first few of them."""
     named = pd.DataFrame(
         _named_files(study.model_dump(exclude={"simulate", "parameters"}), ()), columns=["key", "file"]
     )
@@ -52,108 +161,3 @@ def _named_files(entry: Any, key: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     elif isinstance(entry, list):
         for value in entry:
             yield from _named_files(value, key)
-
-
-def read_cohorts(run: Run) -> pd.DataFrame:
-    tables = [
-        cohort_people(run.study, name, run.genotypes(name) if cohort.genotypes else None)
-        for name, cohort in run.study.cohorts.items()
-    ]
-    return pd.concat(tables, ignore_index=True)
-
-
-def describe_cohorts(study: Study, people: pd.DataFrame) -> pd.DataFrame:
-    facts = people.assign(
-        genotyped=people["row"] >= 0, female=people["sex"] == 0, followed=people["exit_age"] - people["entry_age"]
-    )
-    by_cohort = facts.groupby("cohort", sort=False, observed=True)
-    table = by_cohort.agg(
-        n=("id", "size"),
-        people_genotyped=("genotyped", "sum"),
-        people_female=("female", "sum"),
-        mean_age=("age", "mean"),
-        mean_years_followed=("followed", "mean"),
-    )
-    table["people_female"] = table["people_female"].astype("Int64").where(by_cohort["sex"].count() > 0)
-    table.insert(0, "role", [study.cohorts[name].role for name in table.index])
-    return table.dropna(axis=1, how="all").reset_index()
-
-
-def check_variants(
-    run: Run, people: pd.DataFrame, *, min_maf: float, max_missing: float, fewest_people: int
-) -> pd.DataFrame:
-    """Every variant of every genotyped cohort, with its frequency, its place in cM and the verdict of the filters."""
-    study = run.study
-    genetic_map = read_genetic_map(study.variants.genetic_map) if study.variants.genetic_map else None
-    wanted = read_variant_list(study.variants.keep) if study.variants.keep else None
-    tables = []
-    for cohort in genotyped_cohorts(study):
-        genotypes = run.genotypes(cohort)
-        rows = people.loc[(people["cohort"] == cohort) & (people["row"] >= 0), "row"].to_numpy()
-        every = np.arange(genotypes.n_variants)
-        counts = genotype_counts(genotypes, every, rows, run.tasks)
-        variants = genotypes.variants.join(counts[["alt_freq", "missing"]])
-        variants.insert(0, "variant", every)
-        variants.insert(0, "cohort", cohort)
-        # The map and the list are on the development cohort's build: on another, only rsIDs can be compared.
-        same_build = study.cohorts[cohort].build == study.cohorts[study.development].build
-        if genetic_map is not None and same_build:
-            variants["cm"] = centimorgans(variants, genetic_map)
-        listed = np.ones(len(variants), bool) if wanted is None else in_list(variants, wanted, by_position=same_build)
-        limits = {"min_maf": min_maf, "max_missing": max_missing}
-        if len(rows) < fewest_people:
-            limits = {"min_maf": 0, "max_missing": 1}
-        tables.append(filter_variants(variants, listed, min_info=study.variants.min_info, **limits))
-    return pd.concat(tables, ignore_index=True)
-
-
-def filter_counts(variants: pd.DataFrame) -> pd.DataFrame:
-    """Per cohort: its variants, those lost to each filter in turn, and those kept."""
-    table = pd.crosstab(variants["cohort"], variants["reason"], dropna=False).rename_axis(columns=None)
-    table.insert(0, "variants", table.sum(axis=1))
-    return table.reindex(variants["cohort"].unique()).reset_index()
-
-
-def variant_notes(study: Study, variants: pd.DataFrame, people: pd.DataFrame, fewest_people: int) -> list[str]:
-    """What the filters and later windows could not do as asked."""
-    notes = []
-    sizes = people.loc[people["row"] >= 0, "cohort"].value_counts()
-    for cohort, part in variants.groupby("cohort", sort=False):
-        if sizes.get(cohort, 0) < fewest_people:
-            notes.append(f"{cohort} is too small to judge frequency or missingness, so neither filter was applied.")
-        if study.variants.min_info and part.reindex(columns=["info"])["info"].isna().all():
-            notes.append(f"The genotypes of {cohort} record no imputation quality, so min_info removed nothing.")
-        if gaps := _absent_chromosomes(part["chrom"]):
-            notes.append(f"The genotypes of {cohort} lack human chromosome {gaps}. If a file is missing, supply it.")
-        if not part["keep"].any():
-            notes.append(f"No variant of {cohort} passes the filters; see the table for the reasons.")
-        if cohort == study.development and part.loc[part["keep"], "cm"].isna().any():
-            notes.append(
-                f"Variants of {cohort} lack positions in cM, so LD windows are in base pairs. "
-                "Name a variants.genetic_map that covers every chromosome to have them in cM."
-            )
-    return notes
-
-
-def _absent_chromosomes(chromosomes: pd.Series) -> str:
-    """Gaps in a genome that is mostly there: without one file of 22, a score still passes the floor on matches."""
-    held = {int(name) for name in chromosomes.dropna().unique() if name.isdigit() and 0 < int(name) <= _AUTOSOMES}
-    if len(held) <= _AUTOSOMES / 2:
-        return ""
-    return ", ".join(str(number) for number in range(1, _AUTOSOMES + 1) if number not in held)
-
-
-def quality_bins(variants: pd.DataFrame, cohorts: pd.Series) -> pd.DataFrame:
-    """Histograms of minor allele frequency and missingness; the last bin of missingness takes all above it."""
-    measures = {
-        "Minor allele frequency": (0.5 - (variants["alt_freq"] - 0.5).abs(), 0.5),
-        "Share of calls missing": (variants["missing"], 0.1),
-    }
-    tables = []
-    for measure, (values, highest) in measures.items():
-        for cohort in cohorts:
-            own = values[variants["cohort"] == cohort].dropna().clip(upper=highest)
-            counts, edges = np.histogram(own, _QUALITY_BINS, (0, highest))
-            keys = {"measure": measure, "cohort": cohort}
-            tables.append(pd.DataFrame(keys | {"low": edges[:-1], "high": edges[1:], "variants": counts}))
-    return pd.concat(tables)

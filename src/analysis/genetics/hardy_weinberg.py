@@ -7,7 +7,7 @@ from scipy import special
 
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.centred import Centred, blocks_of
-from analysis.genetics.gwas_linear import covariate_basis
+from analysis.genetics.gwas.linear import covariate_basis
 from analysis.genetics.qc import genotype_counts, hardy_weinberg
 from analysis.runtime.tasks import SERIAL, Tasks
 
@@ -22,7 +22,7 @@ def fails_hardy_weinberg(
     excess_only: bool = False,
     tasks: Tasks = SERIAL,
 ) -> np.ndarray:
-    """Which variants fail the exact test in this group.
+    """Say which variants fail the exact test in this group.
 
     Mixed ancestry also causes a lack of heterozygotes, and most of all at the variants that differ most between
     ancestries. With `pcs`, a lack counts only if it is still significant after the part that they explain;

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.genetics.fst import marker_counts
 from analysis.genetics.markers import MarkerSource
 from analysis.genetics.pca import inverse_sd
 from analysis.runtime.kernels import kernel
@@ -19,13 +18,13 @@ class Sources:
     overlap: np.ndarray  # their cross-products, less the sampling noise of the frequencies
 
     def proportions(self, sums: np.ndarray) -> np.ndarray:
-        """People x labels, from standardised genotypes times `weights`. Rows are non-negative and sum to 1."""
+        """Return people x labels, from standardised genotypes times `weights`. Rows are non-negative and sum to 1."""
         return _nearest_mixtures(np.ascontiguousarray(sums), self.overlap)
 
 
 def fit_sources(groups: dict[str, MarkerSource], frequencies: np.ndarray) -> Sources:
     """A group that is itself a mixture of the others is no source: its share could not be told from theirs."""
-    called, alt, _ = np.stack([marker_counts(source) for source in groups.values()], axis=2)
+    called, alt, _ = np.stack([source.counts() for source in groups.values()], axis=2)
     own = np.where(called > 0, alt / np.maximum(2 * called, 1), frequencies[:, None])
     scale = inverse_sd(frequencies)[:, None]
     means = 2 * (own - frequencies[:, None]) * scale
@@ -52,7 +51,7 @@ def _unexplained(overlap: np.ndarray, group: int, others: list[int]) -> float:
 
 @kernel
 def _nearest_mixtures(sums: np.ndarray, overlap: np.ndarray) -> np.ndarray:
-    """Minimises q'Aq - 2q's over the simplex, by moving weight from the worst source in use to the best one."""
+    """Minimise q'Aq - 2q's over the simplex, by moving weight from the worst source in use to the best one."""
     k = len(overlap)
     mixtures, slope = np.zeros(sums.shape), np.empty(k)
     for person in range(len(sums)):

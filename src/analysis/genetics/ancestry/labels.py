@@ -15,7 +15,7 @@ UNCERTAIN, OUTLIER = "no group is probable enough", "far from the most probable 
 
 @dataclass(frozen=True)
 class Classifier:
-    """The trees' nodes end to end, with each group's centre and spread: plain arrays, so they can be stored."""
+    """The trees' nodes lie end to end in plain arrays, with each group's centre and spread, so they can be stored."""
 
     labels: np.ndarray
     roots: np.ndarray
@@ -33,7 +33,7 @@ class Classifier:
         return _vote(used, self.roots, self.children, self.feature, self.threshold, self.votes)
 
     def classify(self, pcs: np.ndarray, *, min_probability: float, outlier_p: float | None) -> pd.DataFrame:
-        """ancestry, most_similar, probability, and the `reason` why a person is unassigned."""
+        """Return ancestry, most_similar, probability, and the `reason` why a person is unassigned."""
         probabilities = self.probabilities(pcs)
         best, probability = probabilities.argmax(axis=1), probabilities.max(axis=1)
         reason = np.full(len(pcs), None, object)
@@ -44,6 +44,12 @@ class Classifier:
         ancestry = np.where(pd.isna(reason), self.labels[best], UNASSIGNED)
         columns = {"ancestry": ancestry, "most_similar": self.labels[best], "probability": probability}
         return pd.DataFrame(columns).assign(reason=pd.Series(reason, dtype="str"))
+
+
+def ancestry_groups(people: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Return the people of each label. If nobody has a label, everyone forms one group."""
+    labelled = people[people["ancestry"] != UNASSIGNED]
+    return {str(label): members for label, members in (labelled if len(labelled) else people).groupby("ancestry")}
 
 
 def fit_classifier(pcs: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Classifier:
@@ -81,7 +87,7 @@ def _ellipsoids(pcs: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _distances(pcs: np.ndarray, group: np.ndarray, centres: np.ndarray, precisions: np.ndarray) -> np.ndarray:
-    """Each person's squared Mahalanobis distance from their group."""
+    """Return each person's squared Mahalanobis distance from their group."""
     distances = np.empty(len(pcs))
     for k, (centre, precision) in enumerate(zip(centres, precisions, strict=True)):
         deviations = pcs[group == k, : len(centre)] - centre

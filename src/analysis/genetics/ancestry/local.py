@@ -34,7 +34,7 @@ class LocalAncestry:
     covariances: np.ndarray  # labels x (each window's matrix, flattened)
 
     def proportions(self, source: MarkerSource, prior: np.ndarray, tasks: Tasks = SERIAL) -> np.ndarray:
-        """People x labels: the expected share of each person's alleles. `prior` is a first guess of the same shape."""
+        """Return the expected share of each person's alleles (people x labels), given a first guess, `prior`."""
         pieces, rows = [], []
         for chromosome, markers in self._chromosomes():
             size = max(_PEOPLE_PER_PRODUCT, _CELLS_PER_TASK // (len(chromosome.unbroken) * len(self.labels) ** 2))
@@ -47,7 +47,7 @@ class LocalAncestry:
         return alleles / alleles.sum(axis=1, keepdims=True)
 
     def paint(self, source: MarkerSource, prior: np.ndarray) -> np.ndarray:
-        """Windows x labels x people: the expected number of haplotypes, 0 to 2, of each ancestry."""
+        """Return the expected number of haplotypes, 0 to 2, of each ancestry (windows x labels x people)."""
         likelihoods, start = [], 0
         for first, last in pairwise(self.edges):
             width = last - first
@@ -86,7 +86,7 @@ def fit_local_ancestry(
 
 
 def _window_edges(chrom: np.ndarray, cm: np.ndarray) -> np.ndarray:
-    """Stretches of at most `_WINDOW_CM`, each cut into equal parts of at most `_WINDOW_MARKERS`."""
+    """Cut stretches of at most `_WINDOW_CM` into equal parts of at most `_WINDOW_MARKERS`."""
     edges = [0]
     for end in [*np.flatnonzero(chrom[1:] != chrom[:-1]) + 1, len(chrom)]:
         while (first := edges[-1]) < end:
@@ -116,7 +116,7 @@ def _count_alleles(piece: tuple[LocalAncestry, MarkerSource, np.ndarray]) -> np.
 
 
 def expected_copies(likelihoods: list[np.ndarray], unbroken: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Forward-backward over pairs of ancestries. Each window's likelihoods are labels x labels x people, and symmetric.
+    """Run forward-backward over pairs of ancestries, on each window's symmetric labels x labels x people.
 
     Between windows each haplotype keeps its ancestry, or draws a new one from `shares` (labels x people). That chain
     is reversible, so the backward pass is the forward one from the other end.
@@ -140,7 +140,7 @@ def expected_copies(likelihoods: list[np.ndarray], unbroken: np.ndarray, shares:
 
 
 def _likelihoods(calls: np.ndarray, frequencies: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-    """Labels x labels x people, relative to each person's best pair."""
+    """Return likelihoods (labels x labels x people), relative to each person's best pair."""
     first, second = np.triu_indices(len(frequencies))
     covariance = (covariances[first] + covariances[second]).astype(float)
     precision, log_determinant = np.linalg.inv(covariance), np.linalg.slogdet(covariance).logabsdet
@@ -173,7 +173,7 @@ def _distances(
     pulls: np.ndarray,
     precision: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs x people: the squared Mahalanobis distance at the called markers, and the change in the log determinant.
+    """Return the squared Mahalanobis distance at the called markers, and the change in the log determinant.
 
     Missing calls are integrated out exactly, by eliminating their rows of the precision matrix one at a time.
     """

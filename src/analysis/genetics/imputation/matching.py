@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.chunks import variant_chunks
 from analysis.genetics.harmonise import SITE_COLUMNS, harmonise
-from analysis.genetics.markers import ABSENT
+from analysis.genetics.locate import ABSENT
 from analysis.genetics.variant_matching import REASONS, Outcome
 from analysis.runtime.errors import InputError
 
@@ -28,7 +28,7 @@ _FEWEST_GUIDES = 5
 
 
 def match_to_panel(typed: pd.DataFrame, panel: pd.DataFrame, *, same_strand: bool, name: str) -> pd.DataFrame:
-    """`typed` (the site columns, and `poor`) with a `fate`, `swapped` and `strand_flipped`.
+    """Give `typed` (the site columns, and `poor`) a `fate`, `swapped` and `strand_flipped`.
 
     Those that match take the panel's position and alleles.
     """
@@ -57,13 +57,13 @@ def is_indel(variants: pd.DataFrame) -> pd.Series:
 
 
 def stretches(positions: np.ndarray) -> list[tuple[int, int]]:
-    """The ranges that these ascending positions can speak for. Beagle stops at a window without any of them."""
+    """Return the ranges that these ascending positions cover. Beagle stops at a window without any of them."""
     runs = np.split(positions, np.flatnonzero(np.diff(positions) > _LONGEST_GAP) + 1)
     return [(max(1, run[0] - _FLANK), run[-1] + _FLANK) for run in runs if len(np.unique(run)) >= _FEWEST_GUIDES]
 
 
-def join_variants(typed: pd.DataFrame, imputed: pd.DataFrame, min_r2: float) -> pd.DataFrame:
-    """The result's variants in order, each with its `variant` in the cohort and its `guess` in the imputed genotypes.
+def merge_with_imputed(typed: pd.DataFrame, imputed: pd.DataFrame, min_r2: float) -> pd.DataFrame:
+    """Return the result's variants, each with its `variant` in the cohort and its `guess` among the imputed.
 
     A measured variant keeps its own `info`. One that was only imputed needs an estimated r2 of `min_r2`, and a
     variant that was to be replaced stays if nothing so good came of it.
@@ -83,7 +83,7 @@ def join_variants(typed: pd.DataFrame, imputed: pd.DataFrame, min_r2: float) -> 
 
 
 def measured_dosages(genotypes: Genotypes, variants: pd.DataFrame) -> np.ndarray:
-    """Counting the panel's ALT allele."""
+    """Return the measured dosages, counting the panel's ALT allele."""
     dosages, swapped = genotypes.dosages(variants["variant"].to_numpy()), variants["swapped"].to_numpy(bool)
     dosages[swapped] = 2 - dosages[swapped]
     return dosages
@@ -106,7 +106,7 @@ def joined_dosages(genotypes: Genotypes, imputed: Genotypes | None, variants: pd
 
 
 def check_hidden(genotypes: Genotypes, imputed: Genotypes | None, variants: pd.DataFrame) -> pd.DataFrame:
-    """For the measured variants that the imputation did not see: maf, the true r2, and its own `estimated_r2`."""
+    """Return maf, the true r2 and the `estimated_r2` of the measured variants that the imputation did not see."""
     hidden, rows = variants[variants["hidden"] & (variants["guess"] != ABSENT)], [np.empty((0, 3))]
     for chunk in in_chunks(hidden, genotypes.n_people):
         assert imputed is not None

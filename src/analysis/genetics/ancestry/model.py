@@ -1,22 +1,25 @@
 """Everything that places a person in ancestry space, fitted once and then applied to anyone."""
 
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
-from analysis.genetics.ancestry_labels import UNASSIGNED, Classifier
-from analysis.genetics.ancestry_proportions import Sources
-from analysis.genetics.local_ancestry import LocalAncestry
-from analysis.genetics.markers import MarkerSource, locate
+from analysis.genetics.ancestry.labels import UNASSIGNED, Classifier
+from analysis.genetics.ancestry.local import LocalAncestry
+from analysis.genetics.ancestry.proportions import Sources
+from analysis.genetics.markers import GenotypeSubset, MarkerSource
 from analysis.genetics.pca import Pca, standardised_sums
 from analysis.runtime.errors import InputError
+from analysis.runtime.model_store import load_part, save_model
 from analysis.runtime.tasks import SERIAL, Tasks
 
 MIN_CALL_RATE = 0.5
 FEW_CALLS = "too few markers are called"
+_PARTS = {"pca": Pca, "classifier": Classifier, "sources": Sources, "local": LocalAncestry}
+_SETTINGS = ("build", "same_strand", "min_probability", "outlier_p")
 
 
 @dataclass(frozen=True)
@@ -35,24 +38,26 @@ class AncestryModel:
     def apply(
         self, genotypes: Genotypes, people: np.ndarray | None = None, *, build: str | None = None, tasks: Tasks = SERIAL
     ) -> pd.DataFrame:
-        """id and the columns of `place`, for people (rows; by default, all) of any genotype file.
+        """Return id and the columns of `place`, for people (rows; by default, all) of any genotype file.
 
         On another `build` than the model's, markers are found by rsID.
         """
         rows = np.arange(genotypes.n_people) if people is None else np.asarray(people)
-        find = partial(locate, builds=(self.build, build), same_strand=self.same_strand)
-        source = find(self.markers, genotypes, genotypes.variants, rows)
+        subset = GenotypeSubset(genotypes, genotypes.variants, rows, build)
+        source = subset.at(self.markers, self.build, same_strand=self.same_strand)
         if source.present.mean() < MIN_CALL_RATE:
             raise InputError(
                 f"The genotypes have only {source.present.sum():,} of the ancestry model's {len(self.markers):,} "
                 "markers, and at least half are needed. Check the build, and supply every chromosome at all sites."
             )
-        local = None if self.local_markers is None else find(self.local_markers, genotypes, genotypes.variants, rows)
+        local = None
+        if self.local_markers is not None:
+            local = subset.at(self.local_markers, self.build, same_strand=self.same_strand)
         ids = genotypes.people["id"].iloc[rows].reset_index(drop=True)
         return pd.concat([ids, self.place(source, tasks, local)], axis=1)
 
     def place(self, source: MarkerSource, tasks: Tasks = SERIAL, local: MarkerSource | None = None) -> pd.DataFrame:
-        """ancestry and pc1, pc2, ...; with a panel also most_similar, probability, reason and prop_LABEL.
+        """Return ancestry and pc1, pc2, ...; with a panel also most_similar, probability, reason and prop_LABEL.
 
         Given the same people at the `local_markers`, the proportions are sums of local ancestry.
         Nothing is estimated from these people, so a person's row does not depend on who else is there.
@@ -74,3 +79,21 @@ class AncestryModel:
         labels = self.classifier.classify(pcs, min_probability=self.min_probability, outlier_p=self.outlier_p)
         labels.loc[call_rate < MIN_CALL_RATE] = [UNASSIGNED, None, np.nan, FEW_CALLS]
         return pd.concat([labels, placed], axis=1)
+
+
+def save_ancestry_model(model: AncestryModel, folder: Path) -> None:
+    parts = [name for name in _PARTS if getattr(model, name) is not None]
+    description = {"parts": parts} | {name: getattr(model, name) for name in _SETTINGS}
+    files = {f"{name}.npz": getattr(model, name) for name in parts}
+    tables = {"markers.parquet": model.markers, "local_markers.parquet": model.local_markers}
+    save_model(folder, files | tables | {"model.json": description})
+
+
+def load_ancestry_model(folder: Path) -> AncestryModel:
+    if not (folder / "model.json").is_file():
+        raise InputError(f"{folder} holds no ancestry model. The ancestry page of the run says why none was fitted.")
+    description = load_part(folder, "model.json")
+    parts = {name: _PARTS[name](**load_part(folder, f"{name}.npz")) for name in description.pop("parts")}
+    if "local" in parts:
+        parts["local_markers"] = load_part(folder, "local_markers.parquet")
+    return AncestryModel(load_part(folder, "markers.parquet"), **description, **parts)

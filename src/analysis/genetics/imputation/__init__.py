@@ -1,0 +1,1 @@
+"""Imputation against a phased panel."""
