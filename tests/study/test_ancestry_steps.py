@@ -20,6 +20,7 @@ from analysis.genetics.splits import assign_splits, lottery
 from analysis.runtime.errors import InputError
 from analysis.runtime.settings import canonical_build
 from analysis.study.model import Study
+from analysis.study.people import cohort_people
 from analysis.study.registry import parameters
 from analysis.study.steps import ancestry, data
 
@@ -122,6 +123,16 @@ def test_the_check_finds_one_bad_cell_in_the_last_row(tmp_path, column, value, w
     people = people.astype(object)
     people.loc[4999, column] = value
     assert words in problems(tmp_path, people, ancestry_proportions="share")
+
+
+@pytest.mark.parametrize(("weights", "words"), [([1, -2], "0 or more"), ([1, None], "0 or more"), ([0, 0], "is 0")])
+def test_sampling_weights_are_checked_and_carried(tmp_path, weights, words):
+    people = pd.DataFrame({"id": ["a", "b"], "weight": [70, 80]})
+    assert words in problems(tmp_path, people.assign(ipw=weights), weight_column="ipw")
+    assert problems(tmp_path, people.assign(ipw=[0, 2.5]), weight_column="ipw") == ""
+    for column, expected in (("ipw", [0, 2.5]), (None, [])):
+        study = Study(name="s", cohorts={"main": {"people": tmp_path / "people.csv", "weight_column": column}})
+        assert list(cohort_people(study, "main", None).get("weight", [])) == expected
 
 
 def test_without_genotypes_everyone_is_unassigned_and_the_gap_is_stated():

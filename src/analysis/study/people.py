@@ -16,7 +16,7 @@ from analysis.study.model import SPLITS, ScoreTable, Study
 
 _ALWAYS = ["age", "sex", "entry_age", "exit_age", "died"]
 DESCRIBED = ["cohort", "id", "row", *_ALWAYS]
-SUPPLIED = ["ancestry", "pc*", "prop_*", "split"]  # the columns that a cohort has only if its table gives them
+SUPPLIED = ["ancestry", "pc*", "prop_*", "split", "weight"]  # the columns that a cohort has only if its table gives them
 
 
 def people_table(study: Study, cohort: str, genotypes: Genotypes | None = None) -> People:
@@ -125,6 +125,14 @@ def _described(study: Study, cohort: str, table: People) -> pd.DataFrame:
         people["split"] = values.astype("str").str.lower()
         if (bad := values.notna() & ~people["split"].isin(SPLITS)).any():
             raise bad_value(path, values, bad, f"which is not a split; write one of {', '.join(SPLITS)}")
+    if settings.weight_column:
+        values = table[require_column(table.columns, settings.weight_column, path)]
+        weights = people["weight"] = measured(values, path, plink=table.reading.plink).astype(float)
+        if (bad := ~(weights >= 0)).any():
+            fix = "but everyone needs a sampling weight of 0 or more; write 0 for those who stand for nobody"
+            raise bad_value(path, values, bad, fix)
+        if not weights.any():
+            raise InputError(f"{path}: every weight in {settings.weight_column!r} is 0; check `weight_column`")
     for name in settings.ancestry_proportions:
         values = table[require_column(table.columns, name, path)]
         shares = people[f"prop_{name.removeprefix('prop_')}"] = measured(values, path, plink=table.reading.plink)
