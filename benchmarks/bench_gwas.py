@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.formats.tables import read_table
-from analysis.genetics.gwas.association import GwasGroup, associate, whole_genome_predictions
+from analysis.genetics.gwas.scan import GwasGroup, associate, whole_genome_predictions
 
 COVARIATES = [f"c{k}" for k in range(10)]
 LINEAR, LOGISTIC = [f"x{k}" for k in range(20)], [f"y{k}" for k in range(4)]

@@ -13,10 +13,13 @@ from cohort_files import load_note, run_until
 from pyarrow import csv
 from scipy.special import ndtr
 
+import prsbook as prs
 from analysis.formats import read_sumstats
+from analysis.genetics.gwas.signals import manhattan_points
+from analysis.genetics.meta.sets import members_of
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.run import Run
-from analysis.study.steps import meta, meta_selection, meta_sets
+from analysis.study.steps import meta_analysis as steps
 
 STUDIES = 10
 METAL_SCRIPT = """SCHEME {scheme}
@@ -74,11 +77,13 @@ def write_study(folder: Path, n_variants: int, suffix: str) -> Path:
 def in_process(study: Path) -> Path:
     """The notebook's steps, with every check that it makes, without the start of a kernel."""
     run = Run(RunFolder(study.parent / "run"), "meta_analysis", study.parent / "scratch")
-    gwas = meta_selection.put_on_one_scale(run.study, meta.align_gwas(run), tolerance=1.35)
-    pairs = meta_selection.compare_pairs(gwas)
-    gwas = meta_selection.exclude_mislabelled(run.study, gwas, pairs, action="exclude")
-    combiner = meta_sets.Combiner(run, gwas, pairs, p_from="samplesize", genomic_control=False, min_n_share=0.5)
-    return run.export(meta_sets.combine_sets(combiner).sets["export"][0])
+    meta = prs.meta_analyse(**steps.trait_settings(run, "trait"), **steps.variant_settings(run), jobs=run.tasks)
+    combined = meta.combine(members_of(meta.gwas))
+    combined.summary()
+    shared = steps.export(run, "all.tsv.gz", combined)
+    manhattan_points(shared)
+    combined.lead_estimates(shared)
+    return run.export("all.tsv.gz")
 
 
 def against_metal(folder: Path, n_variants: int) -> None:

@@ -8,9 +8,10 @@ import pytest
 from scipy import optimize, special, stats
 from support.populations import draw, indexed, sibships, sites, with_missing, write
 
+import prsbook as prs
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.genetics.gwas.association import GwasGroup, associate, whole_genome_predictions
 from analysis.genetics.gwas.ridge import FOLDS, HERITABILITIES, stack
+from analysis.genetics.gwas.scan import GwasGroup, associate, whole_genome_predictions
 from analysis.runtime.tasks import SERIAL, Tasks
 
 
@@ -237,3 +238,54 @@ def test_null_traits_are_calibrated_into_the_tail(tmp_path):
         print(kind, len(logs), *((logs > -np.log10(level)).mean() for level in (0.05, 0.01, 0.001)))
         for level in (0.05, 0.01, 0.001):
             assert (logs > -np.log10(level)).mean() == pytest.approx(level, abs=3.5 * np.sqrt(level / len(logs)))
+
+
+def tables_of(group):
+    ids = group.genotypes.people["id"]
+    return group.traits.set_axis(ids), pd.DataFrame(group.covariates, ids, ["age", "sex", "other"])
+
+
+def test_the_library_finds_people_by_id_and_says_whom_it_dropped(cohort):
+    group, _ = cohort
+    traits, covariates = tables_of(group)
+    expected = associate(group, {}, firth_below=None)
+    stranger = pd.DataFrame({"height": [1.0]}, ["stranger"])
+    text = covariates.assign(sex=covariates["sex"].map({0: "F", 1: "M"}))[::-1]
+    results = prs.gwas(group.genotypes, pd.concat([stranger, traits]), text, method="plain", inverse_normal=False)
+    for name, result in results.items():
+        np.testing.assert_allclose(
+            result["beta"] / result["se"], expected[name]["beta"] / expected[name]["se"], atol=2e-3
+        )
+    fewer = prs.gwas(
+        group.genotypes, pd.concat([stranger, traits])["height"], covariates[7:], min_maf=0.1, method="plain"
+    )
+    assert fewer.reading.people_dropped == {"no outcome": 0, "no genotypes": 1, "a covariate is missing": 7}
+    assert fewer.reading.dropped == {"rarer than min_maf": 1000 - len(fewer)} and fewer["eaf"].min() > 0.1
+    assert "2,994 people" in repr(fewer)
+
+
+def test_the_library_depends_on_neither_row_order_nor_jobs(cohort):
+    group, _ = cohort
+    (traits, covariates), variants = tables_of(group), group.genotypes.variants[::4]
+    first = prs.gwas(group.genotypes, traits["disease"], covariates, variants=variants, jobs=1)
+    second = prs.gwas(group.genotypes, traits["disease"][::-1], covariates, variants=variants, jobs=2)
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+    assert first.reading.ridge and first["rsid"].tolist() == variants["rsid"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda y: y + 1, "holds 1, 2. Code a disease as 1"),
+        (lambda y: y.fillna(-9), "holds -9, 0, 1"),
+        (lambda y: y.map({0: "no", 1: "yes"}), "must hold finite numbers"),
+        (lambda y: y.reset_index(drop=True), "Index the outcome and the covariates by ID"),
+        (lambda y: pd.concat([y, y]), "twice"),
+        (lambda y: y * 0, "does not vary"),
+        (lambda y: y[:8], "too few"),
+    ],
+)
+def test_the_library_refuses_doubtful_outcomes(cohort, change, message):
+    group, _ = cohort
+    with pytest.raises(prs.InputError, match=message):
+        prs.gwas(group.genotypes, change(tables_of(group)[0]["disease"]))

@@ -9,10 +9,11 @@ import pytest
 from analysis.formats import read_sumstats
 from analysis.formats.p_values import absolute_z, neg_log10_p
 from analysis.genetics.harmonise import SITE_COLUMNS
+from analysis.genetics.locate import annotate_rsids
+from analysis.genetics.meta.alignment import add_variants
 from analysis.genetics.meta.direction import compare_directions, megabase_regions, mislabelled, signal
-from analysis.genetics.meta.fixed_effects import heterogeneity_p, i_squared, meta_analyse, overlap_correlation
+from analysis.genetics.meta.fixed_effects import fixed_effects, heterogeneity_p, i_squared, overlap_correlation
 from analysis.genetics.meta.scale import implied_sd, to_common_units, to_log_odds
-from analysis.genetics.meta_variants import add_variants, annotate_rsids
 
 GLUCOSE = {"DGI_three_regions.txt": None, "MAGIC_FUSION_Results.txt.gz": None, "magic_SARDINIA.tbl": 4106}
 
@@ -39,7 +40,7 @@ def glucose(reference):
 
 def beside_metal(reference, glucose, expected, **options):
     studies, variants = glucose
-    ours = meta_analyse(studies, len(variants), **options).join(variants, on="variant")
+    ours = fixed_effects(studies, len(variants), **options).join(variants, on="variant")
     theirs = pd.read_csv(reference / f"data/sumstats/metal_glucose/expected/{expected}.TBL", sep="\t")
     both = theirs.merge(ours, left_on="MarkerName", right_on="rsid", validate="one_to_one")
     assert len(both) == len(theirs) == len(ours) == 2495
@@ -75,7 +76,7 @@ def test_matches_metafor(reference):
     expected = json.loads((reference / "r-values/expected.json").read_text())
     number, names = pd.factorize(table["variant"])
     table = table.assign(variant=number, z=table["beta"] / table["se"], n=1, eaf=0.5)
-    ours = meta_analyse([rows for _, rows in table.groupby("study")], len(names)).set_axis(names)
+    ours = fixed_effects([rows for _, rows in table.groupby("study")], len(names)).set_axis(names)
     for name, row in ours.iterrows():
         theirs = expected[f"meta_fixed/{name}"]["value"]
         assert [row["beta"], row["se"], row["q"]] == pytest.approx(
@@ -85,8 +86,8 @@ def test_matches_metafor(reference):
 
 def test_p_values_far_below_the_smallest_float_survive():
     study = study_of(absolute_z(np.array([400.0, 5000.0])))
-    assert neg_log10_p(meta_analyse([study], 2)["z"]).tolist() == pytest.approx([400, 5000])
-    assert neg_log10_p(meta_analyse([study, study], 2)["z"]).tolist() == pytest.approx([798.5, 9998], abs=0.5)
+    assert neg_log10_p(fixed_effects([study], 2)["z"]).tolist() == pytest.approx([400, 5000])
+    assert neg_log10_p(fixed_effects([study, study], 2)["z"]).tolist() == pytest.approx([798.5, 9998], abs=0.5)
 
 
 @pytest.mark.parametrize("rho", [0, 0.3, 0.9])
@@ -94,13 +95,13 @@ def test_overlap_correction_calibrates_z_and_se_and_n(rho):
     z = overlapping(rho, 100_000)
     estimated = overlap_correlation(*z)
     assert estimated == pytest.approx(rho, abs=0.04)
-    result = meta_analyse([study_of(z[0], 1000), study_of(z[1], 1000)], len(z[0]), overlaps={(0, 1): estimated})
+    result = fixed_effects([study_of(z[0], 1000), study_of(z[1], 1000)], len(z[0]), overlaps={(0, 1): estimated})
     assert [result["z"].std(), (result["beta"] / result["se"]).std()] == pytest.approx([1, 1], abs=0.025)
     np.testing.assert_allclose(result["n"], 1 / result["se"] ** 2, rtol=1e-6)
 
 
 def test_overlap_spares_variants_that_one_study_lacks():
-    result = meta_analyse([study_of(np.ones(2)), study_of(np.ones(1))], 3, overlaps={(0, 1): 0.5})
+    result = fixed_effects([study_of(np.ones(2)), study_of(np.ones(1))], 3, overlaps={(0, 1): 0.5})
     assert result["n"].tolist() == pytest.approx([4000 / 3, 1000])
     assert np.isnan(overlap_correlation(np.zeros(20), np.zeros(20)))
 
@@ -116,7 +117,7 @@ def test_overlap_correction_matches_metal(tmp_path, needs_program):
     (tmp_path / "script").write_text("OVERLAP ON\nPROCESS 0.txt\nPROCESS 1.txt\nANALYZE\n")
     subprocess.run([metal, "script"], cwd=tmp_path, check=True, capture_output=True)
     theirs = pd.read_csv(tmp_path / "METAANALYSIS1.TBL", sep="\t").sort_values("MarkerName")
-    ours = meta_analyse([study_of(z[0], 3000), study_of(z[1], 1200)], 5000, overlaps={(0, 1): overlap_correlation(*z)})
+    ours = fixed_effects([study_of(z[0], 3000), study_of(z[1], 1200)], 5000, overlaps={(0, 1): overlap_correlation(*z)})
     np.testing.assert_allclose(ours["z"], theirs["Zscore"], atol=0.002)
 
 

@@ -1,18 +1,18 @@
 """The rules of the meta-analysis on made-up GWAS files."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from support.notebook_cells import run_cells, shared_defaults
 
+import prsbook as prs
 from analysis.formats import read_sumstats
+from analysis.formats.p_values import neg_log10_p
 from analysis.runtime.errors import InputError
-from analysis.runtime.tasks import SERIAL
-from analysis.study.model import Gwas, Study
-from analysis.study.steps import meta, meta_selection, meta_sets
-from analysis.study.steps.meta_inputs import input_problems, input_summary
+from analysis.study.model import Study
+from analysis.study.steps.meta_analysis import gwas_problems, gwas_summary
 
 M = 1000
 _rng = np.random.default_rng(0)
@@ -61,28 +61,17 @@ def study_with(tmp_path):
 def analyse(tmp_path):
     """The notebook's steps, on a run whose cohort has `VARIANTS` and the given ancestries."""
 
-    def steps(study, labels=("EUR",), size_rules="if_others_pass", min_variants=100_000):
-        tables = {"usable_variants": VARIANTS, "people": pd.DataFrame({"ancestry": labels})}
-        place = tmp_path.joinpath
-        run = SimpleNamespace(
-            study=study, tasks=SERIAL, folder=place, export=place, load=lambda name, *_, **__: tables[name]
-        )
-        gwas = meta_selection.exclude_overlap_with_cohort(study, meta.align_gwas(run))
-        gwas = meta_selection.exclude_small(gwas, min_variants=min_variants, size_rules=size_rules)
-        gwas = meta_selection.put_on_one_scale(study, gwas, tolerance=1.35)
-        pairs = meta_selection.compare_pairs(gwas)
-        gwas = meta_selection.exclude_mislabelled(study, gwas, pairs, action="exclude")
-        combiner = meta_sets.Combiner(run, gwas, pairs, p_from="samplesize", genomic_control=False, min_n_share=0.5)
-        combined = meta_sets.combine_sets(combiner)
-        sets = combined.sets.set_index(["discovery", "ancestry"])
+    def steps(study, labels=("EUR",), artefacts=None, **parameters):
+        tables = {"usable_variants": VARIANTS, "people": pd.DataFrame({"ancestry": labels})} | (artefacts or {})
+        cells, place = run_cells("meta_analysis", study, tmp_path, tables, **parameters), tmp_path.joinpath
+        sets = cells.described.dropna(subset="discovery").set_index(["discovery", "ancestry"])
         file, export = sets.loc[("all", "all"), ["file", "export"]]
         return SimpleNamespace(
             sets=sets,
             whole=sets.loc["all", "all"],
-            combiner=combiner,
-            discovery=combined.discovery,
-            shown=meta.set_table(study, gwas, combined.sets),
-            studies=meta.study_table(study, gwas).set_axis([each.source.entry.label for each in gwas]),
+            discovery=tables["discovery"],
+            shown=cells.sets,
+            studies=cells.studies.set_axis([each.source.label for each in cells.analyses["t"].gwas]),
             statistics=pd.read_parquet(place("discovery_stats", file)) if pd.notna(file) else None,
             export=place(export) if pd.notna(export) else None,
         )
@@ -239,7 +228,7 @@ def test_without_genotypes_the_variant_list_and_the_quality_floor_apply(study_wi
 def test_the_check_asks_for_ancestry_when_the_people_table_has_several(study_with, tmp_path):
     pd.DataFrame({"id": ["a", "b"], "ancestry": ["EUR", "AFR"]}).to_csv(tmp_path / "people.csv", index=False)
     cohorts = {"own": {"genotypes": "own.bed", "people": tmp_path / "people.csv"}}
-    (problem,) = input_problems(study_with({"a": (table_of(1), {"ancestry": None})}, cohorts=cohorts))
+    (problem,) = gwas_problems(study_with({"a": (table_of(1), {"ancestry": None})}, cohorts=cohorts))
     assert "Add `ancestry:`" in problem
 
 
@@ -249,7 +238,7 @@ def test_a_gwas_on_another_build_is_lifted(study_with, analyse, tmp_path):
     older = table_of(2).assign(pos=VARIANTS["pos"] - 7).drop(columns="rsid")
     entries = {"a": (table_of(1), {"build": "GRCh38"}), "b": (older, {"build": "GRCh37"})}
     chain = {"file": tmp_path / "lift.chain", "from": "GRCh37", "to": "GRCh38"}
-    assert "chains" in input_problems(study_with(entries, genotyped=False))[0]
+    assert "chains" in gwas_problems(study_with(entries, genotyped=False))[0]
     result = analyse(study_with(entries, genotyped=False, variants={"chains": [chain]}))
     assert read_sumstats(result.export)["n"].tolist() == [20_000] * M
 
@@ -271,17 +260,91 @@ def test_the_check_asks_for_a_chain_before_a_cohorts_gwas_is_run():
         "other": {"role": "discovery", "genotypes": "other.bed", "build": "GRCh37"},
     }
     traits = {name: {"kind": "binary", "column": name, "gwas": [{"cohort": "other"}]} for name in "ab"}
-    (problem,) = input_problems(Study.model_validate({"name": "s", "cohorts": cohorts, "traits": traits}))
+    (problem,) = gwas_problems(Study.model_validate({"name": "s", "cohorts": cohorts, "traits": traits}))
     assert "from: GRCh37, to: GRCh38" in problem
 
 
-def test_pitfall_29_a_private_cohorts_export_has_no_rare_variant_and_no_exact_n(study_with, analyse):
+@pytest.fixture
+def own_gwas(tmp_path):
+    """A study with a GWAS of its own cohort, and the artefact that says where that is."""
+
+    def make(table, people=1234, cohort="own", files=()):
+        (tmp_path / "cohort_gwas").mkdir(exist_ok=True)
+        table.to_parquet(tmp_path / "cohort_gwas/own.parquet")
+        index = pd.DataFrame({"ancestry": ["EUR"], "n": people, "file": "own.parquet"})
+        cohorts = {"own": {"genotypes": "own.bed"}, "other": {"role": "discovery", "genotypes": "other.bed"}}
+        traits = {"t": {"kind": "quantitative", "column": "y", "gwas": [{"cohort": cohort}, *files]}}
+        study = Study.model_validate({"name": "s", "cohorts": cohorts, "traits": traits})
+        return {"study": study, "artefacts": {"cohort_gwas_index": index}}
+
+    return make
+
+
+def test_pitfall_29_a_private_cohorts_export_has_no_rare_variant_and_no_exact_n(own_gwas, analyse, tmp_path):
     table = table_of(1, n=1234).assign(eaf=np.r_[0.016, 0.984, 0.017, VARIANTS["alt_freq"][3:]])
-    combiner = analyse(study_with({"a": table})).combiner
-    assert len(combiner.shareable((0,), combiner.combine((0,)))) == M
-    own = replace(combiner.gwas[0], source=replace(combiner.gwas[0].source, entry=Gwas(cohort="own")))
-    shared = replace(combiner, gwas=[own]).shareable((0,), combiner.combine((0,)))
-    assert (shared["rsid"].iloc[0], set(shared["n"])) == ("rs2", {1200})
+    assert len(read_sumstats(analyse(**own_gwas(table)).export)) == M
+    private = analyse(**own_gwas(table), private=True)
+    shared = read_sumstats(private.export)
+    assert (shared["rsid"].iloc[0], set(shared["n"])) == ("rs2", {1230})
+    assert private.studies["n_eff"].tolist() == private.shown["n_eff"].tolist() == [1230]
+
+    table_of(2, n=50_000).to_csv(tmp_path / "large.tsv", sep="\t", index=False)
+    beside_a_file = own_gwas(table, people=1100, files=[{"file": tmp_path / "large.tsv", "ancestry": "EUR"}])
+    assert read_sumstats(analyse(**beside_a_file, private=True).export)["rsid"].iloc[0] == "rs3"
+
+
+def test_a_set_is_flagged_only_for_its_own_undeclared_overlap(study_with, analyse):
+    entries = {"declared": (table_of(1), {"includes_cohorts": []}), "silent": table_of(2)}
+    result = analyse(study_with(entries, trait={"discovery_sets": {"safe": {"studies": ["declared"]}}}))
+    assert result.discovery.groupby("discovery")["overlap_declared"].all().to_dict() == {"all": False, "safe": True}
+
+
+def test_without_a_cohort_the_methods_get_statistics_if_there_is_ld(study_with, analyse):
+    assert analyse(study_with({"a": table_of(1)}, genotyped=False)).statistics is None
+    study = study_with({"a": table_of(1)}, genotyped=False, ld_references={"EUR": {"genotypes": "ld.bed"}})
+    assert analyse(study).statistics["rsid"].tolist() == VARIANTS["rsid"].tolist()
+
+
+def test_a_trait_may_have_no_gwas_at_all(own_gwas, analyse):
+    settings = own_gwas(table_of(1))
+    settings["artefacts"]["cohort_gwas_index"]["file"] = None
+    assert analyse(**settings).shown["note"].tolist() == ["no GWAS is left in this set"]
+
+
+def test_the_notebooks_defaults_are_the_functions():
+    notebook, function = shared_defaults("meta_analysis", prs.meta_analyse)
+    assert notebook == function and len(notebook) == 8
+
+
+def as_read(table):
+    return table.assign(neg_log10_p=neg_log10_p((table["beta"] / table["se"]).to_numpy()))
+
+
+def test_the_library_aligns_checks_and_combines_tables():
+    wrong = table_of(3).assign(effect_allele="A", other_allele="G")
+    studies = {"a": table_of(1), "b": table_of(2, swapped=True), "wrong": wrong}
+    meta = prs.meta_analyse({name: as_read(table) for name, table in studies.items()}, jobs=2)
+    np.testing.assert_allclose(meta.sumstats["beta"], (table_of(1)["beta"] + table_of(2)["beta"]) / 2, atol=1e-7)
+    assert meta.studies["used"].tolist() == [True, True, False]
+    assert "2 of 3 GWAS" in repr(meta) and "mislabelled" in repr(meta)
+    assert "Meta-analysis of a, b" in repr(meta.sumstats)
+
+
+def test_the_library_allows_for_overlap_and_takes_a_cohorts_variants():
+    table, variants = as_read(table_of(1, swapped=True)), VARIANTS.drop(columns=["variant", "alt_freq"])[:600]
+    meta = prs.meta_analyse({"a": table, "copy": table}, overlaps=[("copy", "a")], variants=variants)
+    np.testing.assert_allclose(meta.sumstats[["beta", "se"]], table_of(1)[["beta", "se"]][:600], rtol=0.001)
+    assert meta.variant_flow["not in the genotypes"].tolist() == [400, 400]
+    with pytest.raises(InputError, match="Did you mean 'copy'"):
+        prs.meta_analyse({"a": table, "copy": table}, overlaps=[("a", "cpy")])
+
+
+def test_the_library_does_not_guess_between_other_units_and_a_wrong_n():
+    studies = [as_read(table_of(1, sd=6.5)), as_read(table_of(2, n=5000))]
+    with pytest.raises(InputError, match="imply different scales"):
+        prs.meta_analyse(studies)
+    combined = prs.meta_analyse(studies, kind="quantitative").sumstats
+    assert np.polyfit(EFFECTS, combined["beta"], 1)[0] == pytest.approx(6.5, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -298,11 +361,11 @@ def test_pitfall_29_a_private_cohorts_export_has_no_rare_variant_and_no_exact_n(
     ],
 )
 def test_bad_entries_are_named_before_any_work(study_with, keys, trait, message):
-    (problem,) = input_problems(study_with({"a": table_of(1), "b": (table_of(2), keys)}, trait=trait))
+    (problem,) = gwas_problems(study_with({"a": table_of(1), "b": (table_of(2), keys)}, trait=trait))
     assert message in problem
 
 
 def test_a_file_needs_a_sample_size_and_the_check_reports_overlap(study_with):
     study = study_with({"a": table_of(1).drop(columns="n")})
-    assert "add `n:`" in input_problems(study)[0]
-    assert "not declared either way" in input_summary(study)[0]
+    assert "add `n:`" in gwas_problems(study)[0]
+    assert "not declared either way" in gwas_summary(study)[0]

@@ -1,17 +1,16 @@
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
 from pydantic import ValidationError
 from scipy.stats import norm
+from support.notebook_cells import run_cells
 
 from analysis.evaluation.phenotypes import outcome as phenotypes
 from analysis.evaluation.phenotypes import tables as phenotype_tables
 from analysis.formats.records import read_phecode_map
 from analysis.runtime.errors import InputError
 from analysis.study.model import Study
-from analysis.study.steps import people as people_steps
+from analysis.study.people import check_cohort, cohort_people
 from analysis.study.steps import phenotypes as steps
 
 PEOPLE = """id,age,entry_age,sex,ancestry,chd,coded,bmi,smoking
@@ -55,17 +54,18 @@ def study_of(tmp_path):
     return make
 
 
+def notebook(study, **options):
+    people = pd.concat([cohort_people(study, name, None) for name in study.cohorts]).assign(split="test")
+    artefacts = {"people": people.assign(ancestry=people.get("ancestry", "unassigned")).iloc[::-1]}
+    return run_cells("phenotypes", study, study.phecode_map.parent, artefacts, **options), artefacts
+
+
 def derived(study):
-    people = pd.concat([people_steps.cohort_people(study, name, None) for name in study.cohorts]).assign(split="test")
-    sources = steps.cohort_sources(study, people.iloc[::-1])
-    outcomes = steps.recorded_outcomes(study, sources)
-    for rule in (phenotypes.restrict_to_sex, partial(phenotypes.drop_outliers, sds=5), phenotypes.apply_threshold):
-        outcomes = [rule(each) for each in outcomes]
-    return outcomes, steps.risk_factors(sources, outcomes)
+    return notebook(study)[0].described
 
 
 def values_of(study, column="y"):
-    return steps.phenotype_table(derived(study)[0]).set_index("id")[column].dropna().to_dict()
+    return notebook(study)[1]["phenotypes"].set_index("id")[column].dropna().to_dict()
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def values_of(study, column="y"):
 )
 def test_outcomes_by_hand(study_of, trait, expected):
     study = study_of(t=trait)
-    assert steps.input_problems(study) == []
+    assert steps.phenotype_problems(study) == []
     assert values_of(study) == pytest.approx(expected)
 
 
@@ -103,8 +103,8 @@ def test_onset_is_the_age_at_the_first_record(study_of):
 
 def test_risk_factors_are_taken_at_baseline(study_of):
     chd = {"column": "chd", "risk_factors": ["t2d", "tc", "smoking"]}
-    outcomes, factors = derived(study_of(chd=chd, t2d={"icd10": "E11"}, tc=CHOLESTEROL | {"kind": "quantitative"}))
-    table = steps.risk_factor_table(outcomes, factors)
+    outcomes = derived(study_of(chd=chd, t2d={"icd10": "E11"}, tc=CHOLESTEROL | {"kind": "quantitative"}))
+    table = phenotype_tables.risk_factor_table(outcomes)
     assert {name: rows.set_index("id")["value"].to_dict() for name, rows in table.groupby("factor")} == {
         "t2d": {"01": 0, "02": 0, "03": 1},  # 02 was diagnosed after entry
         "tc": {"01": 180},
@@ -114,9 +114,9 @@ def test_risk_factors_are_taken_at_baseline(study_of):
 
 
 def test_flow_and_baseline_table(study_of):
-    outcomes, factors = derived(study_of(t=CHD | {"sex": "female"}, u={"column": "chd"}))
+    outcomes = derived(study_of(t=CHD | {"sex": "female"}, u={"column": "chd"}))
     assert outcomes[0].flow == {"in the cohort": 4, "with any health record": 3, "female": 2}
-    levels = phenotype_tables.baseline_counts(outcomes[1:], factors).set_index("level")
+    levels = phenotype_tables.baseline_counts(outcomes[1:]).set_index("level")
     assert levels.loc["female", ["cases", "controls", *phenotype_tables.PERCENTS]].tolist() == [1, 1, 100, 50]
     counts = phenotype_tables.outcome_counts(outcomes[1:]).set_index("group")
     assert counts["n"].to_dict() == {"all": 3, "EAS": 1, "EUR": 2}
@@ -125,7 +125,7 @@ def test_flow_and_baseline_table(study_of):
 def test_outliers_and_the_inverse_normal_transform(study_of):
     heights = [1700, *np.linspace(150, 190, 99)]
     people = "id,ancestry,height\n" + "".join(f"p{i},EUR,{height}\n" for i, height in enumerate(heights))
-    (outcome,), _ = derived(study_of(people, height={"kind": "quantitative", "column": "height"}))
+    (outcome,) = derived(study_of(people, height={"kind": "quantitative", "column": "height"}))
     assert len(outcome.y) == 99 and outcome.y.max() == 190
     np.testing.assert_allclose(
         np.sort(phenotypes.inverse_normal(outcome).y), norm.ppf((np.arange(1, 100) - 3 / 8) / 99.25)
@@ -140,7 +140,7 @@ def test_a_wild_earlier_measurement_does_not_become_a_risk_factor(study_of, tmp_
     (tmp_path / "measurements.csv").write_text(
         "".join(["id,measurement,value,unit,date\n", *rows, "p0,bmi,2500,,2005-01-01\n"])
     )
-    assert sorted(derived(study)[1]["t", "a"]["bmi"]) == [20 + i / 4 for i in range(40)]
+    assert sorted(derived(study)[1].risk_factors[0].values) == [20 + i / 4 for i in range(40)]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_a_wild_earlier_measurement_does_not_become_a_risk_factor(study_of, tmp_
     ],
 )
 def test_pitfall_26_ambiguous_outcomes_are_refused_before_running(study_of, trait, message):
-    (problem,) = steps.input_problems(study_of(t=trait))
+    (problem,) = steps.phenotype_problems(study_of(t=trait))
     assert message in problem
 
 
@@ -169,20 +169,50 @@ def test_rules_that_could_mislead_are_refused(study_of):
     with pytest.raises(InputError, match="add `unit:`"):
         derived(study_of(t={"measurement": "tc", "threshold": 200}))
     reversed_sex = "id,sex,y\n" + "".join(f"p{i},{i % 2},{i % 2}\n" for i in range(40))
-    assert "1 is read as male" in steps.input_problems(study_of(reversed_sex, t={"column": "y", "sex": "female"}))[0]
+    assert (
+        "1 is read as male" in steps.phenotype_problems(study_of(reversed_sex, t={"column": "y", "sex": "female"}))[0]
+    )
 
 
 def test_a_cohort_may_lack_a_trait_and_a_table_of_people(study_of, tmp_path):
     (tmp_path / "scores.csv").write_text("IID,s\n007,0.1\n008,0.2\n")
     trait = {"column": "chd", "scores": [{"file": "scores.csv", "cohort": "b"}]}
     study = study_of(cohorts={"b": {"role": "external"}}, t=trait)
-    assert people_steps.input_problems(study) + steps.input_problems(study) == []
-    assert people_steps.cohort_people(study, "b", None)["id"].tolist() == ["007", "008"]
-    assert [each.cohort for each in derived(study)[0]] == ["a"]
-    assert steps.input_summary(study) == ["t in a: 1 cases, 2 controls, 1 missing", "t in b: not recorded"]
+    check_cohort(study, "b")
+    assert steps.phenotype_problems(study) == []
+    assert cohort_people(study, "b", None)["id"].tolist() == ["007", "008"]
+    assert [each.cohort for each in derived(study)] == ["a"]
+    assert list(steps.phenotype_summary(study)) == ["t in a: 1 cases, 2 controls, 1 missing", "t in b: not recorded"]
 
 
 @pytest.mark.parametrize(("ids", "message"), [("1", "only by leading zeros"), ("x", "none of its IDs")])
 def test_pitfall_25_ids_that_do_not_join_are_reported(study_of, tmp_path, ids, message):
     (tmp_path / "scores.csv").write_text(f"id,s\n{ids},0.1\n")
-    assert message in people_steps.input_problems(study_of(t={"scores": ["scores.csv"]}))[0]
+    with pytest.raises(InputError, match=message):
+        check_cohort(study_of(t={"scores": ["scores.csv"]}), "a")
+
+
+@pytest.mark.parametrize("size", [3000, 20_000])
+def test_a_private_baseline_table_is_whole_and_never_names_one_persons_text(study_of, tmp_path, size):
+    rng = np.random.default_rng(size)
+    people = pd.DataFrame({"id": np.arange(size), "age": rng.uniform(40, 70, size), "y": rng.binomial(1, 0.2, size)})
+    people["sex"], people["smoking"] = rng.choice(["F", "M"], size), rng.choice(["never", "former", "now"], size)
+    people.loc[0, "smoking"], people.loc[1:3, "sex"] = "pipe, since transplant", None
+    study = study_of(people.to_csv(index=False), t={"column": "y", "risk_factors": ["smoking"]})
+    _, artefacts = notebook(study, private=True)
+    table = pd.read_csv(tmp_path / "tables/baseline_counts.csv", dtype=str).set_index(["characteristic", "level"])
+    for level, code in (("female", "F"), ("male", "M")):
+        cases = ((people["sex"] == code) & (people["y"] == 1)).sum()
+        assert table.loc[("sex", level), "cases"] == str((cases + 5) // 10 * 10)
+    assert table.loc[("sex", "unknown"), "n"] == "≤20"
+    assert table["percent_of_cases"].drop("smoking: other (rare)").drop("unknown", level=1).notna().all()
+    assert not any("pipe" in file.read_text() for file in (tmp_path / "tables").iterdir())
+    assert "smoking: other (rare)" in set(artefacts["risk_factors"]["factor"])
+    pooled_as = artefacts["risk_factor_levels"].set_index("level")["pooled_as"]
+    assert pooled_as[["pipe, since transplant", "never"]].tolist() == ["other (rare)", "never"]
+
+
+def test_a_private_study_does_not_name_one_persons_unit(study_of):
+    cells, _ = notebook(study_of(t=CHOLESTEROL | {"kind": "quantitative"}), private=True)
+    assert "furlongs" not in cells.recorded[0].source
+    assert "furlongs" in derived(study_of(t=CHOLESTEROL | {"kind": "quantitative"}))[0].source

@@ -15,8 +15,31 @@ _COMPARISONS = {"above": np.greater, "at_or_above": np.greater_equal, "below": n
 
 
 @dataclass(frozen=True)
+class RiskFactor:
+    """Each person's number, 1 or 0, or category, with the index of the cohort's people."""
+
+    name: str
+    values: pd.Series
+    dated: bool = False  # whether it is known to precede baseline
+    recorded: pd.Series | None = None  # the values before rare categories were pooled
+
+    @property
+    def is_category(self) -> bool:
+        return not pd.api.types.is_numeric_dtype(self.values)
+
+    @property
+    def columns(self) -> dict[str, pd.Series]:
+        """A model takes the values themselves, or an indicator of each category but the commonest."""
+        if not self.is_category:
+            return {self.name: self.values}
+        text = self.values
+        levels = text.value_counts().sort_index().sort_values(kind="stable").index[:-1]
+        return {f"{self.name}: {level}": (text == level).astype(float).where(text.notna()) for level in sorted(levels)}
+
+
+@dataclass(frozen=True)
 class Outcome:
-    """`values` has y, measurement and onset_age for the people who remain; its index is that of `people`."""
+    """One trait in one cohort. `values` has y, measurement and onset_age of those `people` who remain."""
 
     trait: str
     cohort: str
@@ -27,6 +50,7 @@ class Outcome:
     source: str = ""
     flow: dict[str, int] = field(default_factory=dict)  # step -> the people who remain after it
     history: pd.DataFrame | None = None  # id, date, age and value of every usable measurement
+    risk_factors: tuple[RiskFactor, ...] = ()
 
     @classmethod
     def of(cls, trait: str, cohort: str, kind: Kind, rules: PhenotypeRules, people: pd.DataFrame) -> "Outcome":
@@ -59,7 +83,7 @@ def restrict_to_sex(outcome: Outcome) -> Outcome:
 
 
 def drop_outliers(outcome: Outcome, *, sds: float | None) -> Outcome:
-    """Only for quantitative traits: beyond a disease's threshold, an extreme value is still a case."""
+    """Drop a quantitative trait's extreme values. Beyond a disease's threshold, an extreme value is still a case."""
     if sds is None or outcome.kind == "binary":
         return outcome
 
@@ -84,25 +108,26 @@ def inverse_normal(outcome: Outcome) -> Outcome:
 
 
 def baseline_age(people: pd.DataFrame) -> pd.Series:
-    """The age at which risk factors are taken: at entry where it is known, or else on the index date."""
+    """Return the age at which risk factors are taken: at entry where it is known, or else on the index date."""
     return people["entry_age"].fillna(people["age"])
 
 
-def as_risk_factor(outcome: Outcome) -> tuple[pd.Series, bool]:
-    """The trait as it was known at baseline, and True; or, where nothing dates it, as it is now, and False."""
+def as_risk_factor(outcome: Outcome) -> RiskFactor:
+    """Take the trait as it was known at baseline or, where nothing dates it, as it is now."""
     baseline = baseline_age(outcome.people)
     if baseline.isna().all():
-        return outcome.y, False
+        return RiskFactor(outcome.trait, outcome.y)
     if outcome.history is not None and outcome.history["age"].notna().any():
         history = outcome.history
         earlier = history[history["age"] <= history["id"].map(baseline.set_axis(outcome.people["id"]))]
         values = outcome.of_people("id").map(latest_values(earlier)).astype(float).dropna()
-        return (values if outcome.rules.threshold is None else _past_threshold(outcome, values)), True
+        values = values if outcome.rules.threshold is None else _past_threshold(outcome, values)
+        return RiskFactor(outcome.trait, values, dated=True)
     onset, baseline = outcome.values["onset_age"], baseline.loc[outcome.values.index]
     if onset.isna().all():
-        return outcome.y, False
+        return RiskFactor(outcome.trait, outcome.y)
     known = (outcome.y == 0) | (onset.notna() & baseline.notna())
-    return (onset <= baseline).astype(float)[known], True
+    return RiskFactor(outcome.trait, (onset <= baseline).astype(float)[known], dated=True)
 
 
 def _past_threshold(outcome: Outcome, values: pd.Series) -> pd.Series:

@@ -52,7 +52,7 @@ def has_phecode(records: pd.DataFrame, phecode_map: pd.DataFrame, phecodes: Sequ
 
 
 def diagnosed(matching: pd.DataFrame) -> pd.DataFrame:
-    """For each person with a matching record: `records`, counting one a day, and the age at the first."""
+    """Count each person's matching `records`, at one a day, and give the age at the first."""
     undated = matching["date"].isna() & matching["age"].isna()
     distinct = matching[undated | ~matching.duplicated(["id", "date", "age"])]
     return distinct.groupby("id")["age"].agg(records="size", onset_age="min")
@@ -63,7 +63,7 @@ def unit_key(unit: str) -> str:
 
 
 def in_one_unit(records: pd.DataFrame, unit: str | None, factors: Mapping[str, float]) -> tuple[pd.Series, str | None]:
-    """The values in `unit`, or else in the commonest; NaN where they cannot be converted. No unit means that unit."""
+    """Convert the values to `unit`, or else to the commonest, with NaN where that fails. No unit means that unit."""
     keys = by_distinct(records["unit"], lambda units: units.map(unit_key, na_action="ignore").astype("str"))
     keys = keys.mask(keys.isin(_NO_UNIT))
     if keys.isna().all():
@@ -79,7 +79,7 @@ def in_one_unit(records: pd.DataFrame, unit: str | None, factors: Mapping[str, f
 
 
 def latest_values(records: pd.DataFrame) -> pd.Series:
-    """Each person's most recent value, by ID. Values of one day, or without any date, are averaged."""
+    """Return each person's most recent value, by ID. Values of one day, or without any date, are averaged."""
     records = records.dropna(subset="value")
     when = records["date"] if records["date"].notna().any() else records["age"]
     last = when.groupby(records["id"]).transform("max")

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from analysis.runtime.settings import Count, InputPath, Name, Names, Positive, Settings
+from analysis.runtime.errors import InputError
+from analysis.runtime.settings import Count, InputPath, Kind, Name, Names, Positive, Settings
 
 DEFAULT_THRESHOLD = "default"
 _CODE_STARTS = {"icd9": r"\d{3}|V\d\d|E\d{3}", "icd10": r"[A-Z]\d[0-9A-Z]"}
@@ -39,6 +40,8 @@ class RecordTables(Settings):
 
 
 class PhenotypeRules(Settings):
+    """Where a trait is recorded, and who counts as a case."""
+
     # The source. A column serves the cohorts that have it; records serve the others.
     column: Name | None = None
     icd9: Names = []  # prefixes, with or without the dot
@@ -96,3 +99,24 @@ class PhenotypeRules(Settings):
     @property
     def has_outcome(self) -> bool:
         return bool(self.column or self.measurement or self.uses_diagnoses)
+
+
+class TraitDefinition(PhenotypeRules):
+    """The rules of a trait, with its kind and its risk factors."""
+
+    kind: Kind
+    risk_factors: Names = []  # other traits, or columns of the people table
+
+
+def is_coded(trait: TraitDefinition) -> bool:
+    """Say whether the trait is recorded as cases and controls, and not as numbers."""
+    return trait.kind == "binary" and trait.threshold is None
+
+
+def check_definition(name: str, trait: TraitDefinition) -> None:
+    if trait.kind == "quantitative" and (trait.uses_diagnoses or trait.case_codes or trait.threshold is not None):
+        raise InputError(f"Trait {name!r}: codes and thresholds define cases and controls; set `kind: binary`")
+    if trait.kind == "binary" and trait.measurement and trait.threshold is None:
+        raise InputError(f"Trait {name!r}: a binary trait from a `measurement` needs a `threshold`")
+    if name in trait.risk_factors or (trait.column in trait.risk_factors):
+        raise InputError(f"Trait {name!r}: its own outcome is among its `risk_factors`; remove it")

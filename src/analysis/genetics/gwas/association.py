@@ -1,152 +1,178 @@
-"""A genome-wide association study of one group of people: every trait in one pass over the genotypes."""
+"""A genome-wide association study, from genotypes and tables of people to summary statistics."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from analysis.formats.genotypes.source import Genotypes
-from analysis.formats.p_values import neg_log10_p
-from analysis.genetics.centred import Centred, blocks_of
-from analysis.genetics.gwas.linear import Effects, LinearModel, covariate_basis, residuals_on
-from analysis.genetics.gwas.logistic import LogisticModel, fit_covariates
-from analysis.genetics.gwas.ridge import leave_one_chromosome_out
-from analysis.genetics.pruning import spread_evenly
-from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.formats.sumstats import Sumstats
+from analysis.genetics.gwas.scan import GwasGroup, associate, whole_genome_predictions
+from analysis.genetics.gwas.signals import ComputedReading
+from analysis.genetics.qc import alt_frequencies
+from analysis.genetics.splits import pairs_among
+from analysis.runtime.errors import InputError
+from analysis.runtime.settings import Kind
+from analysis.runtime.tasks import Jobs, as_tasks
+from analysis.stats.ranks import rank_inverse_normal
 
-STATISTICS = ("beta", "se", "neg_log10_p", "eaf", "n")
-_VARIANTS_PER_TASK = 8192
-
-
-@dataclass(frozen=True)
-class GwasGroup:
-    """People who are analysed together. `traits` has a row for each of `rows`, with NaN where a trait is unknown."""
-
-    genotypes: Genotypes
-    variants: pd.DataFrame  # variant, chrom, pos, rsid, ref, alt
-    rows: np.ndarray  # in the genotypes
-    covariates: np.ndarray  # people x covariates, without an intercept
-    traits: pd.DataFrame
-    binary: Collection[str]
-    relatives: pd.DataFrame | None = None  # first, second (positions in `rows`), kinship
-
-    @property
-    def is_binary(self) -> list[bool]:
-        return [trait in self.binary for trait in self.traits]
+PEOPLE_PER_TERM = 5
+_AUTOSOMES = [str(number) for number in range(1, 23)]
 
 
-def by_chromosome(variants: pd.DataFrame) -> dict[str, np.ndarray]:
-    return {str(chrom): index.to_numpy() for chrom, index in variants.groupby("chrom", sort=False)["variant"]}
+@dataclass(frozen=True, kw_only=True)
+class GwasReading(ComputedReading):
+    """Who was analysed in a GWAS, and how."""
+
+    people: int
+    people_dropped: dict[str, int]
+    ridge: bool  # whether there was a whole-genome step
+
+    def __str__(self) -> str:
+        dropped = [f"Dropped {count:,} people: {reason}" for reason, count in self.people_dropped.items() if count]
+        return "\n".join([super().__str__(), *dropped])
 
 
-def whole_genome_predictions(
-    group: GwasGroup, *, max_variants: int, rng: np.random.Generator, tasks: Tasks = SERIAL
-) -> dict[str, np.ndarray]:
-    """For each chromosome, each person's predicted traits from the other chromosomes. Empty if there is only one."""
-    chosen = by_chromosome(group.variants.iloc[spread_evenly(len(group.variants), max_variants)])
-    if len(chosen) < 2:
-        return {}
-    traits = group.traits.to_numpy(float)
-    return leave_one_chromosome_out(
-        group.genotypes, chosen, group.rows, group.covariates, traits, group.is_binary, rng, tasks
+def gwas(
+    genotypes: Genotypes,
+    outcome: pd.Series | pd.DataFrame,
+    covariates: pd.DataFrame | None = None,
+    *,
+    kind: Kind | Mapping[str, Kind] | None = None,
+    variants: pd.DataFrame | None = None,
+    relatives: pd.DataFrame | None = None,
+    method: Literal["regenie", "plain"] = "regenie",
+    min_maf: float = 0.01,
+    inverse_normal: bool = True,
+    ridge_variants: int = 100_000,
+    firth_below: float = 0.05,
+    allow_for_relatives: bool = True,
+    seed: int | np.random.Generator = 1,
+    jobs: Jobs = None,
+) -> Sumstats | dict[str, Sumstats]:
+    """Test each autosomal variant for association with an outcome, and return a table like `read_sumstats`'s.
+
+    `outcome` and `covariates` are indexed by the IDs of the genotypes. An outcome of 0 and 1 is a disease and any
+    other is a measurement, unless `kind` says otherwise. A DataFrame of outcomes is tested in one pass, and gives a
+    dict of tables. Covariates of text or of pandas categories become indicators. Nothing is adjusted for unless it is
+    given, so include principal components. People who lack a covariate are left out, as the result's `reading` says.
+
+    `beta` is per ALT allele: a log odds ratio, or with `inverse_normal` a number of standard deviations. `n` is the
+    size of a plain study of unrelated people, half of them cases, that would give the same standard errors.
+
+    The `method` "regenie" first takes away a prediction from at most `ridge_variants` of the other chromosomes, and
+    redoes a disease's test with Firth's correction where p < `firth_below`. With `allow_for_relatives` it scales the
+    variances by the resemblance that is left between `relatives`, a table of id1, id2 and kinship. "plain" is linear
+    or logistic regression alone, as in PLINK 2. `variants` limits the study to some rows of `genotypes.variants`.
+
+    >>> import prsbook as prs
+    >>> biobank = prs.simulate()
+    >>> people = pd.read_csv(biobank.people(), index_col="id")
+    >>> result = prs.gwas(prs.open_genotypes(biobank.genotypes()), people["height"], people[["age", "sex", "ancestry"]])
+    >>> list(result.columns)
+    ['chrom', 'pos', 'rsid', 'effect_allele', 'other_allele', 'beta', 'se', 'neg_log10_p', 'eaf', 'n']
+    """
+    tasks, regenie = as_tasks(jobs), method == "regenie"
+    given = _by_id(
+        outcome.to_frame(outcome.name or "outcome") if isinstance(outcome, pd.Series) else outcome, "outcome"
     )
+    binary = [name for name in given if _kind_of(given[name], kind) == "binary"]
+    rows = pd.Series(pd.Index(genotypes.people["id"]).get_indexer(given.index), given.index)
+    if (rows < 0).all():
+        raise InputError(
+            f"No ID of the outcome (such as {given.index[0]!r}) is in the genotypes (such as "
+            f"{genotypes.people['id'].iloc[0]!r}). Index the outcome and the covariates by ID."
+        )
+    adjusted = pd.DataFrame(index=given.index) if covariates is None else _by_id(pd.DataFrame(covariates), "covariates")
+    complete = given.index.isin(adjusted.index[adjusted.notna().all(axis=1)])
+    traits = given[(rows >= 0) & complete].dropna(how="all").astype(float)
+    design = _design(adjusted.loc[traits.index])
+    _check_testable(traits, design)
+    if inverse_normal:
+        traits = traits.apply(lambda y: y if y.name in binary else rank_inverse_normal(y))
+
+    sites = _numbered(genotypes, variants)
+    autosomal, places = sites[sites["chrom"].isin(_AUTOSOMES)], rows[traits.index].to_numpy()
+    frequency = alt_frequencies(genotypes, autosomal["variant"].to_numpy(), places, tasks)
+    common = autosomal[np.minimum(frequency, 1 - frequency) >= min_maf]
+    pairs = None
+    if relatives is not None and regenie and allow_for_relatives:
+        pairs = relatives.astype({"id1": "str", "id2": "str"}).rename(columns={"id1": "first", "id2": "second"})
+        pairs = pairs_among(traits.index, pairs)
+
+    group, predictions = GwasGroup(genotypes, common, places, design, traits.reset_index(drop=True), binary, pairs), {}
+    if regenie:
+        rng = np.random.default_rng(seed)
+        predictions = whole_genome_predictions(group, max_variants=ridge_variants, rng=rng, tasks=tasks)
+    tables, results = associate(group, predictions, firth_below=firth_below if regenie else None, tasks=tasks), {}
+    for name, table in tables.items():
+        known, people = given[name].notna(), int(traits[name].count())
+        reading = GwasReading.of(
+            f"GWAS of {name} in {people:,} people, by {method} {'logistic' if name in binary else 'linear'} regression",
+            {
+                "not on an autosome": len(sites) - len(autosomal),
+                "rarer than min_maf": len(autosomal) - len(common),
+                "no variation beyond the covariates": len(common) - len(table),
+            },
+            n_kind="effective" if name in binary else "total",
+            people=people,
+            people_dropped={
+                "no outcome": int((~known).sum()),
+                "no genotypes": int((known & (rows < 0)).sum()),
+                "a covariate is missing": int((known & (rows >= 0) & ~complete).sum()),
+            },
+            ridge=bool(predictions),
+        )
+        results[name] = Sumstats.of(table, reading)
+    return next(iter(results.values())) if isinstance(outcome, pd.Series) else results
 
 
-def associate(
-    group: GwasGroup, predictions: dict[str, np.ndarray], *, firth_below: float | None, tasks: Tasks = SERIAL
-) -> dict[str, pd.DataFrame]:
-    """Summary statistics by trait, per ALT allele, for the variants that can be tested.
-
-    A disease gets the score test, with Firth's correction where p < `firth_below`; with None, a full logistic fit.
-    `n` is the size of a study of unrelated people, without covariates or predictions (and with as many cases as
-    controls), that would give the same standard errors.
-    """
-    parts = by_chromosome(group.variants) if predictions else {"": group.variants["variant"].to_numpy()}
-    pieces = [
-        (piece, predictions.get(chrom))
-        for chrom, part in parts.items()
-        for piece in blocks_of(part, _VARIANTS_PER_TASK)
-    ]
-    firth_above = None if firth_below is None else -special.ndtri(firth_below / 2)
-    scan = partial(_scan, replace(group, variants=pd.DataFrame(), binary=sorted(group.binary)), firth_above)
-    results = tasks.map(scan, pieces, "Testing variants", cached=True)
-    sites = group.variants.set_index("variant").loc[np.concatenate([piece for piece, _ in pieces])]
-    sites = sites[["chrom", "pos", "rsid", "alt", "ref"]].reset_index(drop=True)
-    sites = sites.rename(columns={"alt": "effect_allele", "ref": "other_allele"})
-    tables = {}
-    for t, trait in enumerate(group.traits):
-        table = sites.assign(**dict(zip(STATISTICS, np.hstack([result[t] for result in results]), strict=True)))
-        tables[trait] = table[(table["se"] > 0) & np.isfinite(table["neg_log10_p"])].reset_index(drop=True)
-    return tables
+def _by_id(table: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Put people in the order of their IDs, so that the order of a table's rows cannot change the folds."""
+    if table.index.empty:
+        raise InputError(f"There is nobody in the {what}.")
+    if not table.index.is_unique:
+        raise InputError(f"The ID {table.index[table.index.duplicated()][0]!r} is in the {what} twice; keep one row.")
+    return table.set_axis(table.index.astype("str")).sort_index()
 
 
-@dataclass(frozen=True)
-class _Fitted:
-    """A model for some traits, with each one's effective size per person and the inflation that relatives cause."""
-
-    model: LinearModel | LogisticModel
-    traits: list[int]
-    worth: np.ndarray
-    inflation: np.ndarray
-
-    def statistics(self, k: int, effects: Effects) -> np.ndarray:
-        spread = np.sqrt(self.inflation[k])
-        n = effects.called * self.worth[k] / self.inflation[k]
-        return np.array([effects.beta, effects.se * spread, neg_log10_p(effects.z / spread), effects.eaf, n])
+def _numbered(genotypes: Genotypes, variants: pd.DataFrame | None) -> pd.DataFrame:
+    if variants is not None and "variant" in variants:
+        return variants
+    sites = genotypes.variants if variants is None else variants
+    if not genotypes.variants["pos"].reindex(sites.index).equals(sites["pos"]):
+        raise InputError("`variants` must be rows of `genotypes.variants`, with the index that they have there.")
+    return sites.assign(variant=sites.index)
 
 
-def _scan(group: GwasGroup, firth_above: float | None, piece: tuple[np.ndarray, np.ndarray | None]) -> np.ndarray:
-    """Traits x STATISTICS x variants."""
-    variants, offsets = piece
-    fitted = _fit_without_variants(group, np.zeros(group.traits.shape) if offsets is None else offsets, firth_above)
-    result = np.full((group.traits.shape[1], len(STATISTICS), len(variants)), np.nan)
-    if not fitted:
-        return result
-    columns = np.hstack([each.model.columns for each in fitted])
-    edges = np.cumsum([each.model.columns.shape[1] for each in fitted])[:-1]
-    weights = [each.model.weights for each in fitted if each.model.weights is not None]
-    stacked = np.column_stack(weights) if weights else None
-    for places in blocks_of(np.arange(len(variants))):
-        block = Centred.read(group.genotypes, variants[places], group.rows)
-        products, squares = block.products(columns, stacked)
-        weighted = iter(squares.T.copy())
-        for each, own in zip(fitted, np.split(products, edges, axis=1), strict=True):
-            tested = each.model.test(block, own, block.sum_squares if each.model.weights is None else next(weighted))
-            for k, effects in enumerate(tested):
-                result[each.traits[k], :, places[0] : places[-1] + 1] = each.statistics(k, effects)
-    return result
+def _design(covariates: pd.DataFrame) -> np.ndarray:
+    return (pd.get_dummies(covariates, drop_first=True) if len(covariates.columns) else covariates).to_numpy(float)
 
 
-def _fit_without_variants(group: GwasGroup, offsets: np.ndarray, firth_above: float | None) -> list[_Fitted]:
-    values, binary, fitted = group.traits.to_numpy(float), group.is_binary, []
-    same_people: dict[bytes, list[int]] = {}
-    for t, y in enumerate(values.T):
-        same_people.setdefault(np.isnan(y).tobytes(), []).append(t)
-    for traits in same_people.values():
-        known = ~np.isnan(values[:, traits[0]])
-        basis = covariate_basis(group.covariates, known)
-        if measured := [t for t in traits if not binary[t]]:
-            linear = LinearModel(basis, values[:, measured] - offsets[:, measured])
-            before = np.square(residuals_on(basis, values[:, measured])).sum(axis=0)
-            worth = before / np.square(linear.residuals).sum(axis=0)
-            fitted.append(_Fitted(linear, measured, worth, _inflation(linear.residuals, group.relatives)))
-        for t in traits:
-            if binary[t] and (null := fit_covariates(basis[known], values[known, t], offsets[known, t])):
-                logistic = LogisticModel(basis, values[:, t], offsets[:, t], null, firth_above)
-                worth = np.array([4 * logistic.weights.sum(dtype=float) / known.sum()])
-                fitted.append(_Fitted(logistic, [t], worth, _inflation(logistic.residuals, group.relatives)))
-    return fitted
+def _kind_of(y: pd.Series, kind: Kind | Mapping[str, Kind] | None) -> Kind:
+    stated, values = kind.get(str(y.name)) if isinstance(kind, Mapping) else kind, y.dropna().unique()
+    if not pd.api.types.is_numeric_dtype(y.dropna().infer_objects()) or np.isinf(values.astype(float)).any():
+        raise InputError(f"The outcome {y.name!r} must hold finite numbers, with 1 for cases and 0 for controls.")
+    coded = bool(np.isin(values.astype(float), [0, 1]).all())
+    if not coded and (stated == "binary" or (stated is None and len(values) <= 3)):
+        shown = ", ".join(f"{value:g}" for value in np.sort(values.astype(float))[:4])
+        raise InputError(
+            f"The outcome {y.name!r} holds {shown}. Code a disease as 1 for cases, 0 for controls and NaN for unknown, "
+            'or give kind="quantitative".'
+        )
+    return stated or ("binary" if coded else "quantitative")
 
 
-def _inflation(residuals: np.ndarray, relatives: pd.DataFrame | None) -> np.ndarray:
-    """The variance of g'r for a null variant, over what it would be without relatives.
-
-    Two people's genotypes have a correlation of twice their kinship, so this is r'(2K)r / r'r.
-    """
-    if relatives is None:
-        return np.ones(residuals.shape[1])
-    alike = residuals[relatives["first"].to_numpy()] * residuals[relatives["second"].to_numpy()]
-    return np.maximum(1 + 4 * relatives["kinship"].to_numpy() @ alike / np.square(residuals).sum(axis=0), 0.5)
+def _check_testable(traits: pd.DataFrame, design: np.ndarray) -> None:
+    if not np.isfinite(design).all():
+        raise InputError("A covariate is infinite; correct it, or make it NaN.")
+    for name, y in traits.items():
+        if y.count() < PEOPLE_PER_TERM * (design.shape[1] + 2):
+            raise InputError(
+                f"Only {y.count():,} genotyped people have {name!r} and every covariate, which is too few for "
+                f"{design.shape[1]} covariate terms."
+            )
+        if y.nunique() < 2:
+            raise InputError(f"The outcome {name!r} does not vary among the people who can be analysed.")

@@ -24,7 +24,7 @@ class Effects:
 
 
 def covariate_basis(covariates: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Orthonormal columns that span the intercept (first) and the covariates among the `known` people; 0 elsewhere."""
+    """Return orthonormal columns that span the intercept (first) and covariates of the `known` people, else 0."""
     centred = covariates[known] - covariates[known].mean(axis=0)
     varying = centred[:, np.ptp(centred, axis=0) > 0]
     varying /= np.linalg.norm(varying, axis=0)
@@ -37,7 +37,7 @@ def covariate_basis(covariates: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def residuals_on(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """What is left of each column after the covariates; 0 for the people whom the basis leaves out."""
+    """Return what is left of each column after the covariates, and 0 for the people whom the basis leaves out."""
     values = np.where(basis[:, :1] > 0, values, 0)
     return values - basis @ (basis.T @ values)
 
@@ -70,14 +70,14 @@ class LinearModel:
 
 
 def regress_each(calls: np.ndarray, y: np.ndarray, covariates: np.ndarray) -> Effects:
-    """One trait on each row of `calls` (variants x people, -1 for missing), for data that are already in memory."""
+    """Regress one trait on each row of `calls` (variants x people, -1 for missing), which are already in memory."""
     block = Centred.of_packed(pack(calls), len(y))
     model = LinearModel(covariate_basis(covariates, np.ones(len(y), bool)), y[:, None])
     return model.test(block, block.times(model.columns), block.sum_squares)[0]
 
 
 def _normal_equivalent(t: np.ndarray, df: np.ndarray) -> np.ndarray:
-    """Student's t as a normal deviate, by a series in 1/df: unlike the p value, it cannot underflow."""
+    """Turn Student's t into a normal deviate, by a series in 1/df. Unlike the p value, it cannot underflow."""
     w = np.sqrt((df - 0.5) * special.log1p(t * t / df))
     return np.sign(t) * w * (1 + (w * w + 3) / (48 * (df - 0.5) ** 2))
 
@@ -86,7 +86,7 @@ def _normal_equivalent(t: np.ndarray, df: np.ndarray) -> np.ndarray:
 def _partial_out(
     products: np.ndarray, squares: np.ndarray, columns: np.ndarray, k: int, starts: np.ndarray, missing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """g'g, g'y and y'y after the first `k` columns are regressed out, over each variant's called people.
+    """Return g'g, g'y and y'y after the first `k` columns are regressed out, over each variant's called people.
 
     The columns' own cross-products are the identity, less the share of the few people without a call.
     """

@@ -23,7 +23,7 @@ class LogisticFit:
 
 
 def fit_firth(design: np.ndarray, y: np.ndarray, offset: np.ndarray, start: np.ndarray) -> LogisticFit | None:
-    """Maximises log likelihood + log |information| / 2, which has a maximum even if the cases are separated."""
+    """Maximise log likelihood + log |information| / 2, which has a maximum even if the cases are separated."""
     coefficients = start.copy()
     for _ in range(_MOST_FIRTH_STEPS):
         eta = offset + design @ coefficients
@@ -45,7 +45,7 @@ def fit_firth(design: np.ndarray, y: np.ndarray, offset: np.ndarray, start: np.n
 
 
 def fit_covariates(basis: np.ndarray, y: np.ndarray, offset: np.ndarray) -> LogisticFit | None:
-    """The model without a variant, for people whose `y` is known; Firth's if the covariates separate the cases."""
+    """Fit the model without a variant to people whose `y` is known, by Firth's method if the cases are separated."""
     start = np.zeros(basis.shape[1])
     start[0] = (special.logit(y.mean()) - offset.mean()) / basis[0, 0]
     best = maximise(y, np.ascontiguousarray(basis.T), start, offset)
@@ -111,7 +111,7 @@ class LogisticModel:
         return beta, abs(beta) / np.sqrt(ratio) if ratio > 1e-3 else information**-0.5
 
     def _full_fits(self, block: Centred, start: np.ndarray, on_covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Newton steps for all the variants at once, from the score test's estimates."""
+        """Take Newton steps for all the variants at once, from the score test's estimates."""
         start = start.clip(-1, 1)[:, None]
         estimates = np.hstack([-start * on_covariates, start])
         units = np.append(np.full(on_covariates.shape[1], self.weights.sum() ** -0.5), 1)  # to log odds
@@ -160,7 +160,7 @@ class LogisticModel:
 
 @kernel
 def _risk_and_weight(eta: float) -> tuple[float, float]:
-    """The logistic function and its slope. `exp` would keep a loop from vectorising, so a series is squared up."""
+    """Return the logistic function and its slope. `exp` would keep a loop from vectorising, so a series is used."""
     one, two = np.float32(1), np.float32(2)
     t = min(abs(eta), np.float32(24)) * np.float32(1 / 64)  # type: ignore[operator]
     tail = np.float32(1 / 24) + t * (np.float32(1 / 120) + t * np.float32(1 / 720))
@@ -204,7 +204,7 @@ def _working_values(
 
 @kernel
 def _firth_slope(genotype: np.ndarray, y: np.ndarray, offset: np.ndarray, start: float) -> tuple[float, float]:
-    """The one slope that maximises log likelihood + log(information) / 2, and the information there."""
+    """Find the one slope that maximises log likelihood + log(information) / 2, and the information there."""
     beta, low, high = min(max(start, -1.0), 1.0), -np.inf, np.inf
     for _ in range(60):
         score = information = third = fourth = np.float32(0)

@@ -24,7 +24,7 @@ _PENALTIES = (1 - HERITABILITIES) / HERITABILITIES
 
 @dataclass(frozen=True)
 class _People:
-    """In random order, so that folds can be consecutive."""
+    """The people are in random order, so that folds can be consecutive."""
 
     genotypes: Genotypes
     rows: np.ndarray
@@ -54,7 +54,7 @@ def leave_one_chromosome_out(
     rng: np.random.Generator,
     tasks: Tasks,
 ) -> dict[str, np.ndarray]:
-    """For each chromosome, people x traits: the prediction from all the others, in the trait's unit or log odds."""
+    """Predict the traits (people x traits, in their units or log odds) from all the chromosomes but each one."""
     order = rng.permutation(len(rows))
     covariates, traits = covariates[order], traits[order]
     people = _People(
@@ -106,7 +106,7 @@ def _fit_block(people: _People, traits: np.ndarray, n_variants: int, variants: n
 def _stack_trait(
     people: _People, chromosome_of: np.ndarray, trait: tuple[np.ndarray, bool, list[_BlockFit]]
 ) -> np.ndarray:
-    """Chromosomes x people: what each chromosome adds to the prediction."""
+    """Return what each chromosome adds to the prediction, as chromosomes x people."""
     y, binary, fits = trait
     known = ~np.isnan(y)
     predictors = np.empty((len(chromosome_of), len(y)), np.float32)
@@ -137,7 +137,7 @@ def _out_of_fold(people: _People, fit: _BlockFit) -> np.ndarray:
 def stack(
     predictors: np.ndarray, y: np.ndarray, known: np.ndarray, offset: np.ndarray, folds: list[slice], *, binary: bool
 ) -> np.ndarray:
-    """Folds x predictors: ridge coefficients from the other folds, at the penalty that predicts best out of fold.
+    """Fit a ridge without each fold (folds x predictors), at the penalty that predicts best out of fold.
 
     `predictors` (predictors x people) are 0 where the trait is not known.
     """
@@ -174,7 +174,7 @@ def _logistic_ridge(
     penalties: np.ndarray,
     solve: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """A fit for each row of `training`, by conjugate gradients preconditioned with the null model's curvature."""
+    """Fit each row of `training`, by conjugate gradients preconditioned with the null model's curvature."""
     coefficients = np.zeros((len(training), len(predictors)))
     eta = np.tile(offset.astype(np.float32), (len(training), 1))
     direction, previous, decrement = np.zeros_like(coefficients), np.zeros_like(coefficients), np.inf

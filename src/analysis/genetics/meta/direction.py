@@ -33,7 +33,7 @@ class Signal:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class DirectionCheck:
     variants: int  # nominally significant in both studies
     correlation: float
     verdict: Verdict
@@ -47,12 +47,12 @@ def signal(variant: np.ndarray, z: np.ndarray, n: float, n_variants: int) -> Sig
 
 
 def megabase_regions(variants: pd.DataFrame) -> np.ndarray:
-    """A number for each variant's megabase, the unit taken as independent. Variants without a position share one."""
+    """Number each variant's megabase, the unit taken as independent. Variants without a position share one."""
     chromosome = pd.factorize(variants["chrom"])[0] + 1
     return pd.factorize(chromosome << 32 | variants["pos"].fillna(0).to_numpy(np.int64).clip(0) // _REGION_BP)[0]
 
 
-def compare_directions(first: Signal, second: Signal, regions: np.ndarray) -> Agreement:
+def compare_directions(first: Signal, second: Signal, regions: np.ndarray) -> DirectionCheck:
     """Correlate z scores over the variants with p < 0.05 in both. A conflict is declared only on strong evidence."""
     both = first.nominal[np.abs(second.z[first.nominal]) > _NOMINAL]
     x, y = first.z[both].astype(float), second.z[both].astype(float)
@@ -67,11 +67,11 @@ def compare_directions(first: Signal, second: Signal, regions: np.ndarray) -> Ag
         verdict = "perhaps opposite"
     elif support > _SUGGESTIVE and correlation > 0:
         verdict = "agree"
-    return Agreement(len(both), correlation, verdict)
+    return DirectionCheck(len(both), correlation, verdict)
 
 
 def _replication(source: Signal, target: Signal, regions: np.ndarray) -> float:
-    """The target's z scores at the source's best variant of each region, pooled: standard normal if it is noise."""
+    """Pool the target's z scores at the source's best variant of each region. Noise gives a standard normal."""
     leads, replicated = _region_leads(source.nominal, source.z, target.z, regions)
     return float(leads @ replicated / np.linalg.norm(leads)) if leads.any() else 0.0
 
@@ -89,13 +89,13 @@ def _region_leads(variants: np.ndarray, source: np.ndarray, target: np.ndarray, 
 
 
 def _often_reversed(x: np.ndarray, y: np.ndarray, regions: np.ndarray) -> bool:
-    """Strong in both studies, yet of opposite sign: what taking the minor allele for the effect allele gives."""
+    """Taking the minor allele for the effect allele reverses many of the signals that are strong in both studies."""
     strong = np.minimum(abs(x), abs(y)) > _STRONG
     return _range_over_regions((x * y < 0)[strong], regions[strong])[0] > _MAX_REVERSED_SHARE
 
 
 def _fails_to_replicate(first: Signal, second: Signal, regions: np.ndarray) -> bool:
-    """One study shows nothing at the other's hits, although it is large enough to."""
+    """Say whether one study shows nothing at the other's hits, although it is large enough to."""
     for source, target in ((first, second), (second, first)):
         hits = source.hits[np.isfinite(target.z[source.hits])]
         expected = source.z[hits] * np.sqrt(target.n / source.n)
@@ -105,7 +105,7 @@ def _fails_to_replicate(first: Signal, second: Signal, regions: np.ndarray) -> b
 
 
 def _range_over_regions(values: np.ndarray, regions: np.ndarray) -> tuple[float, float]:
-    """The mean of the regions' means, less and plus three standard errors."""
+    """Return the mean of the regions' means, less and plus three standard errors."""
     _, region, sizes = np.unique(regions, return_inverse=True, return_counts=True)
     if len(sizes) < _MIN_REGIONS:
         return -np.inf, np.inf
@@ -115,7 +115,7 @@ def _range_over_regions(values: np.ndarray, regions: np.ndarray) -> tuple[float,
 
 
 def mislabelled(verdicts: Mapping[tuple[int, int], str], trust: Mapping[int, int]) -> set[int]:
-    """The studies to leave out so that no conflict remains: the least trusted, then the most outvoted.
+    """Choose the studies to leave out so that no conflict remains: the least trusted, then the most outvoted.
 
     Studies that nothing tells apart go together, since keeping either could reverse the score.
     """

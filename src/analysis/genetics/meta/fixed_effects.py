@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, chdtri, ndtr
+from scipy.special import chdtrc, ndtr
 
+from analysis.genetics.gwas.signals import inflation
 from analysis.runtime.kernels import kernel
 
 STUDY_COLUMNS = ["variant", "beta", "se", "z", "n", "eaf"]
@@ -18,14 +19,14 @@ _CHUNK_ROWS = 8192  # widened to double precision within the processor's cache
 _SUMS = _W, _WB, _WBB, _N, _ROOT_N_Z, _ZZ, _N_EAF, _N_WITH_EAF, _STUDIES = range(9)
 
 
-def meta_analyse(
+def fixed_effects(
     studies: Iterable[pd.DataFrame],
     n_variants: int,
     *,
     overlaps: Mapping[tuple[int, int], float] | None = None,
     genomic_control: bool = False,
 ) -> pd.DataFrame:
-    """A row for each variant that some study has; only one study is held at a time.
+    """Return a row for each variant that some study has. Only one study is held at a time.
 
     `beta`, `se` and Cochran's `q` are inverse-variance weighted (METAL's STDERR); `z` and `q_z` are weighted by the
     square root of N (SAMPLESIZE). `overlaps[i, j]`, for i < j, is the correlation of those studies' errors. It widens
@@ -94,13 +95,8 @@ def with_genomic_control(study: pd.DataFrame) -> pd.DataFrame:
     return study.assign(se=study["se"] * wald, z=study["z"] / own)
 
 
-def inflation(z: np.ndarray) -> float:
-    """The genomic-control lambda: the median chi-square over the null's."""
-    return float(np.median(np.square(z)) / chdtri(1, 0.5))
-
-
 def i_squared(q: np.ndarray, studies: np.ndarray) -> np.ndarray:
-    """The percentage of the variation between studies that is beyond chance."""
+    """Return the percentage of the variation between studies that is beyond chance."""
     return 100 * np.maximum(q - (studies - 1), 0) / np.maximum(q, 1e-12)
 
 
@@ -109,10 +105,10 @@ def heterogeneity_p(q: np.ndarray, studies: np.ndarray) -> np.ndarray:
 
 
 def overlap_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation that shared people put between two studies' z scores (NaN where a study lacks the variant).
+    """Estimate the correlation that shared people put between two studies' z scores, which may hold NaN.
 
     As in METAL, a bivariate normal is fitted to the variants with both |z| below 1, where true signal is weakest.
-    NaN if those are too few.
+    The result is NaN if those are too few.
     """
     inside = (np.abs(first) < 1) & (np.abs(second) < 1)
     if inside.sum() < _MIN_OVERLAP_VARIANTS:
@@ -128,5 +124,5 @@ def overlap_correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def typical_n(n: np.ndarray) -> float:
-    """The 90th percentile of per-variant N: a study's full size, unmoved by a few variants with more."""
+    """Return a study's full size as the 90th percentile of its N, which a few variants with more cannot move."""
     return float(np.quantile(n[:: len(n) // 100_000 + 1], 0.9))

@@ -20,7 +20,7 @@ class Rescaling:
 
 
 def implied_sd(beta: np.ndarray, se: np.ndarray, n: np.ndarray, frequency: np.ndarray) -> float:
-    """The median over common variants. Without frequencies, the most precise variants are taken to be near 0.5."""
+    """Return the trait's SD, as the median over common variants. Without frequencies, the most precise are at 0.5."""
     every = slice(None, None, len(se) // _SAMPLED_VARIANTS + 1)
     ratio, frequency = np.sqrt(n[every] * se[every] ** 2 + beta[every] ** 2), frequency[every]
     common = np.abs(frequency - 0.5) < 0.5 - _COMMON
@@ -30,7 +30,7 @@ def implied_sd(beta: np.ndarray, se: np.ndarray, n: np.ndarray, frequency: np.nd
 
 
 def to_log_odds(sd: float, *, n_is_effective: bool, beside_log_odds: bool, tolerance: float) -> Rescaling:
-    """For a disease. `beside_log_odds` says whether another study of the trait reports log odds."""
+    """Put a disease's GWAS in log odds, with an effective N. `beside_log_odds` says whether another GWAS is."""
     if is_linear(sd):
         if n_is_effective or not beside_log_odds:
             caveat = "" if n_is_effective else ", taking its N as effective (give `cases` and `controls` if it is not)"
@@ -50,7 +50,7 @@ def is_linear(sd: float) -> bool:
 
 
 def to_common_units(sd: float, reference_sd: float, *, tolerance: float) -> Rescaling:
-    """For a quantitative trait, such as height in cm beside height in standard deviations."""
+    """Put a measurement in the reference's units, such as height in cm beside height in standard deviations."""
     if 1 / tolerance < sd / reference_sd < tolerance:
         return Rescaling()
     factor = reference_sd / sd

@@ -1,8 +1,59 @@
-"""Discovery sets: the groups of GWAS that are combined."""
+"""Discovery sets: which of a trait's GWAS are combined in each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import pandas as pd
 
-EVERYONE = "all"
+from analysis.genetics.meta.alignment import EVERYONE, AlignedGwas
+
+Members = tuple[int, ...]  # positions among a trait's GWAS
+
+
+class SetRule(Protocol):
+    """The labels and ancestries that a set's GWAS may have. An empty list allows any."""
+
+    @property
+    def studies(self) -> Sequence[str]: ...
+    @property
+    def ancestries(self) -> Sequence[str]: ...
+
+
+def members_of(gwas: list[AlignedGwas], studies: Sequence[str] = (), ancestries: Sequence[str] = ()) -> Members:
+    """Choose the GWAS in use that have these labels and ancestries, but none whose successor is among them."""
+    chosen = {
+        index: each.source
+        for index, each in enumerate(gwas)
+        if each.used
+        and (not studies or each.source.label in studies)
+        and (not ancestries or each.source.ancestry in ancestries)
+    }
+    labels = {source.label for source in chosen.values()}
+    successor = {each.source.label: each.source.superseded_by for each in gwas}
+    once: dict[tuple[str | int, str], int] = {}  # Two entries can name the same people of one cohort.
+    for index, source in chosen.items():
+        newer = source.superseded_by
+        while newer and newer not in labels:
+            newer = successor.get(newer)
+        if not newer:
+            once.setdefault((source.cohort or index, source.ancestry), index)
+    return tuple(once.values())
+
+
+def discovery_sets(gwas: list[AlignedGwas], rules: Mapping[str, SetRule], *, singles: bool) -> pd.DataFrame:
+    """List the `members` of the set `all` and of each rule's set, as a whole and within each ancestry.
+
+    With `singles`, each GWAS in use also gets a row, which has its `study` and `cohort` and no `discovery`.
+    """
+    chosen = {name: members_of(gwas, rule.studies, rule.ancestries) for name, rule in rules.items()}
+    rows: list[tuple] = []
+    for name, members in ({EVERYONE: members_of(gwas)} | chosen).items():
+        rows.append((name, None, None, EVERYONE, members))
+        for ancestry in sorted({gwas[index].source.ancestry for index in members} - {EVERYONE}):
+            rows.append((name, None, None, ancestry, tuple(i for i in members if gwas[i].source.ancestry == ancestry)))
+    used = {index: each.source for index, each in enumerate(gwas) if each.used and singles}
+    rows += [(None, source.label, source.cohort, source.ancestry, (index,)) for index, source in used.items()]
+    return pd.DataFrame(rows, columns=["discovery", "study", "cohort", "ancestry", "members"])
 
 
 def listed_once(sets: pd.DataFrame) -> pd.DataFrame:

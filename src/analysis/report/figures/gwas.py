@@ -1,24 +1,22 @@
-"""Manhattan and QQ plots."""
+"""Manhattan, QQ and forest plots of GWAS and their meta-analyses."""
 
-from collections.abc import Iterable
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import betaincinv
 
-from analysis.report.style import BLUE, GREY, PALE, SKY, VERMILION, colours, panels, shared_legend, shorten
+from analysis.genetics.gwas.signals import GENOME_WIDE
+from analysis.report.figures.common import forest, forest_height
+from analysis.report.style import BLUE, GREY, INK, PALE, SKY, VERMILION, colours, panels, shared_legend, shorten
 
-_GENOME_WIDE = -np.log10(5e-8)
 _LINEAR_UP_TO = 10
 _LABEL = "−log₁₀ p"
 
 
 def manhattan(axes: Axes, table: pd.DataFrame) -> None:
-    """Draws chrom, pos and neg_log10_p, with variants in order and evenly spaced. Hidden points are left out.
+    """Draw chrom, pos and neg_log10_p, with variants in order and evenly spaced. Hidden points are left out.
 
     In a table that was thinned, `stands_for` counts the variants whose room each row takes.
     """
@@ -31,12 +29,12 @@ def manhattan(axes: Axes, table: pd.DataFrame) -> None:
     for parity, tint in enumerate((BLUE, SKY)):
         own = drawn & (chromosome % 2 == parity)
         axes.plot(x[own], y[own], ".", markersize=2.5, color=tint, rasterized=True)
-    axes.axhline(_GENOME_WIDE, color=VERMILION, linewidth=0.8, linestyle="--")
+    axes.axhline(GENOME_WIDE, color=VERMILION, linewidth=0.8, linestyle="--")
     step = 1 if len(names) <= 12 else 3
     middles = pd.Series(x).groupby(chromosome).agg(["min", "max"]).mean(axis=1).to_numpy()
     axes.set_xticks(middles[::step], names.str.lstrip("0")[::step])
     axes.set_xlim(-0.01, 1.01)
-    _p_value_axis(axes, np.nanmax(y, initial=_GENOME_WIDE))
+    _p_value_axis(axes, np.nanmax(y, initial=GENOME_WIDE))
 
 
 def _p_value_axis(axes: Axes, highest: float) -> None:
@@ -49,38 +47,52 @@ def _p_value_axis(axes: Axes, highest: float) -> None:
     axes.set_ylim(0, 1.1 * highest)
 
 
-def _quantiles(axes: Axes, logs: np.ndarray, *, band: bool, **style: Any) -> None:
-    ranks = np.unique(np.geomspace(1, len(logs), 150).round().astype(int))
-    expected = -np.log10((ranks - 0.5) / len(logs))
-    if band:
-        limits = [-np.log10(betaincinv(ranks, len(logs) + 1 - ranks, share)) for share in (0.025, 0.975)]
-        axes.fill_between(expected, *limits, color=PALE, alpha=0.5, linewidth=0)
-        axes.plot(expected, expected, color=GREY, linewidth=0.8)
-    axes.plot(expected, np.sort(logs)[::-1][ranks - 1], linewidth=1.2, **style)
+def manhattan_plots(points: pd.DataFrame) -> Figure:
+    """Draw a panel for each trait's `manhattan_points`, and name their cohort and ancestry if they have one."""
+    by_trait = points.groupby("trait", sort=False)
+    figure, grid = panels(list(by_trait.groups), height=2.1, most_columns=3 if by_trait.ngroups == 3 else 2)
+    for trait, rows in by_trait:
+        manhattan(grid[trait], rows)
+        if "cohort" in rows:
+            grid[trait].set_title(_group_name(rows), loc="right", fontweight="normal", fontsize=8)
+    figure.supxlabel("Chromosome")
+    figure.supylabel(_LABEL)
+    return figure
 
 
-def gwas_figures(studies: pd.DataFrame, results: Iterable[pd.DataFrame]) -> tuple[Figure, Figure]:
-    """A Manhattan plot of each trait's first GWAS, and QQ plots of them all. `results` has a table for each row."""
-    traits = list(studies["trait"].unique())
-    skyline, by_position = panels(traits, height=2.1, most_columns=3 if len(traits) == 3 else 2)
-    quantiles, by_rank = panels(traits, height=2.4)
-    palette, dashes = colours(studies["ancestry"]), dict(zip(studies["cohort"].unique(), cycle(["-", "--", ":", "-."])))
-    highest: dict[str, float] = {}
-    for (trait, cohort, ancestry), table in zip(
-        studies[["trait", "cohort", "ancestry"]].to_numpy(), results, strict=True
-    ):
-        logs, name = table["neg_log10_p"].to_numpy(), shorten(f"{cohort} ({ancestry})")
-        if trait not in highest:
-            manhattan(by_position[trait], table)
-            by_position[trait].set_title(name, loc="right", fontweight="normal", fontsize=8)
-        style = {"label": name, "color": palette[ancestry], "linestyle": dashes[cohort]}
-        _quantiles(by_rank[trait], logs, band=trait not in highest, **style)
-        highest[trait] = max(highest.get(trait, np.log10(len(logs)) + 1), logs.max())
-    for trait, axes in by_rank.items():
-        _p_value_axis(axes, highest[trait])
-    skyline.supxlabel("Chromosome")
-    skyline.supylabel(_LABEL)
-    quantiles.supxlabel(f"Expected {_LABEL}")
-    quantiles.supylabel(f"Observed {_LABEL}")
-    shared_legend(quantiles)
-    return skyline, quantiles
+def qq_plots(points: pd.DataFrame) -> Figure:
+    """Draw a panel for each trait, with a line for the `qq_points` of each cohort and ancestry."""
+    points = points.dropna(subset="observed")
+    by_trait = points.groupby("trait", sort=False)
+    figure, grid = panels(list(by_trait.groups), height=2.4)
+    palette, dashes = colours(points["ancestry"]), dict(zip(points["cohort"].unique(), cycle(["-", "--", ":", "-."])))
+    for trait, rows in by_trait:
+        axes, groups = grid[trait], list(rows.groupby(["cohort", "ancestry"], sort=False))
+        first = groups[0][1]
+        axes.fill_between(first["expected"], first["band_low"], first["band_high"], color=PALE, alpha=0.5, linewidth=0)
+        axes.plot(first["expected"], first["expected"], color=GREY, linewidth=0.8)
+        for (cohort, ancestry), line in groups:
+            style = {"label": _group_name(line), "color": palette[ancestry], "linestyle": dashes[cohort]}
+            axes.plot(line["expected"], line["observed"], linewidth=1.2, **style)
+        _p_value_axis(axes, max(rows["observed"].max(), first["expected"].max() + 0.7))
+    figure.supxlabel(f"Expected {_LABEL}")
+    figure.supylabel(f"Observed {_LABEL}")
+    shared_legend(figure)
+    return figure
+
+
+def lead_variants(estimates: pd.DataFrame) -> Figure:
+    """Draw a forest plot for each trait, of each `study` at one `variant`. The last row is their meta-analysis."""
+    by_trait = estimates.groupby("trait", sort=False)
+    figure, grid = panels(list(by_trait.groups), height=forest_height(int(by_trait.size().max())))
+    for trait, rows in by_trait:
+        forest(grid[trait], rows, "study", reference=0, one_colour=True)
+        pooled = rows.iloc[-1]
+        grid[trait].hlines(len(rows) - 1, pooled["ci_low"], pooled["ci_high"], INK, linewidth=1.6, zorder=4)
+        grid[trait].scatter(pooled["estimate"], len(rows) - 1, color=INK, marker="D", s=26, zorder=5)
+        grid[trait].set_xlabel(f"Effect of {shorten(rows['variant'].iloc[0])}")
+    return figure
+
+
+def _group_name(rows: pd.DataFrame) -> str:
+    return shorten(f"{rows['cohort'].iloc[0]} ({rows['ancestry'].iloc[0]})")

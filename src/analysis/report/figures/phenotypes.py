@@ -3,46 +3,31 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from analysis.evaluation.phenotypes.outcome import Outcome
-from analysis.report.people_plots import histogram_people
-from analysis.report.style import BLUE, VERMILION, panels, shared_legend
+from analysis.report.figures.common import histogram
+from analysis.report.style import BLUE, GREY, VERMILION, panels, shared_legend
+
+_COLOURS = {"controls": BLUE, "cases": VERMILION}
 
 
-def distributions(outcomes: list[Outcome], *, private: bool) -> Figure | None:
-    """A panel for each trait, in its first cohort: its values, or for a disease the ages of cases and controls."""
-    drawn = {}
-    for each in outcomes:
-        values, label = _described(each)
-        if values.nunique() > 1 and each.trait not in drawn:
-            drawn[each.trait] = each, values, label
-    if not drawn:
-        return None
-    figure, grid = panels(list(drawn), height=2.1)
-    for trait, (each, values, label) in drawn.items():
-        axes = grid[trait]
-        if each.kind == "binary":
-            histogram_people(axes, values[each.y == 0], private=private, bins=16, color=BLUE, label="controls")
-            histogram_people(axes, values[each.y == 1], private=private, bins=16, color=VERMILION, label="cases")
-        else:
-            histogram_people(axes, values, private=private, bins=16, color="grey")
-        axes.set(xlabel=f"{label} ({each.cohort})", yticks=[])
-        axes.spines["left"].set_visible(False)
+def distributions(bars: pd.DataFrame) -> Figure:
+    """Draw a panel for each trait, with the histogram of its `variable` for each `status`."""
+    by_trait = bars.groupby("trait", sort=False)
+    figure, grid = panels(list(by_trait.groups), height=2.1)
+    for trait, rows in by_trait:
+        for status, own in rows.groupby("status", sort=False):
+            histogram(grid[trait], own, color=_COLOURS.get(status, GREY), label=status if status in _COLOURS else None)
+        grid[trait].set(xlabel=f"{rows['variable'].iloc[0]} ({rows['cohort'].iloc[0]})", yticks=[])
+        grid[trait].spines["left"].set_visible(False)
     shared_legend(figure)
     return figure
 
 
 def age_mistake(case: pd.Series, ages: dict[str, pd.Series]) -> Figure:
-    """Made-up people's ages by status, under each way of assigning an age."""
+    """Draw made-up people's ages by status, under each way of assigning an age."""
     figure, grid = panels(list(ages), height=2.2, sharex=True, sharey=True)
     for name, age in ages.items():
-        histogram_people(grid[name], age[~case], private=False, bins=15, color=BLUE, label="controls")
-        histogram_people(grid[name], age[case], private=False, bins=15, color=VERMILION, label="cases")
+        for status, among in (("controls", ~case), ("cases", case)):
+            grid[name].hist(age[among], 15, density=True, color=_COLOURS[status], alpha=0.4, label=status)
         grid[name].set(xlabel="age given to the model", yticks=[])
     shared_legend(figure)
     return figure
-
-
-def _described(outcome: Outcome) -> tuple[pd.Series, str]:
-    if outcome.values["measurement"].notna().any():
-        return outcome.values["measurement"], "measured value"
-    return (outcome.of_people("age"), "age") if outcome.kind == "binary" else (outcome.y, "value")

@@ -1,187 +1,158 @@
-"""Each trait's outcome and risk factors in each cohort, as the study file defines them."""
+"""What 03_phenotypes loads and saves, and the checks of each trait's definition."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 import pandas as pd
 
-from analysis.evaluation.phenotypes.outcome import Outcome, as_risk_factor
-from analysis.evaluation.phenotypes.tables import RiskFactors
+from analysis.evaluation.phenotypes import tables
+from analysis.evaluation.phenotypes.outcome import Outcome
+from analysis.evaluation.phenotypes.records import with_ages
+from analysis.evaluation.phenotypes.rules import Diagnoses, Measurements, check_definition, is_coded
+from analysis.evaluation.phenotypes.sources import CohortSources, OwnColumns
 from analysis.formats.columns import require_column
-from analysis.formats.records import record_columns
+from analysis.formats.genotypes.source import genotyped_people
+from analysis.formats.records import read_diagnoses, read_measurements, read_phecode_map
 from analysis.runtime.errors import InputError, problems_of
-from analysis.study.model import Study, Trait
-from analysis.study.steps.people import people_table
-from analysis.study.steps.phenotype_sources import CohortSources, OwnColumns, checked_phecode_map, source_of
+from analysis.study.model import Study
+from analysis.study.people import cohort_people, people_table, require_overlap
+from analysis.study.registry import declare, input_check, input_summary
+from analysis.study.run import Run
 
-_PHENOTYPE_TYPES = {"cohort": "str", "id": "str", "trait": "str", "y": float, "measurement": float, "onset_age": float}
-_FACTOR_TYPES = {"cohort": "str", "id": "str", "trait": "str", "factor": "str", "value": float, "dated": bool}
-_ENOUGH_CASES = 10  # to tell which sex a disease affects
+declare("phenotypes", list(tables.PHENOTYPE_TYPES))
+declare("risk_factors", list(tables.FACTOR_TYPES))
+declare("risk_factor_levels", list(tables.LEVEL_TYPES))
 
 
-def cohort_sources(study: Study, people: pd.DataFrame) -> dict[str, CohortSources]:
+def load_sources(run: Run) -> dict[str, CohortSources]:
+    """Open what each cohort records, with its rare categories pooled if it is private."""
     return {
-        name: CohortSources(study, name, people[people["cohort"] == name].reset_index(drop=True))
-        for name in study.cohorts
+        name: replace(
+            cohort_sources(run.study, name, run.load("people", cohort=name)),
+            pool=partial(run.show.gate.pooled, cohort=name),
+        )
+        for name in run.study.cohorts
     }
 
 
-def recorded_outcomes(study: Study, sources: dict[str, CohortSources]) -> list[Outcome]:
-    """For each trait and each cohort that has it: the people with a value, before any other rule."""
-    outcomes = []
-    for name, trait in study.traits.items():
-        found = [outcome for source in sources.values() if trait.has_outcome and (outcome := source.outcome(name))]
-        if trait.has_outcome and not found:
-            raise InputError(
-                f"Trait {name!r}: no cohort has a measurement named {trait.measurement!r}; check its spelling"
-            )
-        for outcome in found:
-            _check_sex(name, trait, outcome.cohort, outcome.y, outcome.of_people("sex"))
-        outcomes += found
-    return outcomes
+def cohort_sources(study: Study, name: str, people: pd.DataFrame) -> CohortSources:
+    cohort, people = study.cohorts[name], people.reset_index(drop=True)
+
+    def load(read: Callable[..., pd.DataFrame], table: Diagnoses | Measurements) -> pd.DataFrame:
+        records = read(table.file, table.columns, cohort.id_column)
+        require_overlap(records["id"].drop_duplicates(), people["id"], table.file, f"cohort {name!r}")
+        return with_ages(records, people["age"].set_axis(people["id"]), cohort.index_date)
+
+    readers = ((read_diagnoses, cohort.diagnoses), (read_measurements, cohort.measurements))
+    diagnoses, measurements = (cache(partial(load, read, table)) if table else None for read, table in readers)
+    columns, phecodes = OwnColumns(people_table(study, name)), cache(partial(_phecode_map, study))
+    return CohortSources(name, people, columns, diagnoses, measurements, phecodes)
 
 
-def risk_factors(sources: dict[str, CohortSources], outcomes: list[Outcome]) -> RiskFactors:
-    """By trait and evaluated cohort; `.attrs["dated"]` lists the factors that are known to precede baseline."""
-    defined = {(each.trait, each.cohort): each for each in outcomes}
-    factors = {}
-    for (trait, cohort), outcome in defined.items():
-        source, columns, dated = sources[cohort], {}, []
-        for name in source.study.traits[trait].risk_factors if cohort in source.study.evaluated_cohorts else ():
-            if (name, cohort) in defined:
-                columns[name], is_dated = as_risk_factor(defined[name, cohort])
-                dated += [name] * is_dated
-            else:
-                columns |= {key: source.aligned(values) for key, values in source.columns.risk_factor(name).items()}
-        factors[trait, cohort] = pd.DataFrame(columns, outcome.values.index)
-        factors[trait, cohort].attrs["dated"] = dated
-    return factors
-
-
-def phenotype_table(outcomes: list[Outcome]) -> pd.DataFrame:
-    return _stacked([each.values.assign(id=each.of_people("id"), **each.keys) for each in outcomes], _PHENOTYPE_TYPES)
-
-
-def risk_factor_table(outcomes: list[Outcome], factors: RiskFactors) -> pd.DataFrame:
-    """One row for each person, trait and factor whose value is known."""
-    parts = []
-    for each in outcomes:
-        table = factors[each.trait, each.cohort]
-        for name, values in table.items():
-            part = pd.DataFrame({"id": each.of_people("id"), "value": values, "factor": name, **each.keys})
-            parts.append(part.assign(dated=name in table.attrs["dated"]).dropna(subset="value"))
-    return _stacked(parts, _FACTOR_TYPES)
-
-
-def risk_factor_timing(factors: RiskFactors) -> pd.DataFrame:
-    rows = [
-        (trait, cohort, name, "as known at baseline" if name in table.attrs["dated"] else "undated: cross-sectional")
-        for (trait, cohort), table in factors.items()
-        for name in table
+def recorded_outcomes(study: Study, name: str, sources: dict[str, CohortSources]) -> list[Outcome]:
+    """Read one trait in each cohort that has it. Where there are genotypes but no table of scores, people need them."""
+    trait = study.traits[name]
+    scored = {each.cohort or study.development for each in trait.scores}
+    found = [
+        source.outcome(name, trait, genotyped_only=bool(study.cohorts[cohort].genotypes) and cohort not in scored)
+        for cohort, source in sources.items()
     ]
-    return pd.DataFrame(rows, columns=["trait", "cohort", "factor", "timing"])
+    if trait.measurement and not any(found):
+        raise InputError(f"Trait {name!r}: no cohort has a measurement named {trait.measurement!r}; check its spelling")
+    return list(filter(None, found))
 
 
-def input_problems(study: Study) -> list[str]:
-    if not any(trait.has_outcome for trait in study.traits.values()):
-        return []
-    return problems_of(_checks(study, _own_columns(study)))
+def with_risk_factors(study: Study, sources: dict[str, CohortSources], outcomes: list[Outcome]) -> list[Outcome]:
+    """Give their risk factors to the outcomes of the cohorts that are evaluated."""
+    defined = {cohort: {each.trait: each for each in outcomes if each.cohort == cohort} for cohort in sources}
+    return [
+        replace(each, risk_factors=sources[each.cohort].risk_factors(study.traits[each.trait], defined[each.cohort]))
+        if each.cohort in study.evaluated_cohorts
+        else each
+        for each in outcomes
+    ]
 
 
-def input_summary(study: Study) -> list[str]:
-    lines = []
-    for cohort, columns in _own_columns(study).items():
+@input_check
+def phenotype_problems(study: Study) -> list[str]:
+    """Read every outcome and risk factor as the notebook will."""
+    return problems_of(_checks(study, _unstarted_sources(study)))
+
+
+@input_summary
+def phenotype_summary(study: Study) -> Iterator[str]:
+    for cohort, source in _unstarted_sources(study).items():
         for name, trait in study.traits.items():
-            source = source_of(trait, study.cohorts[cohort], columns)
-            if source == "column":
-                y, _ = columns.outcome(name, trait)
-                coded = trait.kind == "binary" and trait.threshold is None
-                known = f"{(y == 1).sum():,} cases, {(y == 0).sum():,} controls" if coded else f"{y.count():,} values"
-                lines.append(f"{name} in {cohort}: {known}, {y.isna().sum():,} missing")
+            if outcome := source.outcome(name, trait, genotyped_only=False):
+                y = outcome.y
+                known = (
+                    f"{(y == 1).sum():,} cases, {(y == 0).sum():,} controls"
+                    if is_coded(trait)
+                    else f"{len(y):,} values"
+                )
+                yield f"{name} in {cohort}: {known}, {len(source.people) - len(y):,} missing"
             elif trait.has_outcome:
-                lines.append(f"{name} in {cohort}: {f'from its {source}' if source else 'not recorded'}")
-    return lines
+                yield f"{name} in {cohort}: not recorded"
 
 
-def _stacked(parts: list[pd.DataFrame], types: dict) -> pd.DataFrame:
-    return pd.concat(parts or [pd.DataFrame()], ignore_index=True).reindex(columns=list(types)).astype(types)
-
-
-def _own_columns(study: Study) -> dict[str, OwnColumns]:
-    tables = {}
-    for cohort in study.cohorts:
+def _unstarted_sources(study: Study) -> dict[str, CohortSources]:
+    """Open the sources before any stage has run, when nobody's row in the genotypes is known."""
+    sources = {}
+    for name, cohort in study.cohorts.items() if any(trait.has_outcome for trait in study.traits.values()) else ():
         with suppress(InputError):  # The check of people reports it.
-            tables[cohort] = OwnColumns(people_table(study, cohort))
-    return tables
+            people = cohort_people(study, name, None).assign(row=0)
+            if cohort.genotypes and people["sex"].isna().all():
+                people["sex"] = people["id"].map(genotyped_people(cohort.genotypes).set_index("id")["sex"])
+            sources[name] = cohort_sources(study, name, people)
+    return sources
 
 
-def _checks(study: Study, tables: dict[str, OwnColumns]) -> Iterator[Callable[[], object]]:
-    for settings in study.cohorts.values():
-        for kind, records in (("diagnoses", settings.diagnoses), ("measurements", settings.measurements)):
-            if records:
-                yield partial(record_columns, records.file, kind, records.columns, settings.id_column)
-    if any(trait.phecodes for trait in study.traits.values()):
-        yield partial(checked_phecode_map, study)
+def _checks(study: Study, sources: dict[str, CohortSources]) -> Iterator[Callable[[], object]]:
     for name, trait in study.traits.items():
-        if not trait.has_outcome:
-            continue
-        yield partial(_check_kind, name, trait)
-        if len(tables) == len(study.cohorts):
-            yield partial(_check_present, study, name, tables)
-        for cohort, columns in tables.items():
-            yield partial(_check_values, study, name, cohort, columns)
-            yield from (
-                partial(columns.risk_factor, each) for each in trait.risk_factors if not _is_outcome(study, each)
-            )
+        if trait.has_outcome:
+            yield partial(_check_trait, study, name, sources)
+            columns = [each for each in trait.risk_factors if not _is_outcome(study, each)]
+            yield from (partial(source.columns.factor_values, each) for source in sources.values() for each in columns)
 
 
 def _is_outcome(study: Study, name: str) -> bool:
     return name in study.traits and study.traits[name].has_outcome
 
 
-def _check_kind(name: str, trait: Trait) -> None:
-    if trait.kind == "quantitative" and (trait.uses_diagnoses or trait.case_codes or trait.threshold is not None):
-        raise InputError(f"Trait {name!r}: codes and thresholds define cases and controls; set `kind: binary`")
-    if trait.kind == "binary" and trait.measurement and trait.threshold is None:
-        raise InputError(f"Trait {name!r}: a binary trait from a `measurement` needs a `threshold`")
-    if name in trait.risk_factors or (trait.column in trait.risk_factors):
-        raise InputError(f"Trait {name!r}: its own outcome is among its `risk_factors`; remove it")
-
-
-def _check_present(study: Study, name: str, tables: dict[str, OwnColumns]) -> None:
+def _check_trait(study: Study, name: str, sources: dict[str, CohortSources]) -> None:
     """A column may be absent from some cohorts, but not from all."""
     trait = study.traits[name]
+    check_definition(name, trait)
+    if not sources or len(sources) < len(study.cohorts):
+        return
     wanted = [trait.onset_column, *(each for each in trait.risk_factors if not _is_outcome(study, each))]
-    if not any(source_of(trait, study.cohorts[cohort], columns) for cohort, columns in tables.items()):
+    if not any(source.source_of(trait) for source in sources.values()):
         if trait.column is None:
             needed = "measurements" if trait.measurement else "diagnoses"
             raise InputError(f"Trait {name!r} is defined from health records; give a cohort `{needed}:`")
         wanted.append(trait.column)
-    absent = [each for each in wanted if each and not any(columns.find(each) for columns in tables.values())]
-    main = tables[study.development]
+    absent = [each for each in wanted if each and not any(source.columns.find(each) for source in sources.values())]
+    main = sources[study.development].columns
     if problems := problems_of(partial(require_column, main.table.columns, each, main.path) for each in absent):
         raise InputError(*(f"{problem} (trait {name!r} names it)" for problem in problems))
+    recorded_outcomes(study, name, sources)
 
 
-def _check_values(study: Study, name: str, cohort: str, columns: OwnColumns) -> None:
-    trait = study.traits[name]
-    if columns.find(trait.column):
-        y, _ = columns.outcome(name, trait)
-        if "sex" in columns.table or not study.cohorts[cohort].genotypes:
-            _check_sex(name, trait, cohort, y, columns.table.reindex(columns=["sex"])["sex"])
-
-
-def _check_sex(name: str, trait: Trait, cohort: str, y: pd.Series, sex: pd.Series) -> None:
-    if trait.sex is None or y.isna().all():
-        return
-    if sex.isna().all():
+def _phecode_map(study: Study) -> pd.DataFrame:
+    if study.phecode_map is None:
         raise InputError(
-            f"Trait {name!r} has `sex: {trait.sex}`, but cohort {cohort!r} records no sex; add that column"
+            "A trait lists `phecodes`, so the study needs `phecode_map:`, a table of phecode, ICD and flag"
         )
-    cases = sex[y == 1].dropna() if trait.kind == "binary" and trait.threshold is None else sex[:0]
-    if len(cases) >= _ENOUGH_CASES and (cases == (trait.sex == "male")).mean() < 0.1:
-        raise InputError(
-            f"Trait {name!r} has `sex: {trait.sex}`, but nearly all its cases in cohort {cohort!r} are of the other "
-            "sex. Among numbers 1 is read as male: write sex as M and F"
-        )
+    phecode_map = read_phecode_map(study.phecode_map)
+    known = set(phecode_map["phecode"].unique())
+    unknown = [
+        f"{study.phecode_map}: it has no phecode {phecode!r}, of trait {name!r}; keep leading zeros, as in 008"
+        for name, trait in study.traits.items()
+        for phecode in trait.phecodes
+        if phecode not in known
+    ]
+    if unknown:
+        raise InputError(*unknown)
+    return phecode_map

@@ -1,0 +1,199 @@
+"""Reading each trait and risk factor of one cohort: from a column, from diagnoses or from measurements."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from analysis.evaluation.phenotypes.outcome import Outcome, RiskFactor, as_risk_factor
+from analysis.evaluation.phenotypes.records import diagnosed, has_code, has_phecode, in_one_unit, latest_values
+from analysis.evaluation.phenotypes.rules import TraitDefinition, is_coded
+from analysis.formats.cells import bad_value, by_distinct
+from analysis.formats.codes import NO, YES, code_text, yes_no
+from analysis.formats.columns import find_column, listing
+from analysis.formats.people import People, ages, measured
+from analysis.runtime.errors import InputError
+
+MAX_LEVELS = 12
+_SENTINELS = (-9, -99, -999, -9999)
+_ENOUGH_CASES = 10  # to tell which sex a disease affects
+
+
+@dataclass(frozen=True)
+class OwnColumns:
+    """Decodes the columns of a cohort's table of people."""
+
+    table: People
+
+    @property
+    def path(self) -> Path:
+        return self.table.reading.file
+
+    def find(self, name: str | None) -> str | None:
+        return find_column(self.table.columns, name) if name else None
+
+    def outcome(self, name: str, trait: TraitDefinition) -> tuple[pd.Series, pd.Series]:
+        """Return the outcome or measurement, and the age at onset."""
+        values, plink = self.table[self.find(trait.column)], self.table.reading.plink
+        if is_coded(trait):
+            fix = f"recode it as 0/1, or give trait {name!r} `case_codes`, `control_codes` and any `missing_codes`"
+            codes = {"cases": trait.case_codes, "controls": trait.control_codes, "missing": trait.missing_codes}
+            y = yes_no(values, self.path, plink=plink, fix=fix, **codes)
+        else:
+            y = self._measured(values, trait.missing_codes, f"give trait {name!r} `missing_codes`")
+        onset = self.find(trait.onset_column)
+        return y, ages(self.table[onset], self.path, plink=plink) if onset else pd.Series(index=y.index, dtype=float)
+
+    def factor_values(self, name: str) -> pd.Series | None:
+        """Return a risk factor as numbers, as 1 and 0 for yes and no, or as text. An absent column gives None."""
+        if (column := self.find(name)) is None:
+            return None
+        values = self.table[column]
+        if pd.api.types.is_numeric_dtype(values) or values.astype("str").str.fullmatch(r"[-+]?[\d.,]+").mean() > 0.5:
+            return self._measured(values, [], "leave those cells empty")
+        text = code_text(values)
+        if text.dropna().isin([*YES, *NO]).all():
+            return yes_no(values, self.path)
+        if text.nunique() > MAX_LEVELS:
+            raise InputError(f"{self.path}: risk factor {column!r} has more than {MAX_LEVELS} categories; merge some")
+        return text
+
+    def risk_factor(self, name: str) -> dict[str, pd.Series]:
+        values = self.factor_values(name)
+        return {} if values is None else RiskFactor(name, values).columns
+
+    def _measured(self, values: pd.Series, missing: list[str], fix: str) -> pd.Series:
+        if missing:
+            values = values.mask(code_text(values).isin(code_text(pd.Series(missing))))
+        parsed = measured(values, self.path, plink=self.table.reading.plink)
+        sentinel = parsed.isin(_SENTINELS)
+        if sentinel.any() and not (parsed[~sentinel] < 0).any():
+            problem = f"which looks like a code for missing, as no other value is negative; {fix}"
+            raise bad_value(self.path, values, sentinel, problem)
+        return parsed
+
+
+@dataclass(frozen=True)
+class CohortSources:
+    """What one cohort records of its `people`. Each table of records is loaded when a trait first needs it.
+
+    `pool` merges the categories that may not be named, given each person's.
+    """
+
+    name: str
+    people: pd.DataFrame
+    columns: OwnColumns
+    diagnoses: Callable[[], pd.DataFrame] | None
+    measurements: Callable[[], pd.DataFrame] | None
+    phecode_map: Callable[[], pd.DataFrame]
+    pool: Callable[[pd.Series], pd.Series] = lambda categories: categories
+
+    def source_of(self, trait: TraitDefinition) -> str | None:
+        """Name where this cohort has the trait: in a column, its diagnoses or its measurements."""
+        if self.columns.find(trait.column):
+            return "column"
+        if trait.uses_diagnoses and self.diagnoses:
+            return "diagnoses"
+        return "measurements" if trait.measurement and self.measurements else None
+
+    def outcome(self, name: str, trait: TraitDefinition, *, genotyped_only: bool) -> Outcome | None:
+        """Return the people who have a value, before any other rule, or None if the trait is not recorded here."""
+        start = Outcome.of(name, self.name, trait.kind, trait, self.people)
+        if genotyped_only:
+            start = start.keeping("with genotypes", self.people["row"] >= 0)
+        readers = {
+            "column": self._from_column,
+            "diagnoses": self._from_diagnoses,
+            "measurements": self._from_measurements,
+        }
+        outcome = readers[source](start, trait) if (source := self.source_of(trait)) else None
+        if outcome:
+            _check_sex(outcome, trait)
+        return outcome
+
+    def risk_factors(self, trait: TraitDefinition, outcomes: Mapping[str, Outcome]) -> tuple[RiskFactor, ...]:
+        """Return those of the trait's risk factors that are among this cohort's `outcomes` or its columns."""
+        factors = []
+        for name in trait.risk_factors:
+            if name in outcomes:
+                factors.append(as_risk_factor(outcomes[name]))
+            elif (values := self.columns.factor_values(name)) is not None:
+                factor = RiskFactor(name, self._aligned(values))
+                pooled = self.pool(factor.values) if factor.is_category else factor.values
+                factors.append(replace(factor, values=pooled, recorded=factor.values))
+        return tuple(factors)
+
+    @cached_property
+    def _rows(self) -> pd.Index:
+        return pd.Index(pd.Index(self.columns.table["id"]).get_indexer(self.people["id"]))
+
+    def _aligned(self, values: pd.Series) -> pd.Series:
+        return values.reindex(self._rows).set_axis(self.people.index)
+
+    def _from_column(self, start: Outcome, trait: TraitDefinition) -> Outcome:
+        y, onset = (self._aligned(values) for values in self.columns.outcome(start.trait, trait))
+        outcome = replace(start, source=f"column {self.columns.find(trait.column)}")
+        return outcome.with_values(y=y, onset_age=onset.where(y == 1)).keeping("with a recorded value", y.notna())
+
+    def _from_diagnoses(self, start: Outcome, trait: TraitDefinition) -> Outcome:
+        assert self.diagnoses
+        records = self.diagnoses()
+        matching = has_code(records, icd9=trait.icd9, icd10=trait.icd10)
+        if trait.phecodes:
+            matching |= has_phecode(records, self.phecode_map(), trait.phecodes)
+        found = diagnosed(records[matching]).reindex(self.people["id"]).set_axis(self.people.index)
+        count = found["records"].fillna(0)
+        lists = {"ICD-9": trait.icd9, "ICD-10": trait.icd10, "phecodes": trait.phecodes}
+        source = "; ".join(f"{kind} {', '.join(codes)}" for kind, codes in lists.items() if codes)
+        outcome = replace(start, source=source)
+        outcome = outcome.with_values(y=(count > 0).astype(float), onset_age=found["onset_age"].astype(float))
+        outcome = outcome.keeping("with any health record", self._has_records)
+        if trait.min_records == 1:
+            return outcome
+        return outcome.keeping(
+            f"with no matching record, or {trait.min_records} or more", ~count.between(1, trait.min_records - 1)
+        )
+
+    @cached_property
+    def _has_records(self) -> pd.Series:
+        assert self.diagnoses
+        return self.people["id"].isin(self.diagnoses()["id"].unique())
+
+    def _from_measurements(self, start: Outcome, trait: TraitDefinition) -> Outcome | None:
+        assert self.measurements
+        records = self.measurements()
+        names = by_distinct(records["measurement"], lambda text: text.str.casefold())
+        records = records[names == str(trait.measurement).casefold()].dropna(subset="value")
+        if records.empty:
+            return None
+        if trait.threshold is not None and not trait.unit and records["unit"].str.casefold().nunique() > 1:
+            units = listing(records["unit"].dropna().unique())
+            raise InputError(
+                f"Trait {start.trait!r} is measured in {units}; add `unit:`, to say which its threshold is in"
+            )
+        values, unit = in_one_unit(records, trait.unit, trait.unit_factors)
+        history, ids = records.assign(value=values).dropna(subset="value"), self.people["id"]
+        y = ids.map(latest_values(history)).astype(float)
+        source = f"latest {trait.measurement}" + (f", in {unit}" if unit else "")
+        if len(history) < len(records):
+            lost = self.pool(records[values.isna()].drop_duplicates(["id", "unit"])["unit"])
+            source += f" (no `unit_factors` for {listing(lost.unique())})"
+        outcome = replace(start, source=source, history=history).with_values(y=y)
+        return outcome.keeping("measured", ids.isin(records["id"].unique())).keeping("in a usable unit", y.notna())
+
+
+def _check_sex(outcome: Outcome, trait: TraitDefinition) -> None:
+    y, sex = outcome.y, outcome.of_people("sex")
+    if trait.sex is None or y.isna().all():
+        return
+    stated = f"Trait {outcome.trait!r} has `sex: {trait.sex}`"
+    if sex.isna().all():
+        raise InputError(f"{stated}, but cohort {outcome.cohort!r} records no sex; add that column")
+    cases = sex[y == 1].dropna() if is_coded(trait) else sex[:0]
+    if len(cases) >= _ENOUGH_CASES and (cases == (trait.sex == "male")).mean() < 0.1:
+        raise InputError(
+            f"{stated}, but nearly all its cases in cohort {outcome.cohort!r} are of the other sex. Among numbers 1 is "
+            "read as male: write sex as M and F"
+        )
