@@ -25,8 +25,8 @@ class ComputedReading(SumstatsReading):
     @classmethod
     def of(cls, title: str, dropped: dict[str, int], *, n_kind: str, build: str | None = None, **more: Any) -> Self:
         dropped = {reason: count for reason, count in dropped.items() if count}
-        known = {"file": Path("gwas"), "mapping": {}, "convention": "computed here", "warnings": ()} | more
-        return cls(title=title, dropped=dropped, n_kind=n_kind, build=build, **known)
+        known: dict[str, Any] = {"file": Path("gwas"), "mapping": {}, "convention": "computed here", "warnings": ()}
+        return cls(title=title, dropped=dropped, n_kind=n_kind, build=build, **(known | more))
 
     def __str__(self) -> str:
         dropped = [f"Dropped {rows:,} variants: {reason}" for reason, rows in self.dropped.items()]

@@ -72,7 +72,7 @@ class Combination:
     def statistics(self, dtype: type = np.float64) -> pd.DataFrame:
         """Return every variant's statistics, with the number of `studies` that have it and their I² in percent."""
         table = self.table
-        heterogeneity = i_squared(table["q"], table["studies"]).round(1).astype(dtype)
+        heterogeneity: np.ndarray = i_squared(table["q"], table["studies"]).round(1).astype(dtype)
         values = table[STATISTICS].astype(dict.fromkeys(STATISTICS, dtype) | {"n": float})
         return table[SITES].assign(**values, studies=table["studies"], het_i2=heterogeneity)
 

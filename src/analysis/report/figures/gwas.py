@@ -1,6 +1,7 @@
 """Manhattan, QQ and forest plots of GWAS and their meta-analyses."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,11 @@ def qq_plots(points: pd.DataFrame) -> Figure:
         axes.fill_between(first["expected"], first["band_low"], first["band_high"], color=PALE, alpha=0.5, linewidth=0)
         axes.plot(first["expected"], first["expected"], color=GREY, linewidth=0.8)
         for (cohort, ancestry), line in groups:
-            style = {"label": _group_name(line), "color": palette[ancestry], "linestyle": dashes[cohort]}
+            style: dict[str, Any] = {
+                "label": _group_name(line),
+                "color": palette[ancestry],
+                "linestyle": dashes[cohort],
+            }
             axes.plot(line["expected"], line["observed"], linewidth=1.2, **style)
         _p_value_axis(axes, max(rows["observed"].max(), first["expected"].max() + 0.7))
     figure.supxlabel(f"Expected {_LABEL}")

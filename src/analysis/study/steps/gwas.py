@@ -27,7 +27,7 @@ def requested_studies(study: Study) -> pd.DataFrame:
 
 def discovery_groups(run: Run, requests: pd.DataFrame) -> dict[Group, pd.DataFrame]:
     """Load the genotyped discovery people of each cohort and ancestry, by ID."""
-    groups = {}
+    groups: dict[Group, pd.DataFrame] = {}
     for cohort in requests["cohort"].unique():
         people = run.load("people", cohort=cohort).query("split == 'discovery' and row >= 0")
         groups |= {(cohort, label): members.set_index("id") for label, members in ancestry_groups(people).items()}

@@ -110,7 +110,7 @@ def export(run: Run, file: str, combined: Combination) -> pd.DataFrame:
     for each in own:
         part = each.load("variant", "n", "eaf")
         passed = gate.variants(
-            part.assign(n=part["n"].clip(upper=each.source.people)), each.source.cohort, frequency="eaf"
+            part.assign(n=part["n"].clip(upper=each.source.people)), [each.source.cohort], frequency="eaf"
         )
         table = table[~combined.table["row"][table.index].isin(part["variant"].drop(passed.index))]
     table = gate.variants(table, [each.source.cohort for each in own], frequency="eaf")
