@@ -19,7 +19,7 @@ from analysis.formats.tables import read_table
 from analysis.formats.weights import write_weights
 from analysis.genetics.harmonise import harmonise
 from analysis.genetics.qc import alt_frequencies
-from analysis.genetics.scoring import score
+from analysis.genetics.scoring.sums import weighted_sums
 
 PLACE = ["rsid", "effect_allele", "other_allele", "chrom", "pos"]
 
@@ -40,7 +40,7 @@ def score_files(folder: Path, k: int) -> np.ndarray:
     kept = harmonise(read_table(folder / f"weights{k}.tsv", text_columns=PLACE[:4]), genotypes.variants).kept
     variants, names = kept["variant"].to_numpy(), [f"w{i}" for i in range(k)]
     frequencies = alt_frequencies(genotypes, variants)
-    sums = score(genotypes, variants, kept[names].to_numpy(), frequencies)
+    sums = weighted_sums(genotypes, variants, kept[names].to_numpy(), frequencies)
     columns = [pa.array(genotypes.people["id"]), *sums.T.astype(np.float32, order="C")]
     csv.write_csv(pa.table(columns, ["id", *names]), folder / "ours.csv")
     return sums

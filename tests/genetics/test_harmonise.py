@@ -6,10 +6,10 @@ from support.genotypes import as_weights, make_sites
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.formats.weights import read_weights
 from analysis.genetics.harmonise import harmonise
-from analysis.genetics.match_log import match_log, match_weights
+from analysis.genetics.locate import on_build
+from analysis.genetics.scoring.matching import match_log, match_weights
 from analysis.runtime.errors import InputError
 from analysis.study.model import Study
-from analysis.study.steps.builds import on_build
 
 
 def frame(names, rows):
@@ -58,11 +58,11 @@ def test_pitfall_10_shared_rsids_at_other_positions_name_the_build():
 def test_pitfall_10_a_chain_lifts_and_its_absence_names_the_key(reference):
     old, new = (read_weights(reference / f"data/scorefiles/PGS000001_hmPOS_GRCh{n}.txt.gz") for n in (37, 38))
     with pytest.raises(InputError, match="chains: .*from: GRCh37, to: GRCh38"):
-        on_build(Study(name="s"), old, "GRCh37", "GRCh38", "score")
+        on_build(old, "GRCh37", "GRCh38")
     with pytest.raises(InputError, match="Add `build:`"):
-        on_build(Study(name="s"), old.assign(rsid=None), None, "GRCh38", "score")
+        on_build(old.assign(rsid=None), None, "GRCh38")
     chain = {"file": next(reference.glob("data/reference/liftover/hg19*.chain.gz")), "from": "hg19", "to": "hg38"}
-    lifted = on_build(Study(name="s", variants={"chains": [chain]}), old, "GRCh37", "GRCh38", "score")
+    lifted = on_build(old, "GRCh37", "GRCh38", Study(name="s", variants={"chains": [chain]}).variants.chains)
     assert lifted["pos"].tolist() == new["pos"].tolist()
 
 

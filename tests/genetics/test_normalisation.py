@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-from analysis.genetics.normalisation import fit_normalisation, percentile_of, z_of
+from analysis.genetics.normalisation import normalise, percentile_of, z_of
 
 PCS = ["pc1", "pc2", "pc3", "pc4"]
 
@@ -18,12 +18,12 @@ def test_known_mean_and_variance_are_removed():
     rng = np.random.default_rng(1)
     people, truth = cohort(20_000, rng), rng.normal(size=20_000)
     raw = (1e-6 * (40 + 0.1 * people["pc1"] + truth * np.exp(0.01 * people["pc2"]))).to_numpy()
-    model = fit_normalisation(raw, people, PCS, variance=True)
+    model = normalise(raw, people)
     assert np.sqrt(np.mean((model.z(raw, people) - truth) ** 2)) < 0.03
     assert_allclose(model.z(raw[:1], people[:1]), model.z(raw, people)[:1])
     design = np.column_stack([np.ones(len(raw)), people[PCS]])
     residual = raw - design @ np.linalg.lstsq(design, raw)[0]
-    mean_only = fit_normalisation(raw, people, PCS, variance=False)
+    mean_only = normalise(raw, people, variance=False)
     assert_allclose(mean_only.z(raw, people), residual / residual.std(), atol=1e-8)
 
 
@@ -32,20 +32,32 @@ def test_people_without_pcs_are_normalised_within_their_ancestry():
     people = cohort(400, rng)
     raw = np.where(people["ancestry"] == "A", rng.normal(5, 2, 400), rng.normal(size=400))
     within = pd.Series(raw).groupby(people["ancestry"]).transform(lambda x: (x - x.mean()) / x.std(ddof=0))
-    assert_allclose(fit_normalisation(raw, people, [], variance=True).z(raw, people), within)
+    assert_allclose(normalise(raw, people, pcs=0).z(raw, people), within)
     people.loc[:9, "pc2"] = np.nan
-    assert_allclose(fit_normalisation(raw, people, PCS, variance=True).z(raw, people)[:10], within[:10])
+    assert_allclose(normalise(raw, people).z(raw, people)[:10], within[:10])
+
+
+def test_a_table_of_scores_is_joined_to_its_people_by_id():
+    rng = np.random.default_rng(4)
+    people = cohort(300, rng).assign(id=np.arange(300))
+    scores = pd.DataFrame({"a": people["pc1"] + rng.normal(size=300), "b": rng.normal(size=300)})
+    scores = scores.set_axis(people["id"].astype(str))
+    fitted = normalise(scores, people[::-1], jobs=2)
+    assert fitted["a"] == normalise(scores["a"].to_numpy(), people)
+    assert_allclose(fitted.percentiles(scores[5:6], people), percentile_of(fitted.z(scores, people))[5:6])
+    assert abs(fitted.z(scores, people)["a"].corr(scores["a"])) < 0.1
+    assert normalise(scores)["b"].note == "not adjusted for ancestry"
 
 
 def test_what_cannot_be_normalised_says_so():
     rng = np.random.default_rng(3)
     people = cohort(400, rng).assign(pc1=lambda each: (each["pc1"] > 0) * 1.0, pc4=0.0)
-    few = fit_normalisation(np.arange(5.0), people[:5], PCS, variance=True)
+    few = normalise(np.arange(5.0), people[:5])
     assert "too few" in few.note and np.isnan(few.z(np.ones(5), people[:5])).all()
-    constant = fit_normalisation(np.ones(400), people, PCS, variance=True)
+    constant = normalise(np.ones(400), people)
     assert "does not vary" in constant.note and not constant.z(np.ones(400), people).any()
     in_one_ancestry = people["pc1"].to_numpy() * rng.binomial(2, 0.3, 400)
-    model = fit_normalisation(in_one_ancestry, people, PCS, variance=True)
+    model = normalise(in_one_ancestry, people)
     assert "hardly varies" in model.note and abs(model.z(np.ones(400), people)).max() < 5
 
 
@@ -63,7 +75,7 @@ def test_pitfall_24_a_real_score_against_a_general_optimiser(reference):
         pd.read_csv(folder / name, sep="\t", index_col="IID").rename(columns=str.lower).assign(ancestry="x", raw=sums)
         for name in ("ref.pcs", "target.pcs")
     )
-    model = fit_normalisation(panel["raw"].to_numpy(), panel, PCS, variance=True)
+    model = normalise(panel["raw"].to_numpy(), panel)
 
     def standardise(people, theta):
         design = np.column_stack([np.ones(len(people)), (people[PCS] - panel[PCS].mean()) / panel[PCS].std()])
@@ -86,7 +98,7 @@ def test_a_real_coronary_score_is_evened_out_across_ancestries(reference):
     people = sums.merge(pcs, on="IID").merge(labels, on="IID").rename(columns=str.lower)
     people, raw = people.assign(ancestry=people["superpop"]), people["sum"].to_numpy()
     before = pd.Series(raw > np.quantile(raw, 0.95)).groupby(people["ancestry"]).mean()
-    z = fit_normalisation(raw, people, PCS, variance=True).z(raw, people)
+    z = normalise(raw, people).z(raw, people)
     after = pd.Series(percentile_of(z) > 95).groupby(people["ancestry"]).mean()
     assert before["AFR"] == 0 and before["EAS"] == pytest.approx(0.22, abs=0.02)
     assert after.between(0.025, 0.075).all()

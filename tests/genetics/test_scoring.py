@@ -9,11 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support.genotypes import COMPLEMENT, as_bed, as_vcf, as_weights, make_calls, make_sites
 
+import prsbook as prs
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.formats.weights import read_weights, write_weights
-from analysis.genetics import scoring
-from analysis.genetics.match_log import match_weights
-from analysis.genetics.score_model import combine, locate, terms_of
+from analysis.genetics.locate import locate
+from analysis.genetics.scoring import sums
+from analysis.genetics.scoring.matching import match_weights, terms_of
+from analysis.genetics.scoring.model import combine
 from analysis.runtime.tasks import Tasks
 
 RNG = np.random.default_rng(1)
@@ -61,7 +63,7 @@ def test_swaps_strands_order_chunks_and_files_change_no_score(sources, seed, sou
     table.loc[swap, alleles] = table.loc[swap, alleles[::-1]].to_numpy()
     table.loc[swap, "weight"] *= -1
     table.loc[flip, alleles] = table.loc[flip, alleles].map(COMPLEMENT.get)
-    with patch.object(scoring, "CHUNK", chunk), patch.object(scoring, "TASK", task):
+    with patch.object(sums, "CHUNK", chunk), patch.object(sums, "TASK", task):
         result = scores(frozen(table.sample(frac=1, random_state=rng), sources[source]), sources[source])
     # Counting the other allele with the opposite weight moves everyone by the same 2w.
     assert_allclose(result, EXPECTED + 2 * table.loc[swap, "weight"].sum(), atol=1e-4)
@@ -76,10 +78,10 @@ def test_many_scores_match_a_matrix_product(tmp_path, n_people, n_scores):
     genotypes, order = as_bed(tmp_path / "a", make_sites(70, rng), calls), rng.permutation(70)
     expected = np.where(calls[order] < 0, 2 * p[:, None], calls[order]).T @ weights
     for people in (None, rng.permutation(n_people)[: n_people // 20 + 1], rng.permutation(n_people)):
-        result = scoring.score(genotypes, order, sparse.csr_array(weights), p, people)
+        result = sums.weighted_sums(genotypes, order, sparse.csr_array(weights), p, people)
         assert_allclose(result, expected if people is None else expected[people], atol=1e-4)
-    with patch.object(scoring, "TASK", 16):
-        assert_array_equal(*(scoring.score(genotypes, order, weights, p, tasks=Tasks(jobs)) for jobs in (1, 2)))
+    with patch.object(sums, "TASK", 16):
+        assert_array_equal(*(sums.weighted_sums(genotypes, order, weights, p, tasks=Tasks(jobs)) for jobs in (1, 2)))
 
 
 def test_pitfall_23_one_person_alone_and_absent_variants(sources, tmp_path):
@@ -90,6 +92,43 @@ def test_pitfall_23_one_person_alone_and_absent_variants(sources, tmp_path):
     fewer = np.vstack([FILLED[:100], np.repeat(2 * FREQUENCY[100:, None], 43, axis=1)])
     assert_allclose(
         scores(model, as_bed(tmp_path / "few", SITES[:100], CALLS[:100])), WEIGHTS["weight"] @ fewer, atol=1e-4
+    )
+
+
+def test_the_library_scores_several_tables_and_says_what_it_dropped(sources, tmp_path):
+    write_weights(tmp_path / "cad.txt", WEIGHTS, {})
+    elsewhere = WEIGHTS.assign(chrom="9", rsid=None)
+    found = prs.score(
+        many(tmp_path), [read_weights(tmp_path / "cad.txt"), WEIGHTS[["rsid", "effect_allele", "weight"]], elsewhere]
+    )
+    assert (list(found), found.index.name, found.index[0]) == (["cad", "score_2", "score_3"], "id", "person0000")
+    assert_allclose(found.iloc[:43, :2].T, [EXPECTED, EXPECTED], atol=1e-4)
+    assert found["score_3"].isna().all() and len(found.reading.matched["score_3"].dropped) == 150
+    assert "score_3: 0 of 150 variants" in repr(found) and "lack chromosomes 9" in repr(found)
+    with pytest.raises(prs.InputError, match="lack chromosomes 9"):
+        prs.score(sources[0], elsewhere)
+
+
+def many(folder):
+    return as_bed(folder / "twice", SITES, np.hstack([CALLS, CALLS]))
+
+
+def test_the_library_fills_the_missing_calls_of_a_few_people_from_a_reference(sources, tmp_path):
+    alone = as_bed(tmp_path / "one", SITES, CALLS[:, [7]])
+    with pytest.raises(prs.InputError, match="`reference`"):
+        prs.score(alone, WEIGHTS)
+    assert prs.score(alone, WEIGHTS, reference=sources[3])["score"].item() == pytest.approx(EXPECTED[7], abs=1e-4)
+
+
+def test_the_library_lifts_weights_through_a_chain(tmp_path):
+    write_weights(tmp_path / "old.txt", WEIGHTS.assign(rsid=None, pos=WEIGHTS["pos"] - 7), {"genome_build": "hg19"})
+    chains = [f"chain 1 chr{c} 300000 + 0 200000 chr{c} 300000 + 7 200007 {c}\n200000\n" for c in "123"]
+    (tmp_path / "shift.chain").write_text("\n".join(chains))
+    genotypes, weights = many(tmp_path), read_weights(tmp_path / "old.txt")
+    with pytest.raises(prs.InputError, match="`chain`"):
+        prs.score(genotypes, weights, build="hg38")
+    assert_allclose(
+        prs.score(genotypes, weights, build="hg38", chain=tmp_path / "shift.chain")["old"][:43], EXPECTED, atol=1e-4
     )
 
 

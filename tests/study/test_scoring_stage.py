@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,17 +6,18 @@ import pytest
 import yaml
 from numpy.testing import assert_allclose
 from support.genotypes import as_vcf, as_weights, make_sites, people_named
+from support.in_process import run_in_process
 
 from analysis.formats.genotypes.bed import write_bed
-from analysis.formats.genotypes.source import open_genotypes
 from analysis.formats.weights import write_weights
+from analysis.genetics.scoring.cohorts import ScoredCohort
+from analysis.genetics.scoring.matching import match_score
 from analysis.runtime.errors import InputError
+from analysis.study.applying.command import apply_run
+from analysis.study.applying.finished_run import FinishedRun
+from analysis.study.applying.new_people import NewFiles
 from analysis.study.model import Study
-from analysis.study.steps import scoring_inputs
-from analysis.study.steps.scoring_model import score_new_people
-from analysis.study.steps.scoring_people import Population
-from analysis.study.steps.scoring_tables import read_score_tables
-from analysis.study.steps.scoring_weights import gather_weights, locate_in
+from analysis.study.steps.scoring import check_scoring_inputs, imported_weights, locate_in, preview_scores, score_tables
 
 RNG = np.random.default_rng(1)
 SITES = make_sites(1500, RNG).assign(pos=lambda sites: 50 * sites["pos"])
@@ -35,13 +35,13 @@ def cohort(folder, name, n, held=slice(None)):
     return people, calls
 
 
-def test_a_study_of_weights_and_tables_in_several_cohorts(tmp_path, run_study):
+def test_a_study_of_weights_and_tables_in_several_cohorts(tmp_path):
     _, panel_calls = cohort(tmp_path, "panel", 400)
     people, calls = cohort(tmp_path, "main", 600)
     thin_people, _ = cohort(tmp_path, "thin", 300, held=SITES.index % 5 > 0)
     cohort(tmp_path, "sparse", 60, held=SITES.index % 2 > 0)
     turned = SITES.rename(columns={"ref": "alt", "alt": "ref"})
-    alone = open_genotypes(as_vcf(tmp_path / "alone.vcf", turned, np.where(calls < 0, calls, 2 - calls)[:, [3]]))
+    alone = as_vcf(tmp_path / "alone.vcf", turned, np.where(calls < 0, calls, 2 - calls)[:, [3]])
     write_weights(tmp_path / "good.txt", as_weights(SITES, WEIGHT), {"genome_build": "GRCh37", "pgp_id": "PGP1"})
     write_weights(
         tmp_path / "poor.txt", as_weights(SITES.assign(chrom="9", rsid=None), WEIGHT), {"genome_build": "hg19"}
@@ -76,10 +76,8 @@ def test_a_study_of_weights_and_tables_in_several_cohorts(tmp_path, run_study):
         },
     }
     (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
-    finished, run = run_study(tmp_path / "study.yml", "--only", "scoring", "--jobs", "1")
-    assert finished.returncode == 0, finished.stderr
+    run = run_in_process(tmp_path / "study.yml", tmp_path / "run", "scoring")
 
-    everyone = pd.read_parquet(run / "private/people.parquet")
     stored = pd.read_parquet(run / "private/scores").astype(dict.fromkeys(["cohort", "id", "score"], str))
     scores = dict(list(stored.sort_values("id").groupby(["cohort", "score"])))
     assert set(scores) == {(c, s) for c in ("main", "thin") for s in ("good", "summed")} | {("main", "given")}
@@ -94,6 +92,13 @@ def test_a_study_of_weights_and_tables_in_several_cohorts(tmp_path, run_study):
 
     matches = pd.read_csv(run / "tables/scoring_matches.csv", index_col="score")
     assert "below the floor of 75%; the genotypes lack chromosomes 9" in matches.loc["poor", "note"]
+    dropped = pd.read_csv(run / "tables/scoring_dropped.csv").set_index(["score", "cohort"])["reason"]
+    assert dropped.to_dict() == {
+        ("poor", "all"): "the genotypes have 0 of its 1,500 variants, and 75% are needed",
+        ("good", "sparse"): "the genotypes have 750 of its 1,500 variants, and 75% are needed",
+    }
+    foreseen = [line for line in preview_scores(FinishedRun.open(run).study) if "would be dropped" in line]
+    assert [line.split(":")[1] for line in foreseen] == [" good would be dropped in sparse", " poor would be dropped"]
     artefacts = run / "private/stages/scoring/artefacts"
     info = pd.read_parquet(artefacts / "score_info.parquet").set_index("score")
     assert info["comparator"].to_dict() == {"good": False, "given": True, "summed": False}
@@ -103,14 +108,13 @@ def test_a_study_of_weights_and_tables_in_several_cohorts(tmp_path, run_study):
     fits = json.loads((artefacts / "scoring_model/normalisations.json").read_bytes())
     assert {each["fitted_on"] for each in fits if each["score"] == "good"} == {"reference panel"}
 
-    person = everyone[everyone["id"] == "main0003"].assign(id="person0000")
-    again = score_new_people(artefacts / "scoring_model", alone, person)
+    again = apply_run(FinishedRun.open(run), NewFiles(None, alone, None, None, {})).scores
     assert again["percentile"].item() == pytest.approx(scores["main", "good"]["percentile"].iloc[3], abs=1e-3)
 
 
 def test_test_and_discovery_people_do_not_reach_the_normalisation():
     people = pd.DataFrame({"ancestry": "A", "split": np.resize(["discovery", "tuning", "ensemble", "test"], 400)})
-    population, raw = Population("main", people, False), RNG.normal(size=400)
+    population, raw = ScoredCohort("main", people, False), RNG.normal(size=400)
     altered = np.where(people["split"].isin(["test", "discovery"]), 99, raw)
     assert population.fit(raw, pcs=4, variance=True) == population.fit(altered, pcs=4, variance=True)
 
@@ -118,7 +122,7 @@ def test_test_and_discovery_people_do_not_reach_the_normalisation():
 def test_a_table_that_scores_only_the_test_people_is_normalised_on_them():
     people = pd.DataFrame({"ancestry": "A", "split": np.resize(["ensemble", "test"], 400)})
     raw = np.where(people["split"] == "test", np.arange(400.0), np.nan)
-    z = Population("main", people, False).fit(raw, pcs=4, variance=True).z(raw, people)[1::2]
+    z = ScoredCohort("main", people, False).fit(raw, pcs=4, variance=True).z(raw, people)[1::2]
     assert (z.mean(), z.std()) == pytest.approx((0, 1))
 
 
@@ -128,8 +132,8 @@ def test_weights_with_only_rsids_are_placed_by_the_studys_table(tmp_path):
     study = study_with(tmp_path, weights=["named.tsv"])
     study = study.model_copy(update={"variants": study.variants.model_copy(update={"rsids": tmp_path / "rsids.tsv"})})
     variants = SITES.assign(rsid=None, variant=SITES.index, scorable=True)
-    run = SimpleNamespace(study=study, has=lambda _: False, load=lambda *_, **__: variants, export=tmp_path.joinpath)
-    (weights,) = gather_weights(run, min_match=0.75, use_panel=False)
+    ((_, table, options),) = imported_weights(study)
+    weights = match_score(table, variants, min_match=0.75, **options)
     assert_allclose(weights.terms.weight, WEIGHT, rtol=1e-5)
 
 
@@ -152,11 +156,11 @@ def test_problems_are_all_listed_before_any_stage_runs(tmp_path):
         write_weights(tmp_path / f"{name}.txt", as_weights(SITES, WEIGHT), {"genome_build": build})
     (tmp_path / "scores.csv").write_text("id,Ensemble\nmain0000,1\n")
     sound = study_with(tmp_path, weights=["old.txt", "PGS000018"])
-    assert scoring_inputs.input_problems(sound) == []
-    assert "old has 1,500 of 1,500 variants (100%)" in scoring_inputs.input_summary(sound)[1]
+    assert check_scoring_inputs(sound) == []
+    assert "old has 1,500 of 1,500 variants (100%)" in list(preview_scores(sound))[2]
     (tmp_path / "main.bed").write_bytes((tmp_path / "main.bed").read_bytes()[:-1])
     weights = ["new.txt", {"file": "old.txt", "name": "prscs"}, {"file": "old.txt", "build": "hg38"}]
-    problems = scoring_inputs.input_problems(study_with(tmp_path, weights=weights, scores=["scores.csv"]))
+    problems = check_scoring_inputs(study_with(tmp_path, weights=weights, scores=["scores.csv"]))
     expected = [
         "main.bed is truncated",
         "from: GRCh38, to: GRCh37",
@@ -167,6 +171,15 @@ def test_problems_are_all_listed_before_any_stage_runs(tmp_path):
     assert all(part in problem for part, problem in zip(expected, problems, strict=True))
 
 
+def test_a_bad_cell_in_the_last_row_and_too_many_scores_are_found_before_the_run(tmp_path):
+    cohort(tmp_path, "main", 10)
+    rows = "".join(f"main{number:04},{number / 7}\n" for number in range(30_000))
+    (tmp_path / "long.csv").write_text(f"id,pgs\n{rows}last,#DIV/0!\n")
+    pd.DataFrame(0.5, pd.Index(["main0000"], name="id"), [f"s{k}" for k in range(2001)]).to_csv(tmp_path / "wide.csv")
+    problems = check_scoring_inputs(study_with(tmp_path, scores=["long.csv", "wide.csv"]))
+    assert all(part in problem for part, problem in zip(["#DIV/0!", "limit of 2,000"], problems, strict=True))
+
+
 @pytest.mark.parametrize(
     ("values", "message"), [([5, 50, 101], "101 is not a percentile"), ([0.1, 0.5, 0.9], "by 100")]
 )
@@ -175,4 +188,4 @@ def test_percentiles_on_another_scale_are_refused(tmp_path, values, message):
     people.assign(pgs=values).to_csv(tmp_path / "scores.csv", index=False)
     study = study_with(tmp_path, scores=[{"file": "scores.csv", "scale": "percentile"}])
     with pytest.raises(InputError, match=f"scores.csv, column 'pgs': .*{message}"):
-        read_score_tables(study, {"main": Population("main", people, False)})
+        score_tables(study, {"main": ScoredCohort("main", people, False)})

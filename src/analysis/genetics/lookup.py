@@ -28,7 +28,7 @@ def add_over_variants(packed: np.ndarray, value_of_code: np.ndarray, weights: np
 
 
 def sum_over_people(packed: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Variants x k: the calls times `columns` (people x k), with 0 for a missing call."""
+    """Return the calls times `columns` (people x k), as variants x k. A missing call counts as 0."""
     sums = np.zeros((len(packed), columns.shape[1] + -columns.shape[1] % LANES))
     for start in range(0, len(columns), _PEOPLE_PER_SUM):
         values = _padded_values(CALL_OF_CODE.clip(0)[None], columns[start : start + _PEOPLE_PER_SUM])

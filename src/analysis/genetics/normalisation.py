@@ -1,11 +1,17 @@
 """From raw scores to z-scores and percentiles that mean the same in every ancestry. Fitting is apart from applying."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
+
+from analysis.runtime.errors import InputError
+from analysis.runtime.tasks import Jobs, as_tasks
 
 FEWEST_PEOPLE = 10
 FEWEST_FOR_PCS = 100
@@ -15,7 +21,7 @@ _WIDEST_SD_RATIO = 20  # beyond it the variance model is chasing a group in whic
 _MOST_STEPS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Normalisation:
     """z = (score - mean) / SD. For a person with PCs, the mean and log variance are linear in them (intercept first).
 
@@ -30,8 +36,19 @@ class Normalisation:
     log_variance: Sequence[float] = ()
     note: str = ""
 
-    def z(self, raw: np.ndarray, people: pd.DataFrame) -> np.ndarray:
-        """`people` has the PCs and `ancestry`, in the order of `raw`."""
+    def __repr__(self) -> str:
+        return f"Normalisation: {'; '.join(filter(None, [self.method, ', '.join(self.pcs), self.note]))}"
+
+    def percentiles(self, scores: Any, people: pd.DataFrame | None = None) -> Any:
+        """Return the percentiles that the z-scores have on the normal curve."""
+        return percentile_of(self.z(scores, people))
+
+    def z(self, scores: Any, people: pd.DataFrame | None = None) -> Any:
+        """Return z-scores, for anyone. `scores` and `people` are as in `normalise`, and nothing is fitted to them."""
+        z = self._z(np.asarray(scores, float), _described(scores, people))
+        return pd.Series(z, scores.index, name=scores.name) if isinstance(scores, pd.Series) else z
+
+    def _z(self, raw: np.ndarray, people: pd.DataFrame) -> np.ndarray:
         z = np.full(len(raw), np.nan)
         if self.pcs:
             design = _design(people, self.pcs)
@@ -43,8 +60,77 @@ class Normalisation:
         return z
 
 
-def fit_normalisation(raw: np.ndarray, people: pd.DataFrame, pcs: Sequence[str], *, variance: bool) -> Normalisation:
-    """Fit on these people. With `variance` this is pgsc_calc's Z_norm2; without, its Z_norm1."""
+class Normalisations(dict[str, Normalisation]):
+    """Each score of a table has its own normalisation."""
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name}: {each}" for name, each in self.items())
+
+    def z(self, scores: pd.DataFrame, people: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Return a table of z-scores like `scores`, for anyone. Nothing is fitted to these people."""
+        if unknown := [name for name in scores if name not in self]:
+            raise InputError(f"The score {unknown[0]!r} was not among those normalised: {', '.join(map(str, self))}.")
+        people = _described(scores, people)
+        return pd.DataFrame({name: self[name].z(scores[name].to_numpy(), people) for name in scores}, scores.index)
+
+    def percentiles(self, scores: pd.DataFrame, people: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Return the percentiles that the z-scores have on the normal curve."""
+        return percentile_of(self.z(scores, people))
+
+
+@overload
+def normalise(scores: pd.DataFrame, people: pd.DataFrame | None = None, **options: Any) -> Normalisations: ...
+@overload
+def normalise(scores: pd.Series | np.ndarray, people: pd.DataFrame | None = None, **options: Any) -> Normalisation: ...
+def normalise(  # type: ignore[misc]
+    scores: Any, people: pd.DataFrame | None = None, *, pcs: int = 4, variance: bool = True, jobs: Jobs = None
+) -> Normalisation | Normalisations:
+    """Fit the scale on which a score means the same in every ancestry. The result's `z` and `percentiles` apply it.
+
+    `scores` is one score, or a table of them, of the people with whom others are to be compared. `people` has their
+    PCs (pc1, pc2, ...), their `ancestry`, or both. It is joined by ID if the scores are indexed by `id`, as those of
+    `score` are, and is otherwise in the same order.
+
+    The mean, and with `variance` the log variance, are linear in the first `pcs` PCs: these are the models of
+    pgsc_calc's Z_norm1 and Z_norm2. Without PCs, each ancestry has its own mean and SD.
+
+    >>> people = pd.DataFrame({"ancestry": ["AFR", "EUR"] * 50})
+    >>> fitted = normalise(np.tile([1.0, 11.0, 3.0, 13.0], 25), people)
+    >>> fitted
+    Normalisation: within ancestry
+    >>> fitted.percentiles(np.array([3.0, 12.0]), people[:2]).round().tolist()
+    [84.0, 50.0]
+    """
+    people = _described(scores, people)
+    present = [name for name in people if re.fullmatch(r"pc\d+", str(name)) and people[name].notna().any()]
+    names = sorted(present, key=lambda name: int(name[2:]))[:pcs]
+    fit = partial(_fit, people=people, pcs=names, variance=variance)
+    if not isinstance(scores, pd.DataFrame):
+        return fit(np.asarray(scores, float))
+    fitted = as_tasks(jobs).local().map(fit, [scores[name].to_numpy(float) for name in scores], "Normalising")
+    return Normalisations(zip(scores, fitted, strict=True))
+
+
+def _described(scores: Any, people: pd.DataFrame | None) -> pd.DataFrame:
+    """Return a row of `people` for each score, with an `ancestry` that is missing if they have none."""
+    people = pd.DataFrame(index=range(len(scores))) if people is None else people
+    if (
+        isinstance(scores, pd.Series | pd.DataFrame)
+        and scores.index.name == "id"
+        and "id" in (*people, people.index.name)
+    ):
+        people = people.set_index("id") if "id" in people else people
+        people = people.set_axis(people.index.astype("str"))
+        if not people.index.is_unique or not people.index.isin(scores.index.astype("str")).any():
+            raise InputError("`people` must have one row for each ID, and share some IDs with the scores.")
+        people = people.reindex(scores.index.astype("str"))
+    if len(people) != len(scores):
+        raise InputError(f"There are {len(scores):,} scores but {len(people):,} people. Give both an `id`.")
+    people = people.rename(columns=str.lower) if "PC1" in people and "pc1" not in people else people
+    return people if "ancestry" in people else people.assign(ancestry=None)
+
+
+def _fit(raw: np.ndarray, people: pd.DataFrame, pcs: Sequence[str], variance: bool) -> Normalisation:
     if not (known := np.isfinite(raw)).all():
         raw, people = raw[known], people[known]
     if len(raw) < FEWEST_PEOPLE:
@@ -80,18 +166,19 @@ def fit_normalisation(raw: np.ndarray, people: pd.DataFrame, pcs: Sequence[str],
     )
 
 
-def percentile_of(z: np.ndarray) -> np.ndarray:
+def percentile_of(z: Any) -> Any:
+    """Return the percentile, from 0 to 100, of each z-score on the normal curve."""
     return 100 * ndtr(z)
 
 
 def z_of(percentile: np.ndarray) -> np.ndarray:
-    """A percentile of 0 or 100 was rounded: it is taken as halfway to the nearest other value, and within 0.5."""
+    """Invert `percentile_of`. A 0 or 100 was rounded, so it is put halfway to the nearest value, and within 0.5."""
     inner = percentile[(percentile > 0) & (percentile < 100)]
     return ndtri(np.clip(percentile, inner.min(initial=1) / 2, (100 + inner.max(initial=99)) / 2) / 100)
 
 
 def _design(people: pd.DataFrame, pcs: Sequence[str]) -> np.ndarray:
-    """Terms x people. A PC that these people lack is missing."""
+    """Return terms x people. A PC that these people lack is missing."""
     columns = [people[name].to_numpy(float) if name in people else np.full(len(people), np.nan) for name in pcs]
     return np.array([np.ones(len(people)), *columns])
 
@@ -120,7 +207,7 @@ def _solve(information: np.ndarray, gradient: np.ndarray) -> np.ndarray:
 def _maximum_likelihood(
     raw: np.ndarray, design: np.ndarray, mean: np.ndarray, log_variance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Normal likelihood: a Newton step for the log variance, then weighted least squares for the mean, in turn."""
+    """Take a Newton step for the log variance, then weighted least squares for the mean, until they settle."""
     precision = np.exp(-(log_variance @ design))
     for _ in range(_MOST_STEPS):
         squares = (raw - mean @ design) ** 2 * precision

@@ -1,4 +1,4 @@
-"""Which genotyped variant a row of a table means. Text becomes integers once; all else is array arithmetic."""
+"""Finds the genotyped variant that each row of a table means. Text becomes integers once, and the rest is arithmetic."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,9 @@ from analysis.formats.chromosomes import normalise_chromosomes
 from analysis.runtime.kernels import kernel
 
 
-class Outcome(IntEnum):
+class MatchStatus(IntEnum):
+    """What became of a row."""
+
     MATCHED = 0
     ABSENT = 1
     UNPLACED = 2
@@ -25,16 +27,17 @@ class Outcome(IntEnum):
     CONFLICT = 8
 
 
+Outcome = MatchStatus
 REASONS = {
-    Outcome.MATCHED: "matched",
-    Outcome.ABSENT: "not in the genotypes",
-    Outcome.UNPLACED: "no position or rsID",
-    Outcome.OTHER_ALLELES: "alleles differ",
-    Outcome.MULTIALLELIC: "multi-allelic",
-    Outcome.PALINDROMIC: "palindromic",
-    Outcome.NOT_AUTOSOMAL: "not on an autosome",
-    Outcome.DUPLICATE: "duplicate",
-    Outcome.CONFLICT: "conflicting duplicates",
+    MatchStatus.MATCHED: "matched",
+    MatchStatus.ABSENT: "not in the genotypes",
+    MatchStatus.UNPLACED: "no position or rsID",
+    MatchStatus.OTHER_ALLELES: "alleles differ",
+    MatchStatus.MULTIALLELIC: "multi-allelic",
+    MatchStatus.PALINDROMIC: "palindromic",
+    MatchStatus.NOT_AUTOSOMAL: "not on an autosome",
+    MatchStatus.DUPLICATE: "duplicate",
+    MatchStatus.CONFLICT: "conflicting duplicates",
 }
 
 UNKNOWN = -1
@@ -44,7 +47,7 @@ _NO_ALLELE = r"^[.0]?$|/"
 
 @dataclass(frozen=True)
 class Match:
-    """Arrays with an entry for each row of the table, then the evidence about builds."""
+    """The arrays have an entry for each row of the table; `moved` and `in_place` are the evidence about builds."""
 
     outcome: np.ndarray
     target: np.ndarray  # a row number of `variants`, where matched
@@ -57,7 +60,7 @@ class Match:
 
 @dataclass(frozen=True)
 class _Coded:
-    """One side of the match. `counted` is the effect or ALT allele."""
+    """One side of the match is held as integers. `counted` is the effect or ALT allele."""
 
     chrom: np.ndarray
     site: np.ndarray
@@ -69,19 +72,20 @@ class _Coded:
 
 
 def match_variants(table: pd.DataFrame, variants: pd.DataFrame, *, same_strand: bool, autosomes_only: bool) -> Match:
+    """Match each row on position and alleles, or else on rsID and alleles."""
     theirs, ours = _encode(
         table.reindex(columns=["chrom", "pos", "rsid", "effect_allele", "other_allele"]),
         variants[["chrom", "pos", "rsid", "alt", "ref"]],
     )
-    outcome = np.where((theirs.site < 0) & np.asarray(theirs.rsid.is_null()), Outcome.UNPLACED, Outcome.ABSENT)
+    outcome = np.where((theirs.site < 0) & np.asarray(theirs.rsid.is_null()), MatchStatus.UNPLACED, MatchStatus.ABSENT)
     outcome, target = outcome.astype(np.int8), np.full(len(table), UNKNOWN)
     swapped, flipped, by_rsid = np.zeros((3, len(table)), bool)
 
     def settle(rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        outcome[rows] = Outcome.OTHER_ALLELES
-        outcome[rows[ours.unsplit[candidates]]] = Outcome.MULTIALLELIC
+        outcome[rows] = MatchStatus.OTHER_ALLELES
+        outcome[rows[ours.unsplit[candidates]]] = MatchStatus.MULTIALLELIC
         rows, candidates, turned, other_strand, ambiguous = _best_candidates(theirs, ours, rows, candidates)
-        outcome[rows] = np.where(ambiguous, Outcome.MULTIALLELIC, Outcome.MATCHED)
+        outcome[rows] = np.where(ambiguous, MatchStatus.MULTIALLELIC, MatchStatus.MATCHED)
         target[rows], swapped[rows], flipped[rows] = candidates, turned, other_strand
         return rows
 
@@ -92,19 +96,19 @@ def match_variants(table: pd.DataFrame, variants: pd.DataFrame, *, same_strand: 
     possible = (there < 0) | (here < 0) | (theirs.chrom[rows] == ours.chrom[candidates])
     by_rsid[settle(rows[possible], candidates[possible])] = True
 
-    matched = np.flatnonzero(outcome == Outcome.MATCHED)
+    matched = np.flatnonzero(outcome == MatchStatus.MATCHED)
     if not same_strand:
         palindromic = _complement(ours.counted) == ours.other
-        outcome[matched[palindromic[target[matched]]]] = Outcome.PALINDROMIC
-    outcome[theirs.unsplit] = Outcome.MULTIALLELIC
+        outcome[matched[palindromic[target[matched]]]] = MatchStatus.PALINDROMIC
+    outcome[theirs.unsplit] = MatchStatus.MULTIALLELIC
     if autosomes_only:
-        outcome[theirs.off_autosomes] = Outcome.NOT_AUTOSOMAL
-        outcome[matched[ours.off_autosomes[target[matched]]]] = Outcome.NOT_AUTOSOMAL
+        outcome[theirs.off_autosomes] = MatchStatus.NOT_AUTOSOMAL
+        outcome[matched[ours.off_autosomes[target[matched]]]] = MatchStatus.NOT_AUTOSOMAL
     return Match(outcome, target, swapped, flipped, by_rsid, moved, in_place)
 
 
 def _encode(*sides: pd.DataFrame) -> list[_Coded]:
-    """Frames of chrom, pos, rsid and two alleles, with codes that mean the same in all of them."""
+    """Code frames of chrom, pos, rsid and two alleles, so that a code means the same in all of them."""
     chromosomes, chromosome_names = _shared_codes([side["chrom"] for side in sides], _chromosome_names)
     alleles, allele_names = _shared_codes([side.iloc[:, at] for side in sides for at in (3, 4)], _allele_names, _BASES)
     off_autosomes = np.append(pc.invert(pc.ascii_is_decimal(chromosome_names)), False)
@@ -121,7 +125,7 @@ def _encode(*sides: pd.DataFrame) -> list[_Coded]:
 def _shared_codes(
     columns: list[pd.Series], respell: Callable[[pa.Array], pa.Array], first: Sequence[str] = ()
 ) -> tuple[list[np.ndarray], pa.Array]:
-    """Each column as places in one list of names that starts with `first`; UNKNOWN for null, even after `respell`."""
+    """Code each column by one list of names that starts with `first`. A null, even after `respell`, is UNKNOWN."""
     distinct = [
         (column.array.codes, column.array.categories) if column.dtype == "category" else column.array.factorize()
         for column in columns
@@ -147,7 +151,7 @@ def _text(column: pd.Series) -> pa.Array:
 
 
 def _join(keys: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every pair of a row of `keys` and a row of `known` with the same key, a row's pairs being adjacent."""
+    """Pair each row of `keys` with every row of `known` that has its key. A row's pairs are adjacent."""
     rows, order = _ascending(keys), _ascending(known)
     found, candidates = _merge(keys[rows], known[order])
     return rows[found], order[candidates]
@@ -161,7 +165,7 @@ def _ascending(keys: np.ndarray) -> np.ndarray:
 
 @kernel
 def _merge(keys: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places of equal keys in two ascending arrays. The first pass counts the pairs; the second lists them."""
+    """Find the equal keys of two ascending arrays. The first pass counts the pairs; the second lists them."""
     left = right = np.empty(0, np.int64)
     for listing in range(2):
         first = pairs = 0
@@ -179,7 +183,7 @@ def _merge(keys: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def _join_by_rsid(theirs: pa.Array, ours: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `_join`, for some rows. The shorter list of names is the one that is hashed."""
+    """Pair some rows by rsID, as `_join` does by key. The shorter list of names is the one that is hashed."""
     if not len(rows):
         return rows, rows
     wanted = theirs.take(rows)
@@ -192,12 +196,12 @@ def _join_by_rsid(theirs: pa.Array, ours: pa.Array, rows: np.ndarray) -> tuple[n
 
 
 def _complement(alleles: np.ndarray) -> np.ndarray:
-    """Of single bases. An indel on the other strand is anchored elsewhere, so it gets a code that matches nothing."""
+    """Complement single bases. An indel is anchored elsewhere on the other strand, so its code matches nothing."""
     return np.where((alleles >= 0) & (alleles < len(_BASES)), 3 - alleles, -2)
 
 
 def _best_candidates(theirs: _Coded, ours: _Coded, rows: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each row whose alleles fit a candidate: row, candidate, swapped, strand flipped, and ambiguous."""
+    """Return the rows whose alleles fit, their candidates, and whether each is swapped, flipped or ambiguous."""
     effect, other = theirs.counted[rows], theirs.other[rows]
     alt, ref = ours.counted[candidates], ours.other[candidates]
     no_other, no_alt = other == UNKNOWN, alt == UNKNOWN  # PLINK writes no ALT allele where nobody carries one

@@ -4,17 +4,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from analysis.report.figures.common import forest_height
-from analysis.report.people_plots import histogram_people
+from analysis.report.figures.common import forest_height, histogram
 from analysis.report.style import BLUE, ORANGE, PALE, canvas, colours, panels, shared_legend, shorten
 
 MOST_ROWS = 25
 _MOST_SHIFTED = 12
-_STAGES = {"Before normalising": "mean_before", "After": "mean_after"}
+_STAGES = {"Before normalising": "before", "After": "after"}
 
 
 def match_rates(matches: pd.DataFrame, floor: float) -> Figure:
-    """The worst-matched scores: the share of variants and of weight that the genotypes hold."""
+    """Draw the share of variants and of weight that the genotypes hold, for the worst-matched scores."""
     rows = matches.nsmallest(MOST_ROWS, "share_of_variants")
     figure, axes = canvas(forest_height(len(rows)) + 0.3)
     y = np.arange(len(rows))
@@ -28,35 +27,38 @@ def match_rates(matches: pd.DataFrame, floor: float) -> Figure:
 
 
 def ancestry_means(means: pd.DataFrame) -> Figure:
-    """One cohort's scores that differ most between ancestries, with a point for each ancestry's mean."""
-    discovery = (means["discovery"] + "/").mask(means["discovery"] == "all", "")
-    means = means.assign(label=means["trait"] + ": " + discovery + means["score"])
+    """Draw a point for each ancestry's mean, for one cohort's scores that differ most between ancestries."""
+    import seaborn as sns
+
+    means = pd.DataFrame(means).assign(label=score_names(means))
     order = means.groupby("label")["mean_before"].agg(np.ptp).nlargest(_MOST_SHIFTED).index
-    figure, axes_of = panels(list(_STAGES), height=forest_height(len(order)), sharex=True, sharey=True)
+    figure, axes_of = panels(list(_STAGES), height=forest_height(len(order)) + 0.3, sharex=True, sharey=True)
     palette = colours(sorted(means["group"].unique()))
     for title, axes in axes_of.items():
-        for group, rows in means[means["label"].isin(order)].groupby("group"):
-            axes.scatter(
-                rows[_STAGES[title]], order.get_indexer(rows["label"]), s=18, color=palette[group], label=group
-            )
+        dots = {"x": f"mean_{_STAGES[title]}", "y": "label", "hue": "group", "order": order, "hue_order": list(palette)}
+        sns.stripplot(means, **dots, palette=palette, jitter=False, size=4.5, legend=axes is figure.axes[0], ax=axes)
         axes.grid(axis="y", color=PALE, alpha=0.3)
-        axes.set_axisbelow(True)
         axes.axvline(0, color=PALE, linewidth=1, zorder=0)
         axes.set_yticks(range(len(order)), [shorten(label, 36) for label in order])
-        axes.set(ylim=(len(order) - 0.4, -0.6), xlabel="Mean of the ancestry (SD)")
+        axes.set(xlabel="Mean of the ancestry (SD)", ylabel="")
+    figure.axes[0].get_legend().remove()
     shared_legend(figure)
     return figure
 
 
-def distributions(before: np.ndarray, after: np.ndarray, ancestry: pd.Series, *, private: bool) -> Figure:
+def distributions(bars: pd.DataFrame) -> Figure:
+    """Draw one score's histogram in each ancestry, before and after normalising."""
     figure, axes_of = panels(list(_STAGES), height=2.8, sharex=True, sharey=True)
-    for values, axes in zip((before, after), axes_of.values(), strict=True):
-        for group, colour in colours(sorted(ancestry.unique())).items():
-            own = values[(ancestry == group).to_numpy()]
-            if np.isfinite(own).sum() > 60:  # fewer give a ragged outline that hides the others
-                bins = int(np.clip(np.sqrt(len(own)) / 2, 6, 40))
-                histogram_people(axes, own, private=private, bins=bins, color=colour, label=group, fill=False)
+    palette = colours(sorted(bars["ancestry"].unique()))
+    for title, axes in axes_of.items():
+        for group, own in bars[bars["stage"] == _STAGES[title]].groupby("ancestry", observed=True):
+            histogram(axes, own, color=palette[group], label=group, fill=False)
         axes.set_xlabel("Score (SD)")
     figure.axes[0].set_ylabel("Density")
     shared_legend(figure)
     return figure
+
+
+def score_names(rows: pd.DataFrame) -> pd.Series:
+    """Name each row's score in full, as in `chd: diverse_eur/prscs`."""
+    return rows["trait"] + ": " + (rows["discovery"] + "/").mask(rows["discovery"] == "all", "") + rows["score"]

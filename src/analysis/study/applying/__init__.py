@@ -1,1 +1,1 @@
-"""`prsbook apply`: a finished run's models, applied to new people without refitting."""
+"""`prsbook apply` applies a finished run's models to new people, without refitting."""

@@ -1,37 +1,36 @@
-"""From the new people's files to their scores, risks and test results."""
+"""Checks the new people's files, and writes their scores, risks and test results."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from analysis.evaluation.risk_features import FACTOR_PREFIX, FACTORS, LABELS, SCORE, feature_table, kind_of
-from analysis.evaluation.risk_models import FULL
+from analysis.evaluation.new_risks import RISK_COLUMNS, new_risks
+from analysis.evaluation.risk_features import FACTOR_PREFIX, FACTORS, LABELS, SCORE, kind_of
 from analysis.evaluation.sample import UNASSIGNED
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
+from analysis.genetics.scoring.matching import KEYS
 from analysis.report.tables import write_csv
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import atomic
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.study.applying import new_people, new_scores
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.applying.new_people import NewFiles
 from analysis.study.model import Study
-from analysis.study.problems import suggestion
-from analysis.study.steps.scoring_names import KEYS
 
 _TABLES = ("people", "scores", "risks")
 _SCORE_COLUMNS = ["id", *KEYS, "raw", "z", "percentile", "share_of_variants"]
-_RISK_COLUMNS = ["id", "trait", "score", "risk", "population_risk", "top", "positive", "note"]
 _NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
 class Applied:
+    """The tables are about single people, and so are private."""
+
     people: pd.DataFrame
     scores: pd.DataFrame
     risks: pd.DataFrame
@@ -39,7 +38,7 @@ class Applied:
 
 
 def score_files(run: FinishedRun, given: Sequence[str]) -> dict[str, list[Path]]:
-    """From `TRAIT=FILE`, or a bare `FILE` if only one trait's scores came as tables."""
+    """Sort files by trait, from `TRAIT=FILE`, or from a bare `FILE` if only one trait's scores came as tables."""
     traits = list(run.scores.loc[run.scores["origin"] == "table", "trait"].unique())
     if given and not traits:
         raise InputError("--scores: this run took no scores from tables. Give --genotypes instead.")
@@ -58,6 +57,7 @@ def score_files(run: FinishedRun, given: Sequence[str]) -> dict[str, list[Path]]
 def apply_run(
     run: FinishedRun, files: NewFiles, traits: Sequence[str] = (), *, scores_only: bool = False, tasks: Tasks = SERIAL
 ) -> Applied:
+    """Give the people of these files the scores, ensembles and risks of a run, for all its traits or for some."""
     traits = _checked_traits(run, traits)
     _check_files(run, files)
     study = new_people.study_of(run, files)
@@ -79,7 +79,7 @@ def apply_run(
         [values.assign(id=people["id"], **dict(zip(KEYS, key, strict=True))) for key, values in scores.items()],
         ignore_index=True,
     ).reindex(columns=_SCORE_COLUMNS)
-    risks = [_risks(run, trait, own, scores) for trait, own in known.items()] or [pd.DataFrame(columns=_RISK_COLUMNS)]
+    risks = [_risks(run, trait, own, scores) for trait, own in known.items()] or [pd.DataFrame(columns=RISK_COLUMNS)]
     shown = people.drop(columns=["cohort", "row"]).dropna(axis=1, how="all")
     return Applied(shown, long, pd.concat(risks, ignore_index=True), list(_warnings(run, files, people, held)))
 
@@ -115,7 +115,7 @@ def _with_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFra
 
 
 def _column_for(run: FinishedRun, trait: str, feature: str) -> str:
-    """The column of the table of people from which a feature comes."""
+    """Name the column of the table of people from which a feature comes."""
     if kind_of(feature) != FACTORS:
         return "ancestry" if kind_of(feature) == LABELS else feature
     name = feature.removeprefix(FACTOR_PREFIX)
@@ -153,36 +153,9 @@ def _missing_columns(
 
 
 def _risks(run: FinishedRun, trait: str, people: pd.DataFrame, scores: new_scores.Scores) -> pd.DataFrame:
-    ladder, cutoffs = run.ladders[trait], run.cutoffs.get(trait)
-    z = scores[new_scores.score_key(run, trait, ladder.score)]["z"].to_numpy()
-    features = feature_table(people, z, ladder.full.used)
-    log_odds, notes = ladder.full.predict(features), pd.Series("", people.index)
-    for name, values in features.items():
-        low, high = run.risk_inputs[trait]["ranges"][name]
-        column = _column_for(run, trait, str(name))
-        notes += np.where(
-            values.isna() & ~notes.str.contains(f"{column} is", regex=False), f"; {column} is missing", ""
-        )
-        if kind_of(str(name)) in ("age", FACTORS):
-            notes += np.where(
-                (values < low) | (values > high), f"; {column} is outside the training people's range", ""
-            )
-    if sex := run.study.traits[trait].sex:
-        eligible = people["sex"] == (sex == "male")
-        log_odds = np.where(eligible, log_odds, np.nan)
-        notes += np.where(eligible, "", f"; the model is for people of {sex} sex")
-    positive = pd.Series(pd.NA, people.index, "boolean")
-    if cutoffs and cutoffs.reached:
-        positive = pd.Series(cutoffs.flags(FULL, log_odds), people.index, "boolean").mask(np.isnan(log_odds))
-    elif cutoffs:
-        notes += "; no cut-off reached the target DOR"
-    columns = {
-        "risk": expit(log_odds),
-        "population_risk": expit(log_odds + ladder.shift) if ladder.prevalence else np.nan,
-        "top": cutoffs.top if cutoffs and cutoffs.reached else np.nan,
-    }
-    named = people[["id"]].assign(trait=trait, score=ladder.score)
-    return named.assign(**columns, positive=positive, note=notes.str.removeprefix("; "))
+    ladder, sex, ranges = run.ladders[trait], run.study.traits[trait].sex, run.risk_inputs[trait]["ranges"]
+    z, column_of = scores[new_scores.score_key(run, trait, ladder.score)]["z"], partial(_column_for, run, trait)
+    return new_risks(ladder, run.cutoffs.get(trait), people, z.to_numpy(), sex=sex, ranges=ranges, column_of=column_of)
 
 
 def _warnings(run: FinishedRun, files: NewFiles, people: pd.DataFrame, held: float) -> Iterator[str]:
@@ -200,6 +173,7 @@ def _warnings(run: FinishedRun, files: NewFiles, people: pd.DataFrame, held: flo
 
 
 def check_output(run: FinishedRun, files: NewFiles, output: Path, suffix: str, *, force: bool) -> None:
+    """Refuse an output folder in which the results would replace the run, an input or earlier results."""
     inputs = [files.people, *(file for own in files.scores.values() for file in own)]
     if output.resolve().is_relative_to(run.folder.root.resolve()):
         raise InputError(
@@ -218,6 +192,7 @@ def _outputs(output: Path, suffix: str) -> list[Path]:
 
 
 def write_results(applied: Applied, output: Path, suffix: str) -> None:
+    """Write the tables as `csv` or `parquet`. A new folder is readable by its owner alone."""
     output.mkdir(mode=0o700, parents=True, exist_ok=True)
     for file in _outputs(output, suffix):
         table = getattr(applied, file.stem)

@@ -1,4 +1,4 @@
-"""The new people, described as the study's own were: ancestry, age, sex and risk factors."""
+"""Describes the new people as the study's own were: ancestry, age, sex and risk factors."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ from analysis.study.steps.phenotype_sources import OwnColumns
 
 @dataclass(frozen=True)
 class NewFiles:
+    """These are the files and options that describe the new people."""
+
     people: Path | None
     genotypes: Path | None
     build: str | None
@@ -33,7 +35,7 @@ class NewFiles:
 
 
 def study_of(run: FinishedRun, files: NewFiles) -> Study:
-    """The run's study with these files in place of its development cohort's, so that they are read by the same rules.
+    """Put these files in place of the development cohort's, so that they are read by the same rules.
 
     The columns that the study names are used where the new tables have them.
     """
@@ -104,7 +106,7 @@ def _known_labels(labels: pd.Series, known: Iterable[str], path: Path | None) ->
 
 
 def risk_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFrame, used: list[str]) -> pd.DataFrame:
-    """The `used` features that are risk factors, as far as the table has them. No value depends on another person's."""
+    """Read the `used` features that are risk factors, as far as the table has them."""
     own = OwnColumns(people_table(study, study.development))
     columns: dict[str, pd.Series] = {}
     categories = run.risk_inputs[trait]["categories"]
@@ -130,7 +132,7 @@ def risk_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFram
 
 
 def _other_trait(run: FinishedRun, own: OwnColumns, name: str, people: pd.DataFrame) -> pd.Series | None:
-    """From the trait's `column` or, for one found in health records, a column of its name; nothing if there is none."""
+    """Read the trait's `column` or, for one found in health records, a column of its name, if there is one."""
     rules = run.study.traits[name]
     rules = rules.model_copy(update={"column": own.find(rules.column) or own.find(name)})
     if rules.column is None:

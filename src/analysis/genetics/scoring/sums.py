@@ -19,7 +19,7 @@ CHUNK = 16 * GROUP  # summed in single precision before joining the double-preci
 TASK = 16 * CHUNK
 
 
-def score(
+def weighted_sums(
     genotypes: Genotypes,
     variants: np.ndarray,
     weights: Any,
@@ -27,7 +27,7 @@ def score(
     people: np.ndarray | None = None,
     tasks: Tasks = SERIAL,
 ) -> np.ndarray:
-    """People x scores: the sum of weight x ALT dosage, with 2 x frequency in place of a missing call.
+    """Return the sums of weight x ALT dosage, as people x scores, with 2 x frequency in place of a missing call.
 
     `weights` is variants x scores, dense or a SciPy sparse array; it and `frequencies` have a row for each of
     `variants`. Nothing is estimated from the people scored, so a score does not depend on who else is in the batch.
@@ -51,8 +51,8 @@ def score(
     return total
 
 
-def score_by_genotype(dosages: np.ndarray, values: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """Each person's sum over variants that have a value (variants x 3) for 0, 1 and 2 ALT alleles.
+def sums_by_genotype(dosages: np.ndarray, values: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Return each person's sum over variants that have a value (variants x 3) for 0, 1 and 2 ALT alleles.
 
     A fractional dosage lies between its two neighbours; a missing one gets the mean under Hardy-Weinberg proportions.
     """
@@ -71,7 +71,7 @@ def _cheaper_for_all(genotypes: Genotypes, people: np.ndarray, weights: Any) -> 
 def _score_piece(
     genotypes: Genotypes, people: np.ndarray | None, piece: tuple[np.ndarray, Any, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scores that have any weight in this piece, and their sums."""
+    """Return the scores that have any weight in this piece, and their sums."""
     variants, weights, filled = piece
     weights = weights.toarray() if hasattr(weights, "toarray") else weights
     rows, columns = np.flatnonzero(weights.any(axis=1)), np.flatnonzero(weights.any(axis=0))

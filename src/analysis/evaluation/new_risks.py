@@ -1,0 +1,55 @@
+"""Applies a stored risk model and its cut-off to new people, one at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from analysis.evaluation.diagnostic_test import Cutoffs
+from analysis.evaluation.risk_features import FACTORS, feature_table, kind_of
+from analysis.evaluation.risk_models import FULL, Ladder
+
+RISK_COLUMNS = ["id", "trait", "score", "risk", "population_risk", "top", "positive", "note"]
+
+
+def new_risks(
+    ladder: Ladder,
+    cutoffs: Cutoffs | None,
+    people: pd.DataFrame,
+    z: np.ndarray,
+    *,
+    sex: str | None,
+    ranges: Mapping[str, Sequence[float]],
+    column_of: Callable[[str], str],
+) -> pd.DataFrame:
+    """Return each person's risk and test result, with a note on what is missing or outside the training `ranges`.
+
+    `column_of` names the column that a feature came from. A model for one `sex` gives nobody else a risk.
+    """
+    features = feature_table(people, z, ladder.full.used)
+    log_odds, notes = ladder.full.predict(features), pd.Series("", people.index)
+    for name, values in features.items():
+        (low, high), column = ranges[str(name)], column_of(str(name))
+        unsaid = ~notes.str.contains(f"{column} is", regex=False)
+        notes += np.where(values.isna() & unsaid, f"; {column} is missing", "")
+        if kind_of(str(name)) in ("age", FACTORS):
+            notes += np.where(
+                (values < low) | (values > high), f"; {column} is outside the training people's range", ""
+            )
+    if sex:
+        eligible = people["sex"] == (sex == "male")
+        log_odds = np.where(eligible, log_odds, np.nan)
+        notes += np.where(eligible, "", f"; the model is for people of {sex} sex")
+    positive = pd.Series(pd.NA, people.index, "boolean")
+    if cutoffs and cutoffs.reached:
+        positive = pd.Series(cutoffs.flags(FULL, log_odds), people.index, "boolean").mask(np.isnan(log_odds))
+    elif cutoffs:
+        notes += "; no cut-off reached the target DOR"
+    columns = {
+        "risk": expit(log_odds),
+        "population_risk": expit(log_odds + ladder.shift) if ladder.prevalence else np.nan,
+        "top": cutoffs.top if cutoffs and cutoffs.reached else np.nan,
+    }
+    named = people[["id"]].assign(trait=ladder.trait, score=ladder.score)
+    return named.assign(**columns, positive=positive, note=notes.str.removeprefix("; "))

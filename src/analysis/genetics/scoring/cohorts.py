@@ -1,0 +1,261 @@
+"""Scores several cohorts with one frozen model, and chooses the people on whom each score is normalised."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from analysis.formats.genotypes.source import Genotypes
+from analysis.genetics.normalisation import FEWEST_FOR_OWN_SD, FEWEST_PEOPLE, Normalisation, normalise, z_of
+from analysis.genetics.scoring.matching import KEYS, Key, MatchedScore, ScoreInfo
+from analysis.genetics.scoring.model import ScoreModel
+from analysis.runtime.tasks import SERIAL, Tasks
+
+PANEL = "reference panel"
+DROPPED_COLUMNS = [*KEYS, "cohort", "reason"]
+_FEWEST_DRAWN = 61  # fewer people give a ragged outline that hides the others
+NO_VALUES = "nobody in the cohort has a value"
+_COVERAGE = [*KEYS, "variants", "cohort", "share_of_variants", "share_of_frozen_weight", "scored"]
+
+
+@dataclass(frozen=True)
+class ScoredCohort:
+    """These are the people of a cohort or the panel. They have `shared_axes` if their PCs are the study's own."""
+
+    name: str
+    people: pd.DataFrame
+    shared_axes: bool
+
+    @cached_property
+    def fitting(self) -> np.ndarray:
+        """Mark all but test people, and discovery people and their relatives, whose fitted scores are too spread.
+
+        An external cohort is all test people, and serves only when nothing else can.
+        """
+        free = ~self.people["split"].isin(["test", "discovery", "excluded"]).to_numpy()
+        return free if free.sum() >= FEWEST_PEOPLE else np.ones(len(free), bool)
+
+    @cached_property
+    def _fitting_people(self) -> pd.DataFrame:
+        return self.people[self.fitting].filter(regex=r"^(ancestry|pc\d+)$")
+
+    @property
+    def genotyped(self) -> np.ndarray:
+        return self.people["row"].to_numpy() >= 0
+
+    def rows(self, among: np.ndarray | bool = True) -> np.ndarray:
+        """Return the rows that these people have in the genotypes."""
+        return self.people["row"].to_numpy(np.int64)[self.genotyped & among]
+
+    def to_fit(self, raw: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
+        """Return the scores and the people to normalise on, given a score for each person."""
+        enough = np.isfinite(raw[self.fitting]).sum() >= FEWEST_PEOPLE  # a table may score the test people alone
+        return (raw[self.fitting], self._fitting_people) if enough else (raw, self.people)
+
+    def fit(self, raw: np.ndarray, *, pcs: int, variance: bool) -> Normalisation:
+        """Fit a normalisation on the people of `to_fit`."""
+        return normalise(*self.to_fit(raw), pcs=pcs, variance=variance)
+
+
+@dataclass(frozen=True)
+class CohortScore:
+    """One score has an entry for each person of one cohort, which is NaN for a person without it."""
+
+    trait: str
+    discovery: str
+    score: str
+    cohort: str
+    raw: np.ndarray
+    z: np.ndarray
+    normalisation: Normalisation
+    fitted_on: str = ""
+    raw_is_percentile: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.trait, self.discovery, self.score
+
+    @property
+    def unadjusted(self) -> np.ndarray:
+        """The raw score is put on one scale for everyone, which is what normalising replaces."""
+        known = self.raw[~np.isnan(self.raw)]
+        return (self.raw - known.mean()) / (known.std() or 1)
+
+
+@dataclass(frozen=True)
+class RawScore:
+    """A cohort's `values` await normalising on a `reference`, whose people have `reference_values`."""
+
+    key: Key
+    cohort: ScoredCohort
+    values: np.ndarray
+    reference: ScoredCohort
+    reference_values: np.ndarray
+    scale: str = "raw"  # a table may give z or percentile, which need no normalising
+
+    def normalised(self, normalisation: Normalisation | None = None) -> CohortScore:
+        """Apply a normalisation or, without one, take the values on the scale that they were given on."""
+        (trait, discovery, score), values, name = self.key, np.ascontiguousarray(self.values), self.cohort.name
+        if normalisation is not None:
+            z = normalisation.z(values, self.cohort.people)
+            return CohortScore(trait, discovery, score, name, values, z, normalisation, self.reference.name)
+        ranked, given = self.scale == "percentile", Normalisation(f"given as {self.scale}")
+        return CohortScore(trait, discovery, score, name, values, z_of(values) if ranked else values, given, "", ranked)
+
+
+@dataclass(frozen=True)
+class GenotypedCohort:
+    """A cohort's genotypes hold a model's variants where they are `located`."""
+
+    cohort: ScoredCohort
+    genotypes: Genotypes
+    located: pd.DataFrame
+
+    def score(self, model: ScoreModel, tasks: Tasks = SERIAL, among: np.ndarray | bool = True) -> np.ndarray:
+        """Return people x scores, from one pass over the genotypes. Those not `among` the scored have NaN."""
+        sums = np.full((len(self.cohort.people), len(model.constants)), np.nan)
+        sums[self.cohort.genotyped & among] = model.score(self.genotypes, self.located, self.cohort.rows(among), tasks)
+        return sums
+
+
+@dataclass(frozen=True)
+class FrozenScores:
+    """One model serves the `home` cohort, to whose variants it was matched, and every other of the `targets`."""
+
+    model: ScoreModel
+    scores: pd.DataFrame  # for each column of the model: trait, discovery, score, variants, on_panel
+    home: str
+    targets: dict[str, GenotypedCohort]  # with the panel, if any score is normalised on it
+
+    def coverage(self, min_match: float) -> pd.DataFrame:
+        """Tabulate how much of each score each cohort's genotypes hold, and whether that is enough."""
+        tables = []
+        for name in (name for name in self.targets if name != PANEL):
+            located, variants = self.targets[name].located, self.scores["variants"].to_numpy()
+            share = np.divide(self.model.terms_held(located), variants, out=np.ones(len(variants)), where=variants > 0)
+            shares = {"share_of_variants": share, "share_of_frozen_weight": self.model.share_of_weight_held(located)}
+            tables.append(self.scores[[*KEYS, "variants"]].assign(cohort=name, **shares, scored=share >= min_match))
+        return pd.concat(tables) if tables else pd.DataFrame(columns=_COVERAGE).astype({"scored": bool})
+
+    def poorly_called(self, sums: Mapping[str, np.ndarray]) -> dict[str, int]:
+        """Count the genotyped people who got no score, in each cohort that has any."""
+        cohorts = [each.cohort for name, each in self.targets.items() if name != PANEL]
+        counts = {each.name: int(np.isnan(sums[each.name][each.genotyped, 0]).sum()) for each in cohorts}
+        return {name: count for name, count in counts.items() if count}
+
+    def raw_scores(self, sums: Mapping[str, np.ndarray], covered: pd.DataFrame, tasks: Tasks) -> Iterator[RawScore]:
+        """Pair each score that a cohort holds with the people whom it is to be compared with."""
+        for name, rows in covered[covered["scored"]].groupby("cohort", sort=False):
+            target, scores = self.targets[name], self.scores.loc[rows.index]
+            sources = [self._reference(target.cohort, on_panel) for on_panel in scores["on_panel"]]
+            for source_name, chosen in scores.groupby(np.array(sources)):
+                source, theirs = self.targets[source_name], sums[source_name]
+                # A cohort that lacks some variants is compared with people who are scored without them too.
+                if not (shared := source.located["row"].isin(target.located["row"])).all():
+                    theirs = replace(source, located=source.located[shared]).score(
+                        self.model, tasks, source.cohort.fitting
+                    )
+                for column, *key in chosen[KEYS].itertuples():
+                    yield RawScore(tuple(key), target.cohort, sums[name][:, column], source.cohort, theirs[:, column])
+
+    def _reference(self, cohort: ScoredCohort, on_panel: bool) -> str:
+        """A normalisation carries over only to people whose PCs are on the same axes."""
+        if cohort.shared_axes and on_panel:
+            return PANEL
+        return self.home if cohort.shared_axes and self.targets[self.home].cohort.shared_axes else cohort.name
+
+
+def freeze(
+    model: ScoreModel, matched: Mapping[ScoreInfo, MatchedScore], targets: dict[str, GenotypedCohort], tasks: Tasks
+) -> FrozenScores:
+    """Fix the frequencies that fill missing calls. The first of `targets` that is not the panel is the home cohort.
+
+    They are the panel's where it has the variant, and otherwise those of the home cohort's fitting people.
+    """
+    rows = [(*info.key, each.n_variants, each.on_panel) for info, each in matched.items() if each.terms is not None]
+    home = next((name for name in targets if name != PANEL), "")
+    for target in (targets[name] for name in (PANEL, home) if name in targets):
+        model = model.with_frequencies(
+            target.genotypes, target.located, target.cohort.rows(target.cohort.fitting), tasks
+        )
+    model = replace(model, variants=model.variants.fillna({"alt_freq": 0}))
+    return FrozenScores(model, pd.DataFrame(rows, columns=[*KEYS, "variants", "on_panel"]), home, targets)
+
+
+def coverage_by_cohort(covered: pd.DataFrame) -> pd.DataFrame:
+    """Summarise `FrozenScores.coverage` in one row for each cohort."""
+    summary = covered.assign(excluded=~covered["scored"]).groupby("cohort", sort=False)
+    return summary.agg(
+        scores=("scored", "sum"),
+        excluded=("excluded", "sum"),
+        lowest_share_of_variants=("share_of_variants", "min"),
+        lowest_share_of_matched_weight=("share_of_frozen_weight", "min"),
+    ).reset_index()
+
+
+def dropped_scores(
+    matched: Mapping[ScoreInfo, MatchedScore], covered: pd.DataFrame, tables: Iterable[RawScore], min_match: float
+) -> pd.DataFrame:
+    """List each score that a cohort does not get, with the `reason`. One that no cohort gets has the cohort `all`."""
+    rows = [
+        (*info.key, "all", too_few(each.log.summary["matched"], each.n_variants, min_match))
+        for info, each in matched.items()
+        if each.log and each.terms is None
+    ]
+    for row in covered[~covered["scored"]].itertuples():
+        reason = too_few(round(row.share_of_variants * row.variants), row.variants, min_match)
+        rows.append((row.trait, row.discovery, row.score, row.cohort, reason))
+    rows += [(*each.key, each.cohort.name, NO_VALUES) for each in tables if np.isnan(each.values).all()]
+    return pd.DataFrame(rows, columns=DROPPED_COLUMNS, dtype="str")
+
+
+def too_few(held: int, variants: int, min_match: float) -> str:
+    """Say why a score is dropped for its match rate."""
+    return f"the genotypes have {held:,} of its {variants:,} variants, and {min_match:.0%} are needed"
+
+
+def normalisation_summary(scored: Sequence[CohortScore]) -> pd.DataFrame:
+    """Tabulate how each score was normalised in each cohort, and on whom."""
+    rows = [
+        (*each.key, each.cohort, each.fitted_on, each.normalisation.method, each.normalisation.note) for each in scored
+    ]
+    return pd.DataFrame(rows, columns=[*KEYS, "cohort", "fitted_on", "method", "note"])
+
+
+def by_ancestry(scored: Sequence[CohortScore], cohorts: Mapping[str, ScoredCohort]) -> pd.DataFrame:
+    """Tabulate each ancestry's mean before and after normalising, in SD units, among test people if there are any."""
+    rows = []
+    for name, cohort in cohorts.items():
+        people = cohort.people
+        split = "test" if (people["split"] == "test").any() else "all"
+        members = people[(people["split"] == "test") | (split == "all")].groupby("ancestry", observed=True).groups
+        for each in (each for each in scored if each.cohort == name and np.isfinite(each.z).any()):
+            before = each.unadjusted if each.fitted_on else np.full(len(people), np.nan)
+            keys = {key: getattr(each, key) for key in (*KEYS, "cohort")} | {"split": split}
+            for group, index in members.items():
+                if len(known := index.to_numpy()[np.isfinite(each.z[index])]) >= FEWEST_FOR_OWN_SD:
+                    z = each.z[known]
+                    moments = {"mean_before": before[known].mean(), "mean_after": z.mean(), "sd_after": z.std()}
+                    rows.append(keys | {"group": group, "n": len(known)} | moments)
+    return pd.DataFrame(rows, columns=[*KEYS, "cohort", "split", "group", "n", "mean_before", "mean_after", "sd_after"])
+
+
+def most_shifted(
+    means: pd.DataFrame, scored: Sequence[CohortScore], cohorts: Mapping[str, ScoredCohort]
+) -> pd.DataFrame:
+    """Return the people's values of the score whose ancestries lie furthest apart, in the first cohort where any do.
+
+    Each person of an ancestry that is large enough to draw has a row for each `stage`: before normalising, and after.
+    """
+    known = means.dropna(subset="mean_before")
+    spread = known.groupby(["cohort", *KEYS], sort=False)["mean_before"].agg(np.ptp).loc[lambda each: each > 0]
+    if spread.empty:
+        return pd.DataFrame(columns=["cohort", *KEYS, "ancestry", "stage", "value"])
+    key = spread.loc[[spread.index[0][0]]].idxmax()
+    found = next(each for each in scored if (each.cohort, *each.key) == key)
+    people = cohorts[found.cohort].people[["ancestry"]].assign(**dict(zip(["cohort", *KEYS], key, strict=True)))
+    drawn = people.assign(z=found.z).groupby("ancestry", observed=True)["z"].transform("count") >= _FEWEST_DRAWN
+    stages = {"before": found.unadjusted, "after": found.z}
+    return pd.concat([people.assign(stage=stage, value=values)[drawn] for stage, values in stages.items()])
