@@ -1,3 +1,4 @@
+import inspect
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 from support.genotypes import as_vcf, as_weights, make_sites, people_named
 from support.in_process import run_in_process
 
+import prsbook as prs
 from analysis.formats.genotypes.bed import write_bed
 from analysis.formats.weights import write_weights
 from analysis.genetics.scoring.cohorts import ScoredCohort
@@ -17,6 +19,7 @@ from analysis.study.applying.command import apply_run
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.applying.new_people import NewFiles
 from analysis.study.model import Study
+from analysis.study.registry import parameters
 from analysis.study.steps.scoring import check_scoring_inputs, imported_weights, locate_in, preview_scores, score_tables
 
 RNG = np.random.default_rng(1)
@@ -110,6 +113,12 @@ def test_a_study_of_weights_and_tables_in_several_cohorts(tmp_path):
 
     again = apply_run(FinishedRun.open(run), NewFiles(None, alone, None, None, {})).scores
     assert again["percentile"].item() == pytest.approx(scores["main", "good"]["percentile"].iloc[3], abs=1e-3)
+
+
+def test_the_notebooks_defaults_are_those_of_the_functions():
+    notebook = parameters(Study(name="s"), "scoring")
+    for function, names in ((prs.score, ["min_match"]), (prs.normalise, ["pcs", "variance"])):
+        assert all(inspect.signature(function).parameters[name].default == notebook[name] for name in names)
 
 
 def test_test_and_discovery_people_do_not_reach_the_normalisation():

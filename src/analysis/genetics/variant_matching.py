@@ -1,4 +1,4 @@
-"""Finds the genotyped variant that each row of a table means. Text becomes integers once, and the rest is arithmetic."""
+"""Finds the genotyped variant that each row of a table means, by arithmetic on text that is coded once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
