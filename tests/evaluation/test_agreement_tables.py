@@ -1,17 +1,18 @@
+import inspect
 from itertools import combinations
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from support import r_values
-from support.panels import correlated_scores, panel_of
+from support.score_matrices import correlated_scores, matrix_of
 from support.scored_samples import scored_sample
 
-from analysis.evaluation import agreement, agreement_pairs, agreement_people
-from analysis.evaluation.equivalence_fits import NEGATIVE
-from analysis.report.gate import Gate
-from analysis.study.steps import agreement as steps
+import prsbook as prs
+from analysis.evaluation import agreement
+from analysis.evaluation.equivalence import NEGATIVE
+from analysis.privacy.gate import Gate
+from analysis.study.stages import bundled, find_stages
 
 
 def sample_of(names="abcdef", n=2000, seed=1, **people):
@@ -19,15 +20,23 @@ def sample_of(names="abcdef", n=2000, seed=1, **people):
     return scored_sample(np.full(n, np.nan), correlated_scores(rng, rng.normal(size=n), 0.4, names), **people)
 
 
+def measured(matrices):
+    options = {"scale": "percentile", "thresholds": [95], "tails": [5]}
+    return [
+        (each, prs.agreement(each.percentiles, groups=each.sample.people["ancestry"], sets=each.sets, **options))
+        for each in matrices
+    ]
+
+
 @r_values.for_each("individual_spread")
 def test_the_spread_within_a_person_is_that_of_r(args, value, data):
-    medians = agreement_people.person_spread(data.to_numpy()).median()
+    medians = agreement.person_spread(data.to_numpy()).median()
     assert medians.tolist() == r_values.agrees(value, "median_mean", "median_sd", "median_cv")
 
 
 @r_values.for_each("individual_tails")
 def test_the_shares_in_the_tails_are_those_of_r(args, value, data):
-    patterns = agreement_people.tail_patterns(data.to_numpy(), args["tail"])
+    patterns = agreement.tail_patterns(data.to_numpy(), args["tail"])
     assert {name: flags.mean() for name, flags in patterns.items()} == pytest.approx(value)
 
 
@@ -36,24 +45,24 @@ def test_the_medians_bootstrap_is_that_of_resampling_people(n):
     rng = np.random.default_rng(1)
     values = rng.exponential(size=n)
     resampled = np.median(rng.choice(values, (40_000, n)), axis=1)
-    result = agreement_people.bootstrap_median(values, n_boot=40_000, rng=rng)
+    result = agreement.bootstrap_median(values, n_boot=40_000, rng=rng)
     assert result.se == pytest.approx(resampled.std(), rel=0.02)
     for end, share in ((result.ci_low, 0.025), (result.ci_high, 0.975)):
         assert (resampled < end - 1e-12).mean() - 0.004 < share < (resampled <= end + 1e-12).mean() + 0.004
 
 
 def test_the_share_in_both_tails_is_averaged_over_every_choice_of_scores():
-    values = panel_of(sample_of(n=400)).percentiles.to_numpy()
+    values = matrix_of(sample_of(n=400)).percentiles.to_numpy()
     expected = [
-        np.mean([agreement_people.tail_patterns(values[:, each], 20)["top_and_bottom"] for each in choices])
+        np.mean([agreement.tail_patterns(values[:, each], 20)["top_and_bottom"] for each in choices])
         for choices in (combinations(range(6), size) for size in range(1, 7))
     ]
-    assert agreement_people.both_tails_by_number(values, 20) == pytest.approx(expected)
+    assert agreement.both_tails_by_number(values, 20) == pytest.approx(expected)
 
 
 def test_independent_scores_meet_the_rates_for_independence():
-    patterns = agreement_people.tail_patterns(np.random.default_rng(1).uniform(0, 100, (100_000, 3)), 20)
-    for name, rate in agreement_people.independent_rates(3, 20).items():
+    patterns = agreement.tail_patterns(np.random.default_rng(1).uniform(0, 100, (100_000, 3)), 20)
+    for name, rate in agreement.independent_rates(3, 20).items():
         assert patterns[name].mean() == pytest.approx(rate, abs=4 * np.sqrt(rate / 100_000))
 
 
@@ -72,8 +81,8 @@ def test_the_headline_set_is_the_first_with_two_scores(within_margin, associated
     sample.z["f"] *= -1
     labels = sample.z.columns
     flags = {"associated": labels.isin(list(associated)), "rope_0.02": labels.isin(list(within_margin))}
-    panel = panel_of(sample, pd.DataFrame(flags | {"accuracy": 0.6, "note": ""}, labels))
-    assert (panel.headline, panel.sets["all"]) == (list(headline), list("abcdef"))
+    matrix = matrix_of(sample, pd.DataFrame(flags | {"accuracy": 0.6, "note": ""}, labels))
+    assert (matrix.headline, matrix.sets["all"]) == (list(headline), list("abcdef"))
 
 
 @pytest.mark.parametrize("names", ["ab", "abc"])
@@ -82,15 +91,15 @@ def test_scores_that_run_against_the_outcome_make_no_consensus_even_as_a_majorit
     sample.z[list(names[1:])] *= -1
     right = sample.z.columns == "a"
     verdicts = {"associated": right, "accuracy": 0.6, "note": np.where(right, "", NEGATIVE)}
-    panel = panel_of(sample, pd.DataFrame(verdicts, sample.z.columns))
-    assert (panel.headline, panel.contrary) == (["a"], list(names[1:]))
-    assert agreement.with_headline([panel]) == []
+    matrix = matrix_of(sample, pd.DataFrame(verdicts, sample.z.columns))
+    assert (matrix.headline, matrix.contrary) == (["a"], list(names[1:]))
+    assert agreement.with_headline([matrix]) == []
 
 
 def test_one_score_or_a_tiny_group_gets_a_note():
     ancestry = np.where(np.arange(2000) < 2, "MID", "EUR")
-    panels = [panel_of(sample_of("a", trait="alone")), panel_of(sample_of(ancestry=ancestry))]
-    table = agreement.agreement_table(panels, thresholds=[95], kind="agreement")
+    matrices = [matrix_of(sample_of("a", trait="alone")), matrix_of(sample_of(ancestry=ancestry))]
+    table = agreement.agreement_table(measured(matrices))
     assert set(table.loc[table["trait"] == "alone", "note"]) == {"not estimable: agreement needs two scores or more"}
     assert set(table.loc[table["group"] == "MID", "note"]) == {"not estimable: too few people"}
     assert table.loc[table["group"] == "EUR", "estimate"].between(0.1, 0.7).all()
@@ -101,9 +110,9 @@ def test_scores_of_one_publication_are_found_to_agree_more():
     for first, second in ("ab", "cd", "ef", "gh"):
         sample.z[second] = 0.8 * sample.z[first] + 0.4 * rng.normal(size=2000)
     dates = pd.to_datetime(["2015-01-01"] * 4 + ["2020-06-01"] * 3 + [None])
-    panel = panel_of(sample, publication=list("PPQQRRSS"), date=dates)
-    pairs = agreement_pairs.pair_table([panel])
-    tests = agreement_pairs.pair_tests(pairs, test="permutation", permutations=1999, seed=1).set_index("explanation")
+    matrix = matrix_of(sample, publication=list("PPQQRRSS"), date=dates)
+    pairs = agreement.pair_table([matrix])
+    tests = agreement.pair_tests(pairs, test="permutation", permutations=1999, seed=1).set_index("explanation")
     # Eight scores can be paired in 105 ways, and this is the most extreme one.
     assert tests.at["same_publication", "p_value"] == pytest.approx(1 / 105, abs=0.007)
     assert tests.at["same_publication", "rho"] == pytest.approx(
@@ -111,7 +120,7 @@ def test_scores_of_one_publication_are_found_to_agree_more():
     )
     assert tests.at["earlier_year", "pairs"] == 21
     assert "fewer than 4 scores" in tests.at["performance_gap", "note"]
-    sources = agreement.by_source_table([panel], kind="agreement").set_index(["selection", "source"])
+    sources = agreement.by_source_table([matrix], kind="agreement").set_index(["selection", "source"])
     assert sources.loc["since year", "n_scores"].to_dict() == {"2015": 7, "2020": 3}
     assert sources.loc["publication", "estimate"].min() > sources.loc["in year", "estimate"].max()
 
@@ -124,17 +133,51 @@ def test_permuting_scores_keeps_the_false_positive_rate_and_independent_pairs_do
         pairs = pd.DataFrame({"score": first, "other": second, "correlation": quality[first] * quality[second]})
         pairs["earlier_year"] = np.minimum(years[first], years[second])
         for test in rejected:
-            rejected[test] += agreement_pairs.pair_test(pairs, "earlier_year", test, 99, rng).p_value <= 0.05
+            rejected[test] += agreement.pair_test(pairs, "earlier_year", test, 99, rng).p_value <= 0.05
     assert rejected["permutation"] <= 15 < 45 < rejected["independent_pairs"]
 
 
-def test_pitfall_29_no_small_count_follows_from_the_tails_or_from_kappa(tmp_path):
-    sample, run = sample_of("ab"), SimpleNamespace(show=Gate(tmp_path))
+def test_pitfall_29_the_kappa_of_two_scores_is_withheld_if_few_people_divide_them():
+    sample = sample_of("ab")
     sample.z["b"] = sample.z["a"].copy()
     sample.z.loc[sample.z["a"].nlargest(5).index, "b"] = 0  # five people alone are in the top by just one score
-    panels = [panel_of(sample)]
-    tails = steps.publish_tails(run, agreement_people.tails_table(panels, [5])).set_index("metric")
-    assert tails.at["any_top", "flagged"] > 20 and tails.loc["all_top", ["flagged", "estimate"]].isna().all()
-    shown = steps.publish_agreement(run, agreement.agreement_table(panels, thresholds=[95], kind="agreement"))
+    table = agreement.agreement_table(measured([matrix_of(sample)]))
+    shown = Gate().table(table, numbers=["n_scores"], rests_on=["smallest_cell"])
     assert shown.groupby("metric")["estimate"].count().to_dict() == {"icc": 2, "light_kappa": 0}
-    assert not any("people_behind" in file.read_text() for file in (tmp_path / "tables").iterdir())
+
+
+def test_raw_scores_are_ranked_within_groups_and_what_is_left_out_is_named():
+    rng = np.random.default_rng(1)
+    groups = pd.Series(rng.choice(["AFR", "EUR"], 4000), [f"p{k}" for k in range(4000)])
+    scores = pd.DataFrame(rng.normal(size=(4000, 3)), groups.index, list("abc")).add(5 * (groups == "AFR"), axis=0)
+    scores.iloc[:7, 0] = np.nan
+    pooled, within = prs.agreement(scores), prs.agreement(scores.assign(flat=1), groups=groups[::-1], jobs=2)
+    assert pooled.icc["estimate"].item() == pytest.approx(0.75, abs=0.02)
+    assert within.icc["group"].tolist() == ["all", "AFR", "EUR"] and within.icc["estimate"].abs().max() < 0.04
+    assert within.dropped["what"].tolist() == ["flat", "7 people"] and "3 scores in 3,993 people" in repr(within)
+    assert within.measures.equals(prs.agreement(scores, groups=groups, jobs=1).measures)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({"id": "p"}, {}, "'id' does not hold numbers"),
+        ({}, {"scale": "percentile"}, "from 0 to 100"),
+        ({}, {"scale": "rank"}, "raw, z or percentile"),
+        ({}, {"sets": {"mine": ["a", "x"]}}, "no score 'x'"),
+        ({}, {"thresholds": [100]}, "between 0 and 100"),
+        ({}, {"groups": pd.Series({"stranger": "EUR"})}, "labels none of these people"),
+    ],
+)
+def test_bad_input_to_agreement_is_named(columns, options, message):
+    with pytest.raises(prs.InputError, match=message):
+        prs.agreement(sample_of(n=50).z.assign(**columns), **options)
+
+
+def test_the_notebooks_defaults_are_the_functions():
+    stage, signature = (
+        find_stages(bundled("notebooks"))["agreement"].resolve({}),
+        inspect.signature(agreement.agreement),
+    )
+    for name in ("thresholds", "tails", "icc_kind"):
+        assert np.array_equal(stage[name], signature.parameters[name].default)

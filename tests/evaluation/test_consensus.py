@@ -3,22 +3,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import ndtri
-from support.panels import simulated_panel
+from support.score_matrices import simulated_matrix
 
-from analysis.evaluation.consensus import coverage_table, find_consensus
-from analysis.evaluation.consensus_accuracy import Heritability, weighted_probit
+from analysis.evaluation.consensus import coverage_table, find_consensus, weighted_probit
+from analysis.stats import Estimate
 
-TRUE = Heritability(0.4, 0.0, "study file")
+TRUE = Estimate(0.4, se=0.0, note="study file")
 
 
-def consensus_of(panel, heritability=TRUE):
-    return find_consensus(panel, heritability, cutoff=95, pcs=4, min_cases=30)
+def consensus_of(matrix, heritability=TRUE):
+    return find_consensus(matrix, heritability, cutoff=95, pcs=4, min_cases=30)
 
 
 @pytest.mark.parametrize("prevalence", [None, 0.1])
 def test_the_interval_covers_the_true_genetic_value_and_the_range_does_not(prevalence):
-    panel, truth = simulated_panel(np.random.default_rng(1), 40_000, prevalence=prevalence)
-    consensus = consensus_of(panel)
+    matrix, truth = simulated_matrix(np.random.default_rng(1), 40_000, prevalence=prevalence)
+    consensus = consensus_of(matrix)
     coverage = coverage_table([consensus], truth).set_index("group")
     assert coverage["estimate"].between(0.93, 0.97).all() and len(coverage) == 3
     assert coverage["in_range"].max() < 0.7
@@ -27,8 +27,8 @@ def test_the_interval_covers_the_true_genetic_value_and_the_range_does_not(preva
 
 
 def test_five_percent_lie_above_the_95th_percentile_and_the_probabilities_come_true():
-    panel, truth = simulated_panel(np.random.default_rng(2), 60_000, prevalence=0.1)
-    people = consensus_of(panel).people.assign(truly_high=truth["genetic_value"] >= ndtri(0.95))
+    matrix, truth = simulated_matrix(np.random.default_rng(2), 60_000, prevalence=0.1)
+    people = consensus_of(matrix).people.assign(truly_high=truth["genetic_value"] >= ndtri(0.95))
     for _, group in people.groupby("ancestry"):
         top = group[group["percentile"] >= 95]
         assert len(top) / len(group) == pytest.approx(0.05, abs=0.005)
@@ -48,9 +48,9 @@ def test_the_weighted_probit_is_that_of_statsmodels():
 
 
 def test_oversampling_cases_does_not_inflate_the_accuracy():
-    everyone, _ = simulated_panel(np.random.default_rng(3), 150_000, prevalence=0.05, names="ab")
-    matched, _ = simulated_panel(np.random.default_rng(3), 150_000, prevalence=0.05, names="ab", controls_kept=0.1)
-    expected, found = (consensus_of(panel).calibration["accuracy"].to_numpy() for panel in (everyone, matched))
+    everyone, _ = simulated_matrix(np.random.default_rng(3), 150_000, prevalence=0.05, names="ab")
+    matched, _ = simulated_matrix(np.random.default_rng(3), 150_000, prevalence=0.05, names="ab", controls_kept=0.1)
+    expected, found = (consensus_of(matrix).calibration["accuracy"].to_numpy() for matrix in (everyone, matched))
     assert found == pytest.approx(expected, abs=0.05)
 
 
@@ -58,23 +58,23 @@ def test_oversampling_cases_does_not_inflate_the_accuracy():
     ("change", "heritability", "reason"),
     [
         (lambda sample: sample, None, "it needs a heritability"),
-        (lambda sample: sample, Heritability(0.005, 0, ""), "more than the heritability allows"),
+        (lambda sample: sample, Estimate(0.005, se=0, note=""), "more than the heritability allows"),
         (lambda sample: replace(sample, prevalence=None), TRUE, "it needs the disease's prevalence"),
         (lambda sample: replace(sample, people=sample.people.assign(y=np.nan)), TRUE, "it needs an outcome"),
         (lambda sample: replace(sample, z=-sample.z), TRUE, "not positively associated"),
     ],
 )
 def test_pitfall_20_without_a_sound_accuracy_there_is_only_the_range(change, heritability, reason):
-    panel, _ = simulated_panel(np.random.default_rng(4), 8000, prevalence=0.2)
-    consensus = consensus_of(replace(panel, sample=change(panel.sample)), heritability)
+    matrix, _ = simulated_matrix(np.random.default_rng(4), 8000, prevalence=0.2)
+    consensus = consensus_of(replace(matrix, sample=change(matrix.sample)), heritability)
     assert consensus.calibration["note"].str.contains(reason).all()
     assert consensus.people[["low", "high", "probability_high"]].isna().all(axis=None)
-    assert consensus.people["lowest"].equals(panel.percentiles.min(axis=1))
+    assert consensus.people["lowest"].equals(matrix.percentiles.min(axis=1))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("n", "prevalence"), [(1500, None), (3000, 0.15), (20_000, 0.03)])
 def test_coverage_holds_on_average_in_small_studies(n, prevalence):
-    panels = (simulated_panel(np.random.default_rng(seed), n, prevalence=prevalence) for seed in range(40))
-    tables = [coverage_table([consensus_of(panel)], truth) for panel, truth in panels]
+    matrices = (simulated_matrix(np.random.default_rng(seed), n, prevalence=prevalence) for seed in range(40))
+    tables = [coverage_table([consensus_of(matrix)], truth) for matrix, truth in matrices]
     assert 0.93 < np.mean([table["estimate"].iloc[0] for table in tables]) < 0.97

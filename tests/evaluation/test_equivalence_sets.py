@@ -7,14 +7,23 @@ from support import r_values
 from support.scored_samples import graded_sample, scored_sample
 
 from analysis.evaluation import equivalence
-from analysis.evaluation.equivalence_fits import Fitted, ScoreFit, cross_validate, held_out_r2
-from analysis.evaluation.equivalence_models import model_covariates, plan_comparisons
-from analysis.evaluation.raters import common_ground, left_out_table
+from analysis.evaluation.equivalence import (
+    CrossValidated,
+    ScoreFit,
+    comparable,
+    cross_validate,
+    curve_table,
+    held_out_r2,
+    left_out_table,
+    model_covariates,
+    plan_comparisons,
+)
+from analysis.privacy.bins import merged_bins
+from analysis.privacy.gate import Gate
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Test, assign_folds
-from analysis.study.steps.equivalence import curve_table
 
 CRITERIA = equivalence.Criteria([0.005, 0.02], certainty=0.95, design="corrected", scale_brier=True)
 
@@ -70,7 +79,7 @@ def test_the_published_design_gives_the_contrasts_of_rstanarm():
     tables = {metric: r_values.table(f"resamples_{metric}").sort_values(["id", "id2"]) for metric in ("auc", "brier")}
     repeats = tables["auc"]["id"].nunique()
     metrics = {name: {key: t[name].to_numpy().reshape(repeats, -1) for key, t in tables.items()} for name in names}
-    fitted = Fitted(plan(graded())[0], {name: ScoreFit(Test(), "", metrics[name]) for name in names})
+    fitted = CrossValidated(plan(graded())[0], {name: ScoreFit(Test(), "", metrics[name]) for name in names})
     table = equivalence.contrast_table([fitted], equivalence.Criteria([0.02], 0.95, "by_repeat", False))
     for metric, sign in (("auc", 1), ("brier", -1)):
         rows = table[table["metric"] == metric].set_index("score")
@@ -105,7 +114,7 @@ def test_a_rare_or_constant_score_does_not_cost_the_others_their_people():
     scores = dict(sample.z) | {"flat": np.zeros(6000), "rare": sample.z["best"].where(sample.z.index < 100)}
     scores["twin"] = scores["twin"].where(sample.z.index >= 10)
     sample = scored_sample(sample.y, scores)
-    assert common_ground(sample).z.shape == (5990, 5)
+    assert comparable(sample).z.shape == (5990, 5)
     assert dict(left_out_table([sample])[["score", "note"]].to_numpy()) == {
         "rare": "most people lack it",
         "flat": "it does not vary",
@@ -139,14 +148,14 @@ def test_pitfall_28_a_small_group_or_an_impossible_model_gets_a_note():
 def test_a_second_run_reads_the_cache_whatever_the_number_of_jobs(tmp_path, monkeypatch):
     sample, cache = graded().with_scores(["best", "weak"]), TaskCache(tmp_path, Digests(tmp_path / "digests.json"))
     first = sets_of(fit(sample, tasks=Tasks(2, cache=cache)))
-    monkeypatch.setattr("analysis.evaluation.equivalence_fits.CrossValidation", None)
+    monkeypatch.setattr("analysis.evaluation.equivalence.CrossValidation", None)
     again = sets_of(fit(sample, tasks=Tasks(1, cache=cache)), replace(CRITERIA, margins=[0.5]))
     assert again["accuracy"].tolist() == first["accuracy"].tolist() and again["rope_0.5"].all()
 
 
 def test_pitfall_29_each_step_of_a_curve_holds_more_than_20_cases_and_controls():
     sample = graded().with_scores(["best"])
-    curve = curve_table(fit(sample), lambda cohort: False)
+    curve = curve_table(fit(sample), merged_bins)
     assert set(curve["score"]) == {"best"}  # without age or sex, the covariates' curve is one bin
     for rate, people in (("true_positive_rate", sample.y.sum()), ("false_positive_rate", (1 - sample.y).sum())):
         assert (np.diff(curve[rate], prepend=0) * people).round().min() > 20
@@ -161,11 +170,13 @@ def test_a_private_curve_does_not_give_away_the_number_of_cases():
     assert cases % 10
 
     def in_whole_people(private, total):
-        found = curve_table(fit(sample), lambda cohort: private)["true_positive_rate"] * total
+        curve, gate = curve_table(fit(sample), merged_bins), Gate(private=private)
+        shown = gate.table(curve, derived=equivalence.curve_rates, rests_on=["cases", "controls"])
+        found = shown["true_positive_rate"] * total
         return np.abs(found - found.round()).max() < total * 1e-4
 
     assert in_whole_people(False, cases) and not in_whole_people(True, cases)
-    assert in_whole_people(True, round(cases / 10))
+    assert in_whole_people(True, ((curve_table(fit(sample), merged_bins)["cases"] + 5) // 10).clip(lower=3).sum())
 
 
 def test_the_overview_puts_each_sets_overlap_in_its_own_cell():

@@ -5,11 +5,7 @@ import statsmodels.api as sm
 from support.carrier_cohort import TRUE_TOP, cohort, match, true_risk
 
 from analysis.evaluation import rare_variants
-from analysis.evaluation.screening import Design
-
-
-def table(rows):
-    return pd.DataFrame(row.keys | row.values for row in rows)
+from analysis.privacy.gate import Gate
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +15,7 @@ def matched():
 
 def test_the_curves_and_the_match_recover_the_truth(matched):
     assert matched.top.ci_low < TRUE_TOP < matched.top.ci_high < 2.5 * matched.top.ci_low
-    at_70 = table(rare_variants.curve_rows(matched, [50, 60])).query("age == 70").set_index("who")
+    at_70 = rare_variants.incidence_table([matched], [50, 60], band=25).query("age == 70").set_index("who")
     for who, truth in {
         "carriers": true_risk(effect=2.5),
         "high": true_risk(25),
@@ -29,15 +25,15 @@ def test_the_curves_and_the_match_recover_the_truth(matched):
 
 
 def test_the_share_diagnosed_is_the_papers_and_runs_low():
-    screening = cohort(1, design=Design(25, "share_diagnosed", True, None))
+    screening = cohort(1, incidence="share_diagnosed")
     (risk,) = screening.follow_up.risks(screening.carriers, [70])
     assert risk.estimate == pytest.approx((screening.people.query("carrier == 1")["onset_age"] < 70).mean())
     assert risk.ci_high < true_risk(effect=2.5)
 
 
 def test_cases_found_are_counted_as_shares_of_the_cases_that_each_test_could_find(matched):
-    found = table(rare_variants.found_rows(matched, [50, 65])).set_index("diagnosed")
-    people = matched.screening.people
+    found = rare_variants.cases_found([matched], [50, 65]).set_index("diagnosed")
+    people = matched.cohort.people
     early = people[people["onset_age"] < 50]
     scored = early.dropna(subset="percentile")
     top = ((scored["percentile"] >= 100 - matched.used) & (scored["carrier"] == 0)).mean()
@@ -49,8 +45,8 @@ def test_cases_found_are_counted_as_shares_of_the_cases_that_each_test_could_fin
 
 
 def test_odds_ratios_are_statsmodels(matched):
-    ours = table(rare_variants.odds_rows(matched, pcs=4, min_cases=5)).set_index(["carrier", "band"])
-    people = matched.screening.people.dropna(subset="percentile")
+    ours = rare_variants.band_odds([matched.cohort], band=25, pcs=4, min_cases=5).set_index(["carrier", "band"])
+    people = matched.cohort.people.dropna(subset="percentile")
     band = pd.cut(people["percentile"], [0, 25, 75, 100], labels=["low", "intermediate", "high"])
     terms = [((people["carrier"] == carrier) & (band == name)) for carrier, name in ours.index[1:]]
     fit = sm.Logit(people["y"], np.column_stack([*terms, people["age"], np.ones(len(people))])).fit(disp=0)
@@ -69,11 +65,11 @@ def test_odds_ratios_are_statsmodels(matched):
 )
 def test_a_cohort_without_a_column_still_gets_a_match(changes, basis):
     result = match(cohort(2, n=20_000, **changes))
-    assert result.screening.follow_up.basis == basis
+    assert result.cohort.follow_up.basis == basis
     assert result.top.ci_low <= TRUE_TOP <= result.top.ci_high
     dated = "onset_age" not in changes
-    assert len(table(rare_variants.found_rows(result, [50, 65]))) == (3 if dated else 1)
-    assert table(rare_variants.curve_rows(result, [60])).empty != dated
+    assert len(rare_variants.cases_found([result], [50, 65])) == (3 if dated else 1)
+    assert rare_variants.incidence_table([result], [60], band=25).empty != dated
 
 
 @pytest.mark.parametrize(
@@ -89,16 +85,29 @@ def test_where_no_group_matches_the_note_says_why(settings, note, used):
     assert not result.top.estimable and note in result.top.note and result.used == used
 
 
+def test_a_private_cohorts_rates_come_from_rounded_counts(matched):
+    exact = rare_variants.cases_found([matched], [40.5])
+    shown = Gate().table(exact, derived=rare_variants.found_rates, rests_on=rare_variants.FOUND_COUNTS)
+    counts = (exact.loc[0, rare_variants.FOUND_COUNTS] + 5) // 10 * 10
+    shares = [counts[f"{name}_found"] / counts[f"{name}_cases"] for name in ("top", "carriers")]
+    assert shown.loc[0, ["top_share", "carriers_share", "estimate"]].tolist() == pytest.approx(
+        [*shares, shares[0] / shares[1]], rel=1e-3
+    )
+    assert exact.at[1, "carriers_found"] <= 20 and shown.loc[1, "top_percent":"ci_high"].isna().all()
+
+
 @pytest.mark.slow
 def test_the_intervals_cover_the_truth():
     tops, ratios = [], []
     huge = cohort(0, n=2_000_000)
-    true_ratio = next(rare_variants.found_rows(rare_variants.Match(huge, 70, match(cohort(1)).top, TRUE_TOP), []))
+    true_ratio = rare_variants.cases_found(
+        [rare_variants.RiskMatch(huge, 70, match(cohort(1)).top, TRUE_TOP)], []
+    ).iloc[0]
     for seed in range(200):
         result = match(cohort(seed, n=10_000))
         if result.top.estimable:
-            ratio = next(rare_variants.found_rows(result, [])).values
+            ratio = rare_variants.cases_found([result], []).iloc[0]
             tops.append(result.top.ci_low <= TRUE_TOP <= result.top.ci_high)
-            ratios.append(ratio["ci_low"] <= true_ratio.values["estimate"] <= ratio["ci_high"])
+            ratios.append(ratio["ci_low"] <= true_ratio["estimate"] <= ratio["ci_high"])
     print(f"{len(tops)} matched; coverage of the top percent {np.mean(tops):.3f}, of the ratio {np.mean(ratios):.3f}")
     assert len(tops) > 190 and 0.91 < np.mean(tops) < 0.99 and np.mean(ratios) > 0.93

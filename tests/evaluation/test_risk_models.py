@@ -9,13 +9,14 @@ from statsmodels.stats.contingency_tables import Table2x2
 from support.scored_samples import YARDSTICK, graded_sample, scored_sample
 
 from analysis import stats
-from analysis.evaluation import diagnostic_test, risk_tables
-from analysis.evaluation.ensemble import Recipe, as_if_unseen, fit_ensemble
-from analysis.evaluation.risk_models import FULL, Trial, fit_ladders, held_out_trials, training_trials
+from analysis.evaluation import diagnostic_test
+from analysis.evaluation.ensemble import EnsembleSettings, as_if_unseen, fit_ensemble
+from analysis.evaluation.risk import validation
+from analysis.evaluation.risk.models import FULL, RiskSample, fit_ladders, held_out_samples, training_samples
 from analysis.evaluation.tuned_model import Grid
-from analysis.study.steps.risk_models import coarsened
+from analysis.privacy.gate import Gate
 
-RECIPE = Recipe([], 0.8, Grid.spanning(2, 6, [1e-4, 10], 3), recalibrate=True)
+RECIPE = EnsembleSettings([], 0.8, Grid.spanning(2, 6, [1e-4, 10], 3), recalibrate=True)
 TOPS = [1, 2, 3, 5, 10, 20]
 
 
@@ -32,9 +33,9 @@ def cohort(seed, n=30_000, **settings):
     return scored_sample(rng.logistic(size=n) < true_log_odds(z, age, smoking), {"pgs": z}, **people | settings)
 
 
-def trials_of(*samples):
+def held_out_of(*samples):
     ladders, described = fit_ladders(samples, RECIPE, YARDSTICK, pcs=4)
-    return held_out_trials(ladders, samples), described
+    return held_out_samples(ladders, samples), described
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +44,13 @@ def sample():
 
 
 @pytest.fixture(scope="module")
-def trial(sample):
-    return trials_of(sample)[0][0]
+def people(sample):
+    return held_out_of(sample)[0][0]
 
 
-def test_the_ladder_recovers_a_known_model(trial, sample):
-    found = trial.ladder.full.coefficients
-    assert list(trial.ladder.rungs) == [
+def test_the_ladder_recovers_a_known_model(people, sample):
+    found = people.ladder.full.coefficients
+    assert list(people.ladder.rungs) == [
         "score",
         "plus PCs",
         "plus proportions",
@@ -57,34 +58,34 @@ def test_the_ladder_recovers_a_known_model(trial, sample):
         "plus risk factors",
     ]
     assert [found["score"], found["age"], found["factor: smoking"]] == pytest.approx([0.8, 0.06, 0.7], rel=0.2)
-    areas = risk_tables.ladder_table([trial], YARDSTICK).set_index("model")["estimate"]
-    truth = true_log_odds(*(trial.features[name] for name in ("score", "age", "factor: smoking")))
-    assert areas["plus risk factors"] == pytest.approx(roc_auc_score(trial.y, truth), abs=0.003)
-    covariates, training = trial.ladder.features[1:], sample.split("ensemble")
+    areas = validation.ladder_table([people], YARDSTICK).set_index("model")["estimate"]
+    truth = true_log_odds(*(people.features[name] for name in ("score", "age", "factor: smoking")))
+    assert areas["plus risk factors"] == pytest.approx(roc_auc_score(people.y, truth), abs=0.003)
+    covariates, training = people.ladder.features[1:], sample.split("ensemble")
     plain = LogisticRegression(C=np.inf, solver="newton-cholesky").fit(training.people[covariates], training.y)
-    expected = roc_auc_score(trial.y, plain.decision_function(trial.features[covariates]))
+    expected = roc_auc_score(people.y, plain.decision_function(people.features[covariates]))
     assert areas["covariates only"] == pytest.approx(expected, abs=0.003)
-    gains = risk_tables.gain_table([trial], 10).set_index("step")["estimate"]
+    gains = validation.gain_table([people], 10).set_index("step")["estimate"]
     assert gains[:4].tolist() == pytest.approx(np.diff(areas[:5]))
-    assert gains[risk_tables.SCORE_GAIN] == pytest.approx(areas["plus risk factors"] - areas["covariates only"])
+    assert gains[validation.SCORE_GAIN] == pytest.approx(areas["plus risk factors"] - areas["covariates only"])
 
 
-def test_only_the_features_that_matter_are_missed_when_dropped(trial):
-    table = risk_tables.importance_table([trial], 10).set_index("features")
+def test_only_the_features_that_matter_are_missed_when_dropped(people):
+    table = validation.importance_table([people], 10).set_index("features")
     assert table.index[table["estimate"] > 0.003].tolist() == ["score", "age", "risk factors"]
     assert table["share"].sum() == pytest.approx(1)
 
 
 def test_calibration_is_good_at_home_and_shows_a_cohort_with_half_the_controls(sample):
     away = cohort(2, cohort="away", role="external", split="test")
-    trials, _ = trials_of(sample, away.where((away.y == 1) | (np.arange(len(away.y)) % 2 == 0)))
-    table = risk_tables.calibration_table(trials, 10).query("metric != 'scaled_brier'")
+    held_out, _ = held_out_of(sample, away.where((away.y == 1) | (np.arange(len(away.y)) % 2 == 0)))
+    table = validation.calibration_table(held_out, 10).query("metric != 'scaled_brier'")
     truth = np.where(table["metric"] == "slope", 1, np.log(2) * (table["cohort"] == "away"))
     errors = np.sqrt(2) * (table["ci_high"] - table["ci_low"]) / 3.92  # the training people's sampling error counts too
     assert len(table) == 12
     assert ((table["estimate"] - truth).abs() < 3 * errors).all()
     assert errors.max() < 0.08
-    bins = risk_tables.calibration_bins(risk_tables.risk_quantile_counts(trials[0], 10))
+    bins = validation.calibration_bins(held_out[:1], 10, Gate(private=False).bins)
     assert bins["n"].tolist() == [1500] * 10
     assert bins["observed"].to_numpy() == pytest.approx(bins["predicted"], abs=0.03)
 
@@ -99,44 +100,40 @@ def test_cross_fitting_keeps_an_ensembles_training_people_from_making_risks_too_
         sample = scored_sample(inputs.y, {"ensemble": (sums - sums.mean()) / sums.std()}, split=split)
         for to_fit in (sample, as_if_unseen(sample, ensemble.optimism)):
             (ladder,), _ = fit_ladders([to_fit], recipe, YARDSTICK, pcs=4)
-            trial = Trial.of(ladder, sample)
-            slopes.append(stats.calibration(trial.y, trial.risk(ladder.full)).slope.estimate)
+            people = RiskSample.of(ladder, sample)
+            slopes.append(stats.calibration(people.y, people.risk(ladder.full)).slope.estimate)
     plain, cross_fitted = np.reshape(slopes, (-1, 2)).mean(axis=0)
     assert plain < 0.85 and cross_fitted == pytest.approx(1, abs=0.1)
 
 
 def test_a_case_control_sample_gives_the_populations_absolute_risk(sample):
     enriched = sample.where((sample.y == 1) | (np.arange(len(sample.y)) % 5 == 0))
-    (trial,), _ = trials_of(replace(enriched, prevalence=sample.y.mean()))
-    risks = risk_tables.absolute_risks([trial], [10, 90], [45, 65, 99])
-    z, smokers = ndtri(risks["percentile"] / 100), trial.features["factor: smoking"].mean()
+    (people,), _ = held_out_of(replace(enriched, prevalence=sample.y.mean()))
+    risks = validation.absolute_risks([people], [10, 90], [45, 65, 99])
+    z, smokers = ndtri(risks["percentile"] / 100), people.features["factor: smoking"].mean()
     truth = sum(share * expit(true_log_odds(z, risks["age"], k)) for k, share in enumerate([1 - smokers, smokers]))
     assert risks["age"].tolist() == [45, 45, 65, 65]
     assert risks["risk"].tolist() == pytest.approx(truth.tolist(), rel=0.2)
 
 
-def test_net_benefit_is_its_definition(trial):
-    curve = risk_tables.net_benefit(risk_tables.decision_counts(trial, 5)[0], None)
-    risk, y = trial.risk(trial.ladder.full), trial.y
+def test_net_benefit_is_its_definition(people):
+    curve = validation.decision_curves([people], 5).query("model == 'full'")
+    risk, y = people.risk(people.ladder.full), people.y
     for t, benefit, everyone in curve[["threshold", "net_benefit", "treat_all"]].to_numpy():
         assert benefit == pytest.approx(((risk >= t) * (y - (1 - y) * t / (1 - t))).mean())
         assert everyone == pytest.approx((y - (1 - y) * t / (1 - t)).mean())
 
 
-def test_a_private_curve_has_rounded_steps_of_more_than_20(trial):
-    exact = risk_tables.risk_quantile_counts(
-        Trial.of(trial.ladder, trial.sample.where(trial.sample.people.index < 3000)), 50
-    )
-    shown = coarsened(exact)
-    assert 3 < len(shown) < len(exact)
-    assert (np.diff(shown[["tp", "fp"]], axis=0, prepend=0) > 20).all()
-    assert (shown[["tp", "fp"]].iloc[:-1] % 10 == 0).all(axis=None)
-    assert risk_tables.calibration_bins(shown)["n"].sum() == 1500
+def test_a_private_curve_has_steps_of_more_than_20(people):
+    few = RiskSample.of(people.ladder, people.sample.where(people.sample.people.index < 3000))
+    bins = validation.calibration_bins([few], 50, Gate().bins)
+    assert 3 < len(bins) < 50 and bins["n"].sum() == 1500
+    assert min(bins["cases"].min(), (bins["n"] - bins["cases"]).min()) > 20
 
 
 def test_an_outside_cohort_is_served_without_what_it_does_not_share(sample):
     away = cohort(2, n=2000, cohort="away", role="external", split="test", **{"factor: smoking": np.nan})
-    (_, outside), described = trials_of(sample, away)
+    (_, outside), described = held_out_of(sample, away)
     assert outside.ladder.features == ["score", "prop_AFR", "age", "sex"]
     assert described["note"].tolist() == ["", "without PCs, smoking: this cohort does not share them"]
     assert len(outside.y) == 2000
@@ -144,16 +141,16 @@ def test_an_outside_cohort_is_served_without_what_it_does_not_share(sample):
 
 def test_a_score_alone_and_too_few_cases(sample):
     bare = scored_sample(sample.y, sample.z, split=sample.people["split"])
-    (trial,), _ = trials_of(bare)
-    assert (list(trial.ladder.contenders), len(risk_tables.gain_table([trial], 10))) == ([FULL], 0)
-    assert risk_tables.absolute_risks([trial], [50], [55])["age"].isna().tolist() == [True]
-    trials, described = trials_of(bare.where(bare.people.index < 40))
-    assert (trials, described["note"].item()) == ([], "among the training people: too few cases")
+    (people,), _ = held_out_of(bare)
+    assert (list(people.ladder.contenders), len(validation.gain_table([people], 10))) == ([FULL], 0)
+    assert validation.absolute_risks([people], [50], [55])["age"].isna().tolist() == [True]
+    held_out, described = held_out_of(bare.where(bare.people.index < 40))
+    assert (held_out, described["note"].item()) == ([], "among the training people: too few cases")
 
 
-def test_the_cutoff_is_the_largest_group_above_the_target_among_training_people(trial, sample):
-    (training,) = training_trials([trial.ladder], [sample])
-    risk = training.log_odds(trial.ladder.full)
+def test_the_cutoff_is_the_largest_group_above_the_target_among_training_people(people, sample):
+    (training,) = training_samples([people.ladder], [sample])
+    risk = training.log_odds(people.ladder.full)
     tables = {top: confusion_matrix(training.y, risk >= np.quantile(risk, 1 - top / 100)) for top in TOPS}
     ratios = {top: Table2x2(table).oddsratio for top, table in tables.items()}
     target = (ratios[20] + ratios[5]) / 2
@@ -162,11 +159,11 @@ def test_the_cutoff_is_the_largest_group_above_the_target_among_training_people(
     assert chosen.top < 20
     assert not diagnostic_test.choose_cutoffs(training, TOPS, target=1000, min_flagged=10).reached
 
-    cells = diagnostic_test.cell_table([trial], [chosen], {}, 50).query("model == 'full' and top == @chosen.top")
-    matrix = confusion_matrix(trial.y, chosen.flags(FULL, trial.log_odds(trial.ladder.full)))
+    cells = diagnostic_test.cell_table([people], [chosen], {}, 50).query("model == 'full' and top == @chosen.top")
+    matrix = confusion_matrix(people.y, chosen.flags(FULL, people.log_odds(people.ladder.full)))
     everyone, *groups = cells[["tn", "fp", "fn", "tp"]].to_numpy().tolist()
     assert everyone == np.sum(groups, axis=0).tolist() == matrix.ravel().tolist()
-    row = diagnostic_test.measures(cells[diagnostic_test.CELLS].iloc[0].to_dict(), trial.y.mean())
+    row = diagnostic_test.measures(cells[diagnostic_test.CELLS].iloc[0].to_dict(), people.y.mean())
     assert (row["ci_low"], row["ci_high"]) == pytest.approx(Table2x2(matrix).oddsratio_confint())
     assert [row["specificity"], row["sensitivity"]] == pytest.approx(np.diag(matrix) / matrix.sum(axis=1))
     assert [row["npv"], row["ppv"]] == pytest.approx(np.diag(matrix) / matrix.sum(axis=0))

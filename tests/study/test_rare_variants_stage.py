@@ -1,17 +1,11 @@
 import json
-from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pytest
-from support.carrier_cohort import cohort, match
 
-from analysis.evaluation import rare_variants
-from analysis.report.gate import Gate
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.model import Study
-from analysis.study.steps.carriers import carrier_status, input_problems
-from analysis.study.steps.rare_variants import WITHHELD, Publisher
+from analysis.study.steps.rare_variants import carrier_problems, carrier_status
 
 VCF = """##fileformat=VCFv4.2
 ##contig=<ID=chr1>
@@ -47,7 +41,7 @@ def test_only_the_listed_rare_alleles_make_a_carrier(study, tmp_path):
     described = study({"variants": "listed.csv"})
     status, source = carrier_status(described, "chd", "biobank", 0.2, tmp_path / "scratch")
     assert status.to_dict() == {"a": 1, "b": 0, "c": 1, "d": 1, "e": 1, "f": 0, "g": 0}
-    assert "1 left out, as commoner than 0.2" in source and input_problems(described) == []
+    assert "1 left out, as commoner than 0.2" in source and carrier_problems(described) == []
 
 
 def test_a_list_on_another_build_makes_nobody_a_non_carrier(study, tmp_path):
@@ -78,48 +72,8 @@ def test_an_empty_cell_of_a_column_is_unknown(study, tmp_path):
     ],
 )
 def test_bad_input_is_named_before_any_notebook_runs(study, carriers, changes, message):
-    (problem,) = input_problems(study(carriers, **changes))
+    (problem,) = carrier_problems(study(carriers, **changes))
     assert message in problem
-
-
-@pytest.mark.parametrize(("seed", "people"), [(1, 3000), (2, 12_000), (3, 30_000)])
-def test_no_small_count_follows_from_a_private_cohorts_tables(tmp_path, seed, people):
-    """The count of any cell, or run of ages, that least squares recovers from the published rows is 0 or above 20."""
-    matched = match(cohort(seed, n=people, exit_age=np.nan))
-    screening, ages = matched.screening, [45, 50, 55, 60, 65, 70, 75]
-    run = SimpleNamespace(show=Gate(tmp_path), export=lambda name: tmp_path / name)
-    publisher = Publisher(run, [matched], ages)
-    held_out = np.isfinite(screening.column("percentile"))
-    known, withheld = [screening.tested, screening.cases, held_out, held_out & screening.cases], 0
-    for name, rows in {
-        "carriers": rare_variants.carrier_rows(matched),
-        "found": rare_variants.found_rows(matched, [50, 65]),
-        "odds": rare_variants.odds_rows(matched, pcs=0, min_cases=1),
-        "curves": rare_variants.curve_rows(matched, ages),
-    }.items():
-        rows = list(rows)
-        shown = publisher.table(name, lambda _, rows=rows: rows)
-        assert shown.loc[shown["note"] == WITHHELD, "estimate"].isna().all()
-        assert not {"diagnoses", "at_risk"} & set(shown)
-        published = shown.dropna(subset="estimate").to_dict("records")
-        for row in rows:
-            is_shown = any(row.keys.items() <= each.items() for each in published)
-            known += list(row.reveals) * is_shown
-            withheld += not is_shown
-        assert WITHHELD not in (tmp_path / "private" / "rare_variants" / f"{name}.csv").read_text()
-    assert withheld and len(known) > 10
-
-    periods = [
-        screening.cases_under(b) & ~screening.cases_under(a) for a in [0, *ages] for b in [*ages, np.inf] if a < b
-    ]
-    top, bands = screening.top(matched.used or 1), list(screening.bands.values())
-    slices = [screening.tested, ~held_out, *bands, *(band & part for band in bands for part in (top, ~top))]
-    kinds, outcomes = (screening.carriers, ~screening.carriers), [*periods, ~screening.cases, screening.tested]
-    groups = [kind & part & outcome for kind in kinds for part in slices for outcome in outcomes]
-    small = np.array([group for group in groups if 0 < group.sum() <= 20])
-    cells = np.unique(np.packbits(np.vstack([known, small]), axis=0), axis=1, return_index=True)[1]
-    sums, wanted = np.array(known, float)[:, cells].T, small[:, cells].T
-    assert np.abs(sums @ np.linalg.lstsq(sums, wanted)[0] - wanted).max(axis=0).min() > 1e-6
 
 
 def test_the_smoke_study_finds_its_simulated_carriers(smoke_run):

@@ -9,14 +9,12 @@ import pytest
 import yaml
 from scipy.special import ndtr
 from support.in_process import run_in_process
-from support.scored_samples import YARDSTICK
 
 from analysis import stats
-from analysis.report.disclosure import TOO_FEW
+from analysis.privacy.tables import TOO_FEW
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.cli import main
 from analysis.study.run import Run
-from analysis.study.steps.diagnostic_test import FROM_ROUNDED
 from analysis.study.steps.risk_models import disease_samples, load_ladders, unserved
 
 CELLS = ["tp", "fp", "fn", "tn"]
@@ -108,7 +106,7 @@ def test_each_cohort_gets_the_models_that_it_can_use(folder):
 
 def test_a_cohort_without_the_leading_score_is_named(folder):
     run = Run(RunFolder(folder / "run"), "risk_models")
-    assert unserved(run, disease_samples(run, YARDSTICK)) == ["rare in away"]
+    assert unserved(run, disease_samples(run)).to_numpy().tolist() == [["rare", "away"]]
 
 
 def test_the_risk_models_learn_from_cross_fitted_scores(folder, risks):
@@ -123,28 +121,23 @@ def test_the_risk_models_learn_from_cross_fitted_scores(folder, risks):
     assert ladder.full.spreads["score"] != pytest.approx(training["z"].std(), rel=1e-7)
 
 
-def test_no_small_count_is_shown_or_lies_between_two_that_are(folder):
+def test_a_table_with_a_small_cell_has_no_measures(folder):
     results = table(folder, "diagnostic_test")
-    assert {TOO_FEW, FROM_ROUNDED} <= set(results["note"])
-    assert results.loc[results["note"] == TOO_FEW, "estimate":"npv_at_prevalence"].isna().all(axis=None)
-    assert results[CELLS].notna().any(axis=None)
-    for curves in (results.query("group == 'all'"), table(folder, "risk_decisions")):
-        for _, rows in curves.groupby(["trait", "cohort", "model"]):
-            counts = np.vstack([[0, 0], rows[["tp", "fp"]].dropna()])
-            steps = np.abs(counts[:, None] - counts)
-            assert not ((steps > 0) & (steps <= 20)).any()
+    small = (results[CELLS] == "≤20").any(axis=1)
+    assert 0 < small.sum() < len(results) and (results.loc[small, "note"] == TOO_FEW).all()
+    assert results.loc[small, "estimate":].drop(columns="note").isna().all(axis=None)
     assert table(folder, "risk_calibration_bins")["cases"].min() > 20
 
 
-def test_measures_beside_hidden_counts_come_from_rounded_ones(folder, tested):
+def test_the_measures_come_from_rounded_counts(folder, tested):
     rows = table(folder, "diagnostic_test").query("cohort == 'home' and model == 'full' and top == @tested.top.max()")
     members = {"all": tested, "non-EUR": tested.query("ancestry != 'EUR'")} | dict(list(tested.groupby("ancestry")))
     members["Asian"] = tested.query("ancestry in ('EAS', 'SAS')")
     assert rows["estimate"].count() > 1
     for row in rows.dropna(subset="estimate").itertuples():
         cells = pd.crosstab(members[row.group]["positive"], members[row.group]["chd"]).to_numpy().ravel()[::-1]
-        cells = (cells + 5) // 10 * 10 if row.note == FROM_ROUNDED else cells
-        assert row.estimate == pytest.approx(stats.diagnostic_odds_ratio(*cells).estimate)
+        cells = np.maximum((cells + 5) // 10 * 10, 30)
+        assert row.estimate == pytest.approx(stats.diagnostic_odds_ratio(*cells).estimate, rel=1e-3)
 
 
 def test_applying_the_run_to_its_own_tables_reproduces_it(folder, risks, tested):

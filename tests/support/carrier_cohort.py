@@ -5,13 +5,12 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from analysis.evaluation import rare_variants
-from analysis.evaluation.screening import Design, Screening
+from analysis.evaluation.incidence import follow_up
 
-DESIGN = Design(band=25, incidence="aalen_johansen", delayed_entry=True, start_age=40)
 HAZARD, DEATH = 0.004, 0.01  # a year, from age 40
 
 
-def cohort(seed, n=60_000, effect=2.5, design=DESIGN, **changes):
+def cohort(seed, n=60_000, effect=2.5, incidence="aalen_johansen", **changes):
     rng = np.random.default_rng(seed)
     z, carrier = rng.normal(size=n), rng.random(n) < 0.02
     onset = 40 + rng.exponential(size=n) / (HAZARD * 2**z * effect**carrier)
@@ -31,7 +30,8 @@ def cohort(seed, n=60_000, effect=2.5, design=DESIGN, **changes):
             "percentile": np.where(rng.random(n) < 0.5, 100 * ndtr(z), np.nan),
         }
     )
-    return Screening("chd", "biobank", "score", people[death > entry].assign(**changes), design)
+    people, keys = people[death > entry].assign(**changes), {"trait": "chd", "cohort": "biobank", "group": "all"}
+    return rare_variants.CarrierCohort(keys, people, follow_up(people, incidence=incidence, start_age=40))
 
 
 def true_risk(top=100, effect=1.0):
@@ -43,5 +43,6 @@ def true_risk(top=100, effect=1.0):
 TRUE_TOP = min(np.arange(1, 100, 0.25), key=lambda top: abs(true_risk(top) - true_risk(effect=2.5)))
 
 
-def match(screening):
-    return rare_variants.match_risk(screening, age=70, min_cases=5)
+def match(cohort):
+    by_top = {percent: cohort.follow_up.risk(cohort.top(percent), 70) for percent in range(1, 101)}
+    return rare_variants.match_risk(cohort, cohort.follow_up.risk(cohort.carriers, 70), by_top, age=70, min_cases=5)

@@ -1,4 +1,4 @@
-"""A risk model as a yes/no test: its cut-off, chosen on some people, and its two-by-two table in others."""
+"""A risk model becomes a yes/no test: its cut-off is chosen on some people, and judged on others."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.risk_models import COVARIATES, FULL, Trial
+from analysis.evaluation.risk.models import COVARIATES, FULL, RiskSample
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED
 from analysis.stats import Estimate, Test, diagnostic_odds_ratio, proportion
 from analysis.stats.regression import as_odds_ratio
@@ -20,7 +20,7 @@ _EUROPEAN = "EUR"
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """For each model, the log odds from which a person is in each of the `tops`, which are percentages.
+    """These are, for each model, the log odds from which a person is in each of the `tops`, which are percentages.
 
     `top` is the largest group whose DOR passed the target or, if none `reached` it, the largest of all.
     """
@@ -37,7 +37,10 @@ class Cutoffs:
 
 
 def cutoff_for(log_odds: np.ndarray, top: float) -> float:
-    """Ties go in the top group. Halfway to the next person below, so that rounding errors move nobody across."""
+    """Return the log odds from which people are in the `top` percent, with any ties.
+
+    It lies halfway to the next person below, so that rounding errors move nobody across.
+    """
     inside = log_odds >= np.quantile(log_odds, 1 - top / 100)
     lowest = log_odds[inside].min()
     return float((lowest + log_odds[~inside].max(initial=lowest - 1)) / 2)
@@ -48,12 +51,12 @@ def two_by_two(y: np.ndarray, flagged: np.ndarray) -> dict[str, int]:
     return {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
 
-def choose_cutoffs(trial: Trial, tops: Iterable[float], *, target: float, min_flagged: int) -> Cutoffs:
-    """Only this trial's people are looked at."""
-    ladder, tops = trial.ladder, sorted(set(map(float, tops)))
-    log_odds = {name: trial.log_odds(model) for name, model in ladder.contenders.items()}
+def choose_cutoffs(people: RiskSample, tops: Iterable[float], *, target: float, min_flagged: int) -> Cutoffs:
+    """Choose the largest top group whose DOR exceeds the target among these people."""
+    ladder, tops = people.ladder, sorted(set(map(float, tops)))
+    log_odds = {name: people.log_odds(model) for name, model in ladder.contenders.items()}
     cuts = {name: [cutoff_for(values, top) for top in tops] for name, values in log_odds.items()}
-    tables = {top: two_by_two(trial.y, log_odds[FULL] >= cut) for top, cut in zip(tops, cuts[FULL], strict=True)}
+    tables = {top: two_by_two(people.y, log_odds[FULL] >= cut) for top, cut in zip(tops, cuts[FULL], strict=True)}
     passing = [
         top for top, cells in tables.items() if cells["tp"] + cells["fp"] >= min_flagged and _exceeds(cells, target)
     ]
@@ -66,7 +69,7 @@ def _exceeds(cells: Mapping[str, int], target: float) -> bool:
 
 
 def pooled_groups(people: pd.DataFrame, pools: Mapping[str, Sequence[str]], min_cases: int) -> dict[str, list[str]]:
-    """The ancestry labels in each reported group.
+    """Return the ancestry labels in each reported group.
 
     A pool is merged if one of its members has too few cases. If a group still has, all are merged but the European
     one, or without it the largest. People without a label count only towards the total.
@@ -92,26 +95,26 @@ def pooled_groups(people: pd.DataFrame, pools: Mapping[str, Sequence[str]], min_
 
 
 def cell_table(
-    trials: Sequence[Trial], cutoffs: Sequence[Cutoffs], pools: Mapping[str, Sequence[str]], min_cases: int
+    samples: Sequence[RiskSample], cutoffs: Sequence[Cutoffs], pools: Mapping[str, Sequence[str]], min_cases: int
 ) -> pd.DataFrame:
-    """Two-by-two tables: for everyone at every cut-off, and by ancestry at the chosen one. `pooled` marks mergers."""
+    """Return two-by-two tables: for everyone at every cut-off, and by ancestry at the chosen one."""
     rows = []
-    for trial, chosen in zip(trials, cutoffs, strict=True):
-        labels, y = trial.sample.people["ancestry"], trial.y
-        groups = pooled_groups(trial.sample.people, pools, min_cases)
+    for people, chosen in zip(samples, cutoffs, strict=True):
+        labels, y = people.sample.people["ancestry"], people.y
+        groups = pooled_groups(people.sample.people, pools, min_cases)
         parts = [(EVERYONE, top, np.ones(len(y), bool)) for top in chosen.tops]
         parts += [(name, chosen.top, labels.isin(own).to_numpy()) for name, own in groups.items()]
-        for name, model in trial.ladder.contenders.items():
-            log_odds = trial.log_odds(model)
+        for name, model in people.ladder.contenders.items():
+            log_odds = people.log_odds(model)
             for group, top, members in parts:
                 cells = two_by_two(y[members], chosen.flags(name, log_odds[members], top))
-                keys = {"model": name, "group": group, "top": top, "pooled": len(groups.get(group, ())) > 1}
-                rows.append(trial.keys | keys | {"n": members.sum(), "cases": int(y[members].sum())} | cells)
-    return pd.DataFrame(rows, columns=[*KEYS, "n", "cases", *CELLS, "pooled"])
+                keys = {"model": name, "group": group, "top": top}
+                rows.append(people.keys | keys | {"n": members.sum(), "cases": int(y[members].sum())} | cells)
+    return pd.DataFrame(rows, columns=[*KEYS, "n", "cases", *CELLS])
 
 
 def measures(cells: Mapping[str, int], prevalence: float | None) -> dict[str, Any]:
-    """The DOR as `estimate`; then four proportions with exact intervals, and predictive values at the prevalence."""
+    """Return the DOR as `estimate`, four proportions with exact intervals, and predictive values at the prevalence."""
     row = diagnostic_odds_ratio(**cells).row()
     for name, (right, wrong) in _PROPORTIONS.items():
         share = proportion(cells[right], cells[right] + cells[wrong])
@@ -122,8 +125,22 @@ def measures(cells: Mapping[str, int], prevalence: float | None) -> dict[str, An
     return row | {"ppv_at_prevalence": tp / (tp + fp or np.nan), "npv_at_prevalence": tn / (tn + fn or np.nan)}
 
 
+def measure_table(cells: pd.DataFrame, prevalences: Mapping[str, float | None]) -> pd.DataFrame:
+    """Return `measures` for each row of a `cell_table`, with the note last."""
+    counts = cells[CELLS].astype(int).to_dict("records")
+    rows = [measures(row, prevalences[trait]) for row, trait in zip(counts, cells["trait"], strict=True)]
+    names = [name for name in measures(dict.fromkeys(CELLS, 1), None) if name != "note"]
+    return pd.DataFrame(rows, cells.index, columns=[*names, "note"])
+
+
+def cutoff_table(cutoffs: Iterable[Cutoffs]) -> pd.DataFrame:
+    """Return the chosen top group of each trait and cohort, and whether it reached the target."""
+    rows = [(each.trait, each.cohort, each.top, each.reached) for each in cutoffs]
+    return pd.DataFrame(rows, columns=["trait", "cohort", "top", "reached"]).astype({"top": float, "reached": bool})
+
+
 def dor_ratio(y: np.ndarray, first: np.ndarray, second: np.ndarray) -> Test:
-    """The DOR of one test divided by that of another in the same people, with the delta method's paired interval."""
+    """Divide the DOR of one test by that of another in the same people, with the delta method's paired interval."""
     log_ratio, variance = 0.0, 0.0
     for sign, members in ((1, y == 1), (-1, y == 0)):
         flags = np.array([first[members], second[members]], float)
@@ -135,21 +152,35 @@ def dor_ratio(y: np.ndarray, first: np.ndarray, second: np.ndarray) -> Test:
     return as_odds_ratio(Test.wald(log_ratio, np.sqrt(variance), len(y)))
 
 
-def score_gains(trials: Sequence[Trial], cutoffs: Sequence[Cutoffs]) -> pd.DataFrame:
-    """At the chosen size of group, the full model's DOR as a multiple of the covariates' own."""
+def score_gains(samples: Sequence[RiskSample], cutoffs: Sequence[Cutoffs]) -> pd.DataFrame:
+    """Return the full model's DOR as a multiple of the covariates' own, at the chosen size of group."""
     rows = []
-    for trial, chosen in zip(trials, cutoffs, strict=True):
-        models = trial.ladder.contenders
+    for people, chosen in zip(samples, cutoffs, strict=True):
+        models = people.ladder.contenders
         if COVARIATES in models:
-            flags = [chosen.flags(name, trial.log_odds(models[name])) for name in (FULL, COVARIATES)]
-            rows.append(trial.keys | {"top": chosen.top} | dor_ratio(trial.y, *flags).row())
+            flags = [chosen.flags(name, people.log_odds(models[name])) for name in (FULL, COVARIATES)]
+            cells = [count for flagged in flags for count in two_by_two(people.y, flagged).values() if count]
+            row = {"top": chosen.top, "smallest_cell": min(cells)} | dor_ratio(people.y, *flags).row()
+            rows.append(people.keys | row)
     return pd.DataFrame(
-        rows, columns=["trait", "cohort", "split", "top", "estimate", "ci_low", "ci_high", "p_value", "note"]
+        rows,
+        columns=[
+            "trait",
+            "cohort",
+            "split",
+            "top",
+            "estimate",
+            "ci_low",
+            "ci_high",
+            "p_value",
+            "note",
+            "smallest_cell",
+        ],
     )
 
 
 def share_above(chosen: pd.DataFrame, target: float) -> tuple[Estimate, int]:
-    """The share of these traits whose DOR for everyone passes the target, and how many pass in every group."""
+    """Return the share of traits whose DOR for everyone passes the target, and how many pass in every group."""
     known = chosen[chosen["model"] == FULL]
     everyone = known[known["group"] == EVERYONE].dropna(subset="estimate")
     in_every_group = (known["estimate"] > target).groupby(known["trait"]).all()

@@ -1,24 +1,284 @@
-"""Which scores perform as well as the best one: contrasts with the reference score, and the sets that follow."""
+"""Which scores perform as well as the best one?
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+Each score is added to the same covariates in the same people, cross-validated, and set against the best.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.equivalence_fits import Fitted
-from analysis.evaluation.equivalence_models import KEYS, PRIMARY
-from analysis.evaluation.sample import EVERYONE
-from analysis.stats import bayesian_anova
+from analysis.evaluation.sample import EVERYONE, MOST_LACK_IT, Sample, ancestry_covariates, demographics, mostly_lacking
+from analysis.runtime.seeds import stream
+from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.stats import CrossValidation, Estimate, Test, assign_folds, bayesian_anova, fit_linear
+from analysis.stats.added_score import AddedScore, Baseline
+from analysis.stats.design import combine
 from analysis.stats.equivalence import AnovaDesign
+from analysis.stats.inputs import class_problem
+from analysis.stats.newton import probabilities
+from analysis.stats.odds import odds_ratio_of
+from analysis.stats.results import not_estimable_note
 
+PRIMARY, IMPORTED = "primary", "imported"
+KEYS = ["trait", "cohort", "split", "group", "model"]
+COVARIATES_ALONE = "(covariates alone)"
+_BAND_YEARS = 10
+NEGATIVE = "excluded: negative association"
+_SCORES_PER_TASK = 8
+_RISK_BINS = 10, 25  # the fewest and the most
+_CASES_PER_BIN = 100
+
+Metrics = dict[str, np.ndarray]
 ASSOCIATED, STATISTICAL = "associated", "statistical"
 _INTERVAL = ["estimate", "ci_low", "ci_high"]
 
 
+def unusable_scores(z: pd.DataFrame) -> dict[str, str]:
+    """Name the scores that would spoil the comparison of the others, each with the reason."""
+    rare = z.columns[mostly_lacking(z.count())]
+    constant = z.columns[~(z.max() > z.min())]
+    return dict.fromkeys(rare, MOST_LACK_IT) | dict.fromkeys(constant, "it does not vary")
+
+
+def left_out_table(samples: Iterable[Sample]) -> pd.DataFrame:
+    rows = [
+        sample.keys | {"score": label, "note": reason}
+        for sample in samples
+        for label, reason in unusable_scores(sample.held_out().z).items()
+    ]
+    return pd.DataFrame(rows, columns=["trait", "cohort", "score", "note"])
+
+
+def comparable(sample: Sample) -> Sample:
+    """Keep the usable scores, in the people who had no part in making any of them and who have them all."""
+    if unusable := unusable_scores(sample.held_out().z):
+        sample = sample.with_scores(sample.scores.index.drop(list(unusable)))
+    held_out = sample.held_out()
+    return held_out.where(held_out.z.notna().all(axis=1))
+
+
+def imported_on_everyone(sample: Sample) -> Sample | None:
+    """Fitted scores confine a comparison to the test split. The imported ones can also be compared on everyone."""
+    imported = sample.scores.index[sample.scores["origin"] != "fitted"]
+    if len(imported) < 2 or sample.held_out_split != "test" or sample.people["split"].isin(["test"]).all():
+        return None
+    return comparable(sample.with_scores(imported))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Scores are compared in these people, given `covariates` (people x terms). A `problem` stops the fitting."""
+
+    sample: Sample
+    group: str
+    model: str
+    covariates: np.ndarray
+    problem: str
+
+    @property
+    def binary(self) -> bool:
+        return self.sample.kind == "binary"
+
+    @property
+    def keys(self) -> dict[str, str]:
+        return self.sample.keys | {"split": self.sample.held_out_split, "group": self.group, "model": self.model}
+
+    @property
+    def counts(self) -> dict[str, float]:
+        y = self.sample.y
+        return {"n": len(y), "cases": int(y.sum()) if self.binary else np.nan}
+
+
+def plan_comparisons(
+    samples: Iterable[Sample], *, sensitivity: Sequence[str], by_ancestry: bool, pcs: int, min_cases: int
+) -> list[Comparison]:
+    """Plan the primary model for each trait and cohort that has an outcome, then whatever else was asked for."""
+    comparisons = []
+    for sample in samples:
+        if sample.people["y"].isna().all():
+            continue
+        for people, group, model in _variations(sample.with_outcome(), sensitivity, by_ancestry):
+            covariates, lacking = model_covariates(people.people, model, pcs)
+            problem = lacking or _size_problem(people, min_cases)
+            comparisons.append(Comparison(people, group, model, covariates.to_numpy(float), problem))
+    return comparisons
+
+
+def model_covariates(people: pd.DataFrame, model: str, pcs: int) -> tuple[pd.DataFrame, str]:
+    """Return a model's terms, and what the cohort lacks for it. A missing value takes the mean."""
+    known = _filled(demographics(people))
+    match model:
+        case "no_covariates":
+            return known[[]], ""
+        case "pcs":
+            ancestry = _filled(ancestry_covariates(people, pcs))
+            return known.join(ancestry), "" if ancestry.shape[1] else "the model needs PCs or ancestry labels"
+        case "age_by_sex":
+            if known.shape[1] < 2:
+                return known, "the model needs age and sex"
+            return known.assign(age_by_sex=known["age"] * known["sex"]), ""
+        case "age_bands":
+            if "age" not in known:
+                return known, "the model needs age"
+            bands = pd.get_dummies(known["age"] // _BAND_YEARS, prefix="decade", drop_first=True, dtype=float)
+            return known.drop(columns="age").join(bands), ""
+    return known, ""
+
+
+def _filled(columns: pd.DataFrame) -> pd.DataFrame:
+    return columns.astype(float).fillna(columns.astype(float).mean())
+
+
+def _variations(sample: Sample, sensitivity: Sequence[str], by_ancestry: bool) -> Iterator[tuple[Sample, str, str]]:
+    shared = comparable(sample)
+    for model in (PRIMARY, *dict.fromkeys(sensitivity)):
+        yield shared, EVERYONE, model
+    if by_ancestry:
+        yield from ((part, group, PRIMARY) for group, part in shared.groups() if group != EVERYONE)
+    if imported := imported_on_everyone(sample):
+        yield imported, EVERYONE, IMPORTED
+
+
+def _size_problem(sample: Sample, min_cases: int) -> str:
+    if sample.kind == "binary":
+        return class_problem(sample.y, min_cases)
+    return "too few people" if len(sample.people) < 2 * min_cases else ""
+
+
+@dataclass(frozen=True)
+class ScoreFit:
+    """`metrics` are repeats x folds, and empty for an excluded score; `note` then says why."""
+
+    association: Test  # odds ratio per SD, or SDs of a measurement per SD
+    note: str = ""
+    metrics: Metrics = field(default_factory=dict)
+    risk_bins: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class CrossValidated:
+    """This holds the fit of each score of one comparison, by label."""
+
+    comparison: Comparison
+    fits: dict[str, ScoreFit]
+
+
+@dataclass(frozen=True)
+class _Batch:
+    y: np.ndarray
+    covariates: np.ndarray
+    scores: list[np.ndarray]
+    binary: bool
+    seed_labels: tuple[str, ...]
+
+
+def cross_validate(
+    comparisons: Sequence[Comparison], *, folds: int, repeats: int, alpha: float, seed: int, tasks: Tasks = SERIAL
+) -> list[CrossValidated]:
+    """Scores whose association is not positive at level `alpha` are excluded, and get no metrics."""
+    batches = [batch for comparison in comparisons if not comparison.problem for batch in _batches(comparison)]
+    work = partial(_fit_batch, folds, repeats, alpha, seed)
+    results = (fit for fits in tasks.local().map(work, batches, "Cross-validation", cached=True) for fit in fits)
+    fitted = []
+    for comparison in comparisons:
+        absent = Test.not_estimable(comparison.problem)
+        fits = {
+            label: ScoreFit(absent, absent.note) if comparison.problem else next(results)
+            for label in comparison.sample.z
+        }
+        fitted.append(CrossValidated(comparison, fits))
+    return fitted
+
+
+def risk_bins(y: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """Return cases, controls and summed predicted risk (3 x bins), from the lowest risks up. Ties share a bin."""
+    count = int(np.clip(y.sum() // _CASES_PER_BIN, *_RISK_BINS))
+    edges = np.unique(np.quantile(log_odds, np.arange(1, count) / count))
+    bins = np.searchsorted(edges, log_odds)
+    totals = np.array([np.bincount(bins, weights) for weights in (y, 1 - y, probabilities(log_odds))])
+    return totals[:, totals[:2].any(axis=0)]
+
+
+def covariate_risk_bins(comparison: Comparison) -> np.ndarray:
+    baseline = Baseline(comparison.sample.y, comparison.covariates)
+    return risk_bins(baseline.y, combine(baseline.logistic.coefficients, baseline.design.rows))
+
+
+def held_out_r2(y: np.ndarray, rows: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Return the held-out R² (repeats x folds) of least squares on `rows`, which is terms x people."""
+    terms = np.vstack([rows, y - y.mean()])
+    result = np.empty((len(folds), folds.max() + 1))
+    for repeat, labels in enumerate(folds):
+        blocks = [terms[:, labels == fold] for fold in range(result.shape[1])]
+        products = np.array([block @ block.T for block in blocks])
+        training = products.sum(axis=0) - products
+        fits = np.linalg.pinv(training[:, :-1, :-1], hermitian=True) @ training[:, :-1, -1:]
+        for fold, (block, fit) in enumerate(zip(blocks, fits[:, :, 0], strict=True)):
+            spread = block[-1].var() if block.size else 0
+            result[repeat, fold] = 1 - np.square(block[-1] - fit @ block[:-1]).mean() / spread if spread else np.nan
+    return result
+
+
+def _batches(comparison: Comparison) -> list[_Batch]:
+    sample, y = comparison.sample, comparison.sample.y
+    scores = [sample.z[label].to_numpy(float) for label in sample.z]
+    labels = (sample.trait, sample.cohort, comparison.group)  # without the model: all models share their folds
+    return [
+        _Batch(y, comparison.covariates, scores[start : start + _SCORES_PER_TASK], comparison.binary, labels)
+        for start in range(0, len(scores), _SCORES_PER_TASK)
+    ]
+
+
+def _fit_batch(folds: int, repeats: int, alpha: float, seed: int, batch: _Batch) -> list[ScoreFit]:
+    assigned = assign_folds(batch.y, folds=folds, repeats=repeats, rng=stream(seed, "folds", *batch.seed_labels))
+    baseline = Baseline(batch.y, batch.covariates)
+    fit: Callable[[AddedScore], ScoreFit] = partial(_fit_measurement, assigned, alpha)
+    if batch.binary:
+        fit = partial(_fit_disease, CrossValidation(batch.y, assigned, batch.covariates), alpha)
+    return [fit(AddedScore(baseline, score)) for score in batch.scores]
+
+
+def _fit_disease(validate: CrossValidation, alpha: float, added: AddedScore) -> ScoreFit:
+    association = odds_ratio_of(added)
+    if reason := _exclusion(association, alpha):
+        return ScoreFit(association, reason)
+    resamples = validate(added.score)
+    if resamples.note:
+        return ScoreFit(association, resamples.note)
+    metrics = {"auc": resamples.auc, "brier": resamples.brier, "scaled_brier": resamples.scaled_brier}
+    return ScoreFit(association, "", metrics, risk_bins(added.baseline.y, added.logistic.coefficients @ added.rows))
+
+
+def _fit_measurement(folds: np.ndarray, alpha: float, added: AddedScore) -> ScoreFit:
+    y = added.baseline.y
+    if added.linear_problem:
+        association = Test.not_estimable(added.linear_problem)
+    else:
+        association = fit_linear(y / y.std(ddof=1), added.rows[1:].T).test(-1)
+    if reason := _exclusion(association, alpha):
+        return ScoreFit(association, reason)
+    r2 = held_out_r2(y, added.rows, folds)
+    if np.isnan(r2).any():
+        return ScoreFit(association, not_estimable_note("the outcome is constant in some fold"))
+    return ScoreFit(association, "", {"r2": r2})
+
+
+def _exclusion(association: Test, alpha: float) -> str:
+    if not association.estimable:
+        return association.note
+    if association.p_value >= alpha:
+        return "excluded: no significant association"
+    return "" if association.statistic > 0 else NEGATIVE
+
+
 @dataclass(frozen=True)
 class Criteria:
+    """These settings decide when two scores count as equivalent."""
+
     margins: Sequence[float]  # half-widths of the regions of practical equivalence
     certainty: float  # the posterior probability that settles a question
     design: AnovaDesign
@@ -26,7 +286,7 @@ class Criteria:
 
     @property
     def ropes(self) -> dict[str, float]:
-        """Each margin by the name of its set, from the widest to the narrowest."""
+        """Return each margin by the name of its set, from the widest to the narrowest."""
         return {f"rope_{margin:g}": margin for margin in sorted(set(self.margins), reverse=True)}
 
     @property
@@ -41,8 +301,13 @@ def is_primary(table: pd.DataFrame) -> pd.Series:
     return (table["model"] == PRIMARY) & (table["group"] == EVERYONE)
 
 
-def association_table(fitted: Iterable[Fitted]) -> pd.DataFrame:
-    """Each score's odds ratio per SD, or for a measurement its effect in SDs per SD; `note` explains exclusions."""
+def main_rows(table: pd.DataFrame, development: str) -> pd.DataFrame:
+    """Keep the rows of the primary model in the development cohort."""
+    return table[is_primary(table) & (table["cohort"] == development)]
+
+
+def association_table(fitted: Iterable[CrossValidated]) -> pd.DataFrame:
+    """Return each score's odds ratio per SD, or its effect on a measurement in SDs. `note` explains exclusions."""
     rows = [
         each.comparison.keys
         | each.comparison.counts
@@ -56,7 +321,44 @@ def association_table(fitted: Iterable[Fitted]) -> pd.DataFrame:
     return table.astype({"cases": "Int64"})
 
 
-def contrast_table(fitted: Iterable[Fitted], criteria: Criteria) -> pd.DataFrame:
+def curve_table(fitted: Iterable[CrossValidated], merge: Callable[..., np.ndarray]) -> pd.DataFrame:
+    """Return calibration and ROC points of the primary models, from the highest risks down.
+
+    `merge(cases, controls)` gives the merged bin of each, to join thin ones. A curve of one bin is left out.
+    """
+    rows = []
+    for each in fitted:
+        comparison = each.comparison
+        curves = {label: fit.risk_bins for label, fit in each.fits.items() if fit.risk_bins is not None}
+        if not curves or (comparison.model, comparison.group) != (PRIMARY, EVERYONE):
+            continue
+        for label, bins in {COVARIATES_ALONE: covariate_risk_bins(comparison), **curves}.items():
+            merged = merge(*bins[:2, ::-1])
+            cases, controls, risks = (np.bincount(merged, totals) for totals in bins[:, ::-1])
+            points = enumerate(zip(cases, controls, risks / (cases + controls), strict=True), 1)
+            rows += [[*comparison.sample.keys.values(), label, at, *point] for at, point in points if len(cases) > 1]
+    table = pd.DataFrame(rows, columns=["trait", "cohort", "score", "bin", "cases", "controls", "predicted"])
+    table = table.astype({"cases": int, "controls": int})
+    return table.assign(**curve_rates(table)).round(4)
+
+
+def curve_rates(bins: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the rates that follow from the cases and controls in the bins of a `curve_table`."""
+    curves = bins.groupby(["trait", "cohort", "score"], sort=False)
+    return {
+        "observed": bins["cases"] / (bins["cases"] + bins["controls"]),
+        "false_positive_rate": curves["controls"].cumsum() / curves["controls"].transform("sum"),
+        "true_positive_rate": curves["cases"].cumsum() / curves["cases"].transform("sum"),
+    }
+
+
+def exclusions(associations: pd.DataFrame) -> pd.DataFrame:
+    """List the scores that went no further, by trait and reason, from the exact `association_table`."""
+    reasons = associations.assign(reason=associations["note"].str.removeprefix("excluded: ")).query("reason != ''")
+    return reasons.groupby(["trait", "reason"], sort=False)["score"].agg(list).reset_index()
+
+
+def contrast_table(fitted: Iterable[CrossValidated], criteria: Criteria) -> pd.DataFrame:
     """For each metric, `estimate` is how much worse a score is than the best one, the `reference`."""
     rows = [row for each in fitted for row in _contrasts(each, criteria)]
     probabilities = ["probability_worse", *(f"probability_{name}" for name in criteria.ropes)]
@@ -64,7 +366,7 @@ def contrast_table(fitted: Iterable[Fitted], criteria: Criteria) -> pd.DataFrame
     return pd.DataFrame(rows, columns=columns).astype({"cases": "Int64"})
 
 
-def _contrasts(fitted: Fitted, criteria: Criteria) -> Iterator[dict[str, Any]]:
+def _contrasts(fitted: CrossValidated, criteria: Criteria) -> Iterator[dict[str, Any]]:
     comparison = fitted.comparison
     labels = [label for label, fit in fitted.fits.items() if fit.metrics]
     shared = comparison.keys | comparison.counts
@@ -86,7 +388,7 @@ def _contrasts(fitted: Fitted, criteria: Criteria) -> Iterator[dict[str, Any]]:
 
 
 def equivalent_sets(associations: pd.DataFrame, contrasts: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
-    """A row per score and a true/false column per set. To belong, a score must pass on every metric.
+    """Return a row per score and a true/false column per set. To belong, a score must pass on every metric.
 
     `accuracy` is its cross-validated AUC, or R² for a measurement; `note` says why it is in no set.
     """
@@ -103,7 +405,7 @@ def equivalent_sets(associations: pd.DataFrame, contrasts: pd.DataFrame, criteri
 
 
 def set_sizes(sets: pd.DataFrame, contrasts: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
-    """How many scores each comparison keeps under each criterion, and its reference scores."""
+    """Count the scores that each comparison keeps under each criterion, and name its reference scores."""
     by_comparison = sets.groupby(KEYS, sort=False)
     sizes = by_comparison[criteria.set_names].sum()
     sizes.insert(0, "n_scores", by_comparison.size())
@@ -111,8 +413,18 @@ def set_sizes(sets: pd.DataFrame, contrasts: pd.DataFrame, criteria: Criteria) -
     return sizes.assign(reference=references.reindex(sizes.index).fillna("")).reset_index()
 
 
+def share_equivalent(sizes: pd.DataFrame, criteria: Criteria) -> Estimate:
+    """Return the share of associated scores within the widest margin, over the traits that have two or more."""
+    contested = sizes[sizes[ASSOCIATED] > 1]
+    if contested.empty or not criteria.ropes:
+        return Estimate.not_estimable("no trait has two associated scores")
+    name, margin = next(iter(criteria.ropes.items()))
+    within, associated = int(contested[name].sum()), int(contested[ASSOCIATED].sum())
+    return Estimate(within / associated, note=f"{within} of {associated} within {margin:g}")
+
+
 def replication(sets: pd.DataFrame, development: str, criteria: Criteria) -> pd.DataFrame:
-    """Each set of every other comparison, against that of the primary model in the development cohort."""
+    """Compare each set of every other comparison with that of the primary model in the development cohort."""
     is_main = is_primary(sets) & (sets["cohort"] == development)
     rows = []
     for keys, other in sets[~is_main].groupby(KEYS, sort=False):
@@ -125,7 +437,7 @@ def replication(sets: pd.DataFrame, development: str, criteria: Criteria) -> pd.
 
 
 def replication_overview(repeated: pd.DataFrame) -> pd.DataFrame:
-    """A row per comparison and a column per set, with cells such as `4/5 +2`."""
+    """Return a row per comparison and a column per set, with cells such as `4/5 +2`."""
     cells = [
         f"{both}/{first}" + (f" +{here - both}" if here > both else "")
         for first, here, both in repeated[["in_primary", "here", "in_both"]].to_numpy()

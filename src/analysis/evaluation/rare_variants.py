@@ -1,105 +1,169 @@
-"""A high score beside a pathogenic variant: equal risks, cases found, and the two together.
+"""A high score is set beside a pathogenic variant: equal risks, cases found, and the two together."""
 
-Each row comes with the groups of people whose sizes it would give away.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from analysis.evaluation.incidence import CURVE_COLUMNS, HIGH, INTERMEDIATE, LOW, FollowUp, curve_rows, score_bands
 from analysis.evaluation.sample import ancestry_covariates, demographics
-from analysis.evaluation.screening import CARRIERS, HIGH, INTERMEDIATE, LOW, TOP, Screening
 from analysis.stats import Estimate, fit_logistic, proportion
 from analysis.stats.inputs import class_problem
 
+CARRIERS, TOP = "carriers", "top"
 ALL_AGES = "at any age"
-_FEWEST_AT_RISK = 10  # for a point of a curve
-_TOP_PERCENTS = np.arange(1, 101)
-
-
-class Row(NamedTuple):
-    keys: dict[str, Any]
-    values: dict[str, Any]
-    reveals: Sequence[np.ndarray] = ()
+FOUND_COUNTS = [f"{test}_{count}" for test in (CARRIERS, TOP) for count in ("found", "cases", "flagged")]
+FOUND_COUNTS += ["diagnoses"]
+_KEYS = ["trait", "cohort", "group"]
+_RESULT = ["estimate", "ci_low", "ci_high", "note"]
 
 
 @dataclass(frozen=True)
-class Match:
+class CarrierCohort:
+    """These are a cohort's people with a known outcome. `keys` name the trait, cohort, group and score.
+
+    `carrier` is 1, 0 or NaN. `percentile` is NaN for those who lack the score or had a part in making it.
+    """
+
+    keys: dict[str, str]
+    people: pd.DataFrame
+    follow_up: FollowUp
+
+    def column(self, name: str) -> np.ndarray:
+        return self.people[name].to_numpy(float)
+
+    @cached_property
+    def cases(self) -> np.ndarray:
+        return self.column("y") == 1
+
+    @cached_property
+    def carriers(self) -> np.ndarray:
+        return self.column("carrier") == 1
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        return np.isfinite(self.column("carrier"))
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        return self.tested & np.isfinite(self.column("percentile"))
+
+    def bands(self, band: float) -> dict[str, np.ndarray]:
+        """Return who is in each band of the score, carriers and non-carriers together."""
+        return {name: self.scored & members for name, members in score_bands(self.column("percentile"), band).items()}
+
+    def top(self, percent: float) -> np.ndarray:
+        """Return the non-carriers among the top `percent` of scores."""
+        return self.scored & ~self.carriers & (self.column("percentile") >= 100 - percent)
+
+    def cases_under(self, age: float) -> np.ndarray:
+        return self.cases if np.isinf(age) else self.cases & (self.column("onset_age") < age)
+
+
+@dataclass(frozen=True)
+class RiskMatch:
     """`top` is the percent of scores whose risk equals the carriers'; `used` is the group compared with them."""
 
-    screening: Screening
+    cohort: CarrierCohort
     age: float
     top: Estimate
     used: float | None = None
 
     @property
-    def carrier_counts(self) -> list[np.ndarray]:
-        """All that follows from the match rests on these."""
-        return [self.screening.carriers, self.screening.carriers & self.screening.cases]
+    def diagnoses(self) -> int:
+        """Count the carriers' diagnoses that the match rests on."""
+        return int(self.cohort.follow_up.diagnoses(self.cohort.carriers, [self.age])[0])
 
 
-def match_risk(screening: Screening, *, age: float, min_cases: int) -> Match:
-    """The largest top group whose risk by `age` is at least the carriers'.
+def carrier_table(cohorts: Iterable[CarrierCohort]) -> pd.DataFrame:
+    """Count the carriers, and give their share of the people who were tested as `estimate`."""
+    rows = [
+        each.keys
+        | {"carriers": each.carriers.sum(), "people_diagnosed": (each.carriers & each.cases).sum()}
+        | {"tested": each.tested.sum()}
+        | proportion(each.carriers.sum(), each.tested.sum()).row()
+        for each in cohorts
+    ]
+    return pd.DataFrame(rows, columns=[*_KEYS, "carriers", "people_diagnosed", *_RESULT, "tested"])
 
-    Its interval runs from the largest group whose risk is clearly as high to the largest whose is not clearly lower.
+
+def match_risk(
+    cohort: CarrierCohort, target: Estimate, by_top: Mapping[int, Estimate], *, age: float, min_cases: int
+) -> RiskMatch:
+    """Find the largest top group whose risk by `age` is at least the carriers' `target`.
+
+    `by_top` holds the risks of the top 1 to 100 percent. The interval runs from the largest group whose risk is clearly
+    as high to the largest whose risk is not clearly lower.
     """
-    follow_up, carriers = screening.follow_up, screening.carriers
-    (target,) = follow_up.risks(carriers, [age])
-    if follow_up.diagnoses(carriers, [age])[0] < min_cases:
-        return Match(screening, age, Estimate.not_estimable("too few carriers were diagnosed in follow-up"))
-    if not target.estimable:
-        return Match(screening, age, target)
-    risks = [follow_up.risks(screening.top(percent), [age])[0] for percent in _TOP_PERCENTS.tolist()]
-    if not risks[-1].estimable:
-        return Match(screening, age, risks[-1])
-    risk, low, high = np.array([(each.estimate, each.ci_low, each.ci_high) for each in risks]).T
-    gap = risk - target.estimate
+    if cohort.follow_up.diagnoses(cohort.carriers, [age])[0] < min_cases:
+        return RiskMatch(cohort, age, Estimate.not_estimable("too few carriers were diagnosed in follow-up"))
+    for needed in (target, by_top[100]):
+        if not needed.estimable:
+            return RiskMatch(cohort, age, needed)
+    risk, low, high = np.array([(each.estimate, each.ci_low, each.ci_high) for each in by_top.values()]).T
+    gap, percents = risk - target.estimate, np.array(list(by_top))
     # Newcombe's interval for a difference, from the two risks' own intervals.
     least = gap - np.hypot(risk - low, target.ci_high - target.estimate)
     most = gap + np.hypot(high - risk, target.estimate - target.ci_low)
-    top, fewest, widest = (float(_TOP_PERCENTS[each >= 0].max(initial=0)) for each in (gap, least, most))
+    top, fewest, widest = (float(percents[each >= 0].max(initial=0)) for each in (gap, least, most))
     if top == 100:
-        return Match(screening, age, Estimate.not_estimable("carriers are at no higher risk than other people"))
+        return RiskMatch(cohort, age, Estimate.not_estimable("carriers are at no higher risk than other people"))
     if top == 0:
         note = "even the top 1% is at lower risk than the carriers, and stands in for a match"
-        return Match(screening, age, Estimate(note=note), 1.0)
-    return Match(screening, age, Estimate(top, fewest, widest), top)
+        return RiskMatch(cohort, age, Estimate(note=note), 1.0)
+    return RiskMatch(cohort, age, Estimate(top, fewest, widest), top)
 
 
-def carrier_rows(match: Match) -> Iterator[Row]:
-    screening = match.screening
-    carriers, cases = (int(group.sum()) for group in match.carrier_counts)
-    values = {"carriers": carriers, "people_diagnosed": cases} | proportion(carriers, screening.tested.sum()).row()
-    yield Row({}, values, [*match.carrier_counts, screening.tested])
+def match_table(matches: Iterable[RiskMatch]) -> pd.DataFrame:
+    """Return each matching top percent, with the estimator of `risk` and the carriers' diagnoses that it rests on."""
+    rows = [
+        each.cohort.keys
+        | {"age": each.age, "risk": each.cohort.follow_up.basis}
+        | {"diagnoses": each.diagnoses}
+        | each.top.row()
+        for each in matches
+    ]
+    return pd.DataFrame(rows, columns=[*_KEYS, "score", "age", "risk", *_RESULT, "diagnoses"])
 
 
-def match_rows(match: Match) -> Iterator[Row]:
-    keys = {"score": match.screening.score, "age": match.age, "risk": match.screening.follow_up.basis}
-    yield Row(keys, match.top.row(), match.carrier_counts)
+def cases_found(matches: Iterable[RiskMatch], ages: Sequence[float]) -> pd.DataFrame:
+    """Return the share of cases that each test finds, their ratio, and the cases found per 100 people flagged."""
+    rows = []
+    for match in matches:
+        cohort = match.cohort
+        if match.used is None:
+            continue
+        tests = {CARRIERS: (cohort.carriers, cohort.tested), TOP: (cohort.top(match.used), cohort.scored)}
+        for age in [np.inf, *(sorted(set(ages), reverse=True) if cohort.follow_up.dated else [])]:
+            cases = cohort.cases_under(age)
+            row: dict[str, Any] = {"diagnosed": ALL_AGES if np.isinf(age) else f"under {age:g}"}
+            row["diagnoses"] = match.diagnoses
+            for name, (flagged, among) in tests.items():
+                counts = {"found": flagged & cases, "cases": among & cases, "flagged": flagged}
+                row |= {f"{name}_{count}": members.sum() for count, members in counts.items()}
+            ratio = share_ratio(row["top_found"], row["top_cases"], row["carriers_found"], row["carriers_cases"])
+            rows.append(cohort.keys | row | {"top_percent": match.used} | _with_error_of_match(ratio, match.top).row())
+    table = pd.DataFrame(rows, columns=[*_KEYS, "diagnosed", "top_percent", *_RESULT, *FOUND_COUNTS])
+    rates = {name: values for name, values in found_rates(table).items() if name not in _RESULT}
+    return table.assign(**rates)[[*_KEYS, "diagnosed", "top_percent", *rates, *_RESULT, *FOUND_COUNTS]]
 
 
-def found_rows(match: Match, ages: Sequence[float]) -> Iterator[Row]:
-    """The share of cases that each test finds, their ratio, and the cases found per 100 people flagged."""
-    screening = match.screening
-    if match.used is None:
-        return
-    tests = {CARRIERS: (screening.carriers, screening.tested), TOP: (screening.top(match.used), screening.scored)}
-    for age in [np.inf, *(sorted(set(ages), reverse=True) if screening.dated else [])]:
-        cases, values, reveals = screening.cases_under(age), {"top": match.used}, list(match.carrier_counts)
-        counts = {}
-        for name, (flagged, among) in tests.items():
-            found, total = counts[name] = (flagged & cases).sum(), (among & cases).sum()
-            values[f"{name}_share"] = proportion(found, total).estimate
-            values[f"{name}_per_100"] = 100 * proportion(found, flagged.sum()).estimate
-            reveals += [flagged, flagged & cases, among & cases]
-        ratio = _with_error_of_match(share_ratio(*counts[TOP], *counts[CARRIERS]), match.top)
-        yield Row({"diagnosed": ALL_AGES if np.isinf(age) else f"under {age:g}"}, values | ratio.row(), reveals)
+def found_rates(table: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the rates that follow from the counts of `cases_found`. The ratio's interval keeps its relative width."""
+    rates = {}
+    for name in (CARRIERS, TOP):
+        found = table[f"{name}_found"].astype(float)
+        rates[f"{name}_share"] = found / table[f"{name}_cases"]
+        rates[f"{name}_per_100"] = 100 * found / table[f"{name}_flagged"]
+    moved = (rates["top_share"] / rates["carriers_share"] / table["estimate"]).fillna(1)
+    return rates | {name: moved * table[name] for name in _RESULT[:3]}
 
 
 def share_ratio(found: int, total: int, other_found: int, other_total: int) -> Estimate:
-    """The ratio of two shares of cases. The interval is exact for Poisson counts."""
+    """Return the ratio of two shares of cases. The interval is exact for Poisson counts."""
     if not (total and other_found):
         return Estimate.not_estimable("no carrier was diagnosed" if total else "there are no cases with a score")
     part = proportion(found, found + other_found)
@@ -116,38 +180,37 @@ def _with_error_of_match(ratio: Estimate, top: Estimate) -> Estimate:
     return replace(ratio, ci_low=low, ci_high=high)
 
 
-def odds_rows(match: Match, *, pcs: int, min_cases: int) -> Iterator[Row]:
-    """One logistic model of the six groups, given ancestry, age and sex. Non-carriers of the middle band come first."""
-    screening, bands = match.screening, (INTERMEDIATE, HIGH, LOW)
-    people = screening.people[screening.scored]
-    cells = {(False, band): screening.bands[band] & ~screening.carriers for band in bands}
-    cells |= {(True, band): screening.bands[band] & screening.carriers for band in (HIGH, INTERMEDIATE, LOW)}
-    covariates = ancestry_covariates(people, pcs).join(demographics(people)).astype(float)
-    indicators = np.column_stack([members[screening.scored] for members in cells.values()])
-    fit = fit_logistic(people["y"], np.hstack([indicators[:, 1:], covariates.fillna(covariates.mean())]))
-    reference = cells[False, INTERMEDIATE]
-    lacking = class_problem(screening.cases[reference], min_cases)
-    for term, ((carrier, band), members) in enumerate(cells.items()):
-        if problem := lacking or class_problem(screening.cases[members], min_cases):
-            result = Estimate.not_estimable(problem)
-        else:
-            result = fit.odds_ratio(term) if term else Estimate(1.0, note="the reference")
-        counts = {"flagged": members.sum(), "people_diagnosed": (members & screening.cases).sum()}
-        reveals = [part for group in (members, reference) for part in (group, group & screening.cases)]
-        yield Row({"carrier": carrier, "band": band}, counts | Estimate.row(result), reveals)
+def band_odds(cohorts: Iterable[CarrierCohort], *, band: float, pcs: int, min_cases: int) -> pd.DataFrame:
+    """Fit one logistic model of the six groups, given ancestry, age and sex, against mid-band non-carriers."""
+    rows = []
+    for cohort in cohorts:
+        people, bands = cohort.people[cohort.scored], cohort.bands(band)
+        cells = {(False, name): bands[name] & ~cohort.carriers for name in (INTERMEDIATE, HIGH, LOW)}
+        cells |= {(True, name): bands[name] & cohort.carriers for name in (HIGH, INTERMEDIATE, LOW)}
+        covariates = ancestry_covariates(people, pcs).join(demographics(people)).astype(float)
+        indicators = np.column_stack([members[cohort.scored] for members in cells.values()])
+        fit = fit_logistic(people["y"], np.hstack([indicators[:, 1:], covariates.fillna(covariates.mean())]))
+        reference = cohort.cases[cells[False, INTERMEDIATE]]
+        for term, ((carrier, name), members) in enumerate(cells.items()):
+            y = cohort.cases[members]
+            if problem := class_problem(reference, min_cases) or class_problem(y, min_cases):
+                result = Estimate.not_estimable(problem)
+            else:
+                result = fit.odds_ratio(term) if term else Estimate(1.0, note="the reference")
+            smallest = min(y.sum(), (~y).sum(), reference.sum(), (~reference).sum())
+            row = {"carrier": carrier, "band": name, "flagged": len(y), "people_diagnosed": y.sum()}
+            rows.append(cohort.keys | row | Estimate.row(result) | {"smallest_cell": smallest})
+    return pd.DataFrame(
+        rows, columns=[*_KEYS, "carrier", "band", "flagged", "people_diagnosed", *_RESULT, "smallest_cell"]
+    )
 
 
-def curve_rows(match: Match, ages: Sequence[float]) -> Iterator[Row]:
-    """Each group's risk by age, starting with the age of the match. `diagnoses` and `at_risk` stay unpublished."""
-    screening = match.screening
-    groups = {CARRIERS: screening.carriers} | ({TOP: screening.top(match.used)} if match.used else {})
-    groups |= {band: screening.bands[band] & ~screening.carriers for band in (INTERMEDIATE, HIGH, LOW)}
-    ages, follow_up = list(dict.fromkeys([match.age, *sorted(ages)])), screening.follow_up
-    for name, members in groups.items() if screening.dated else ():
-        rests_on = [members, *(match.carrier_counts if name == TOP else [])]
-        for age, risk, count in zip(
-            ages, follow_up.risks(members, ages), follow_up.diagnoses(members, ages), strict=True
-        ):
-            if risk.estimable and risk.n >= _FEWEST_AT_RISK:
-                values = risk.row() | {"diagnoses": count, "at_risk": risk.n}
-                yield Row({"who": name, "age": age}, values, [*rests_on, members & screening.cases_under(age)])
+def incidence_table(matches: Iterable[RiskMatch], ages: Sequence[float], *, band: float) -> pd.DataFrame:
+    """Return the risk by age of the carriers, the matching group and the non-carriers of each band."""
+    rows = []
+    for match in matches:
+        cohort = match.cohort
+        groups = {name: members & ~cohort.carriers for name, members in cohort.bands(band).items()}
+        groups |= {CARRIERS: cohort.carriers} | ({TOP: cohort.top(match.used)} if match.used else {})
+        rows += [cohort.keys | row for row in curve_rows(cohort.follow_up, groups, [match.age, *ages])]
+    return pd.DataFrame(rows, columns=[*_KEYS, *CURVE_COLUMNS]).sort_values(_KEYS, kind="stable", ignore_index=True)

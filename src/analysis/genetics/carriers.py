@@ -1,13 +1,17 @@
-"""Who carries one of a list of rare variants."""
+"""This finds who carries one of a list of rare variants."""
 
 from dataclasses import dataclass
 from os.path import commonprefix
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from analysis.formats.cells import bad_value
 from analysis.formats.genotypes.source import Genotypes
+from analysis.formats.regions import read_variant_list
 from analysis.genetics.variant_matching import Outcome, match_variants
+from analysis.runtime.errors import InputError
 
 _CALLS_PER_READ = 20_000_000
 
@@ -36,9 +40,9 @@ def find_carriers(genotypes: Genotypes, listed: pd.DataFrame, *, max_frequency: 
 
 
 def _locate(listed: pd.DataFrame, variants: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The listed variants' rows in the genotypes, and whether the listed allele is the one that is not counted.
+    """Return the listed variants' rows in the genotypes, and whether the listed allele is the one that is not counted.
 
-    Stricter than for a score: the other strand's allele, or an indel turned round, is another variant.
+    This is stricter than for a score: the other strand's allele, or an indel turned round, is another variant.
     """
     listed = _trimmed(listed.assign(alt=listed["alt"].str.split(",")).explode("alt", ignore_index=True))
     variants = _trimmed(variants)
@@ -63,3 +67,15 @@ def _trimmed(variants: pd.DataFrame) -> pd.DataFrame:
 def _trim(ref: str, alt: str) -> tuple[str, str]:
     shared = len(commonprefix([ref[:0:-1], alt[:0:-1]]))
     return ref[: len(ref) - shared], alt[: len(alt) - shared]
+
+
+def read_pathogenic_variants(path: Path) -> pd.DataFrame:
+    """Read a list of variants. It must name alleles, as a position or an rsID does not say which does the harm."""
+    listed = read_variant_list(path)
+    if listed["alt"].isna().all():
+        raise InputError(f"{path}: it names no pathogenic allele; give the columns chrom, pos, ref and alt")
+    if (bad := ~listed["alt"].str.fullmatch(r"[ACGTN]+(,[ACGTN]+)*")).any():
+        raise bad_value(
+            path, listed["alt"], bad, "which is not an allele; write it in bases as a VCF does, or remove it"
+        )
+    return listed

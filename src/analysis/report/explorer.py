@@ -1,4 +1,4 @@
-"""The explorer: one offline page on which to pick a person and see every score beside the consensus."""
+"""The explorer is one offline page on which to pick a person and see every score beside the consensus."""
 
 from importlib.resources import files
 
@@ -14,32 +14,32 @@ _MISSING = 1023
 
 
 def explorer_page(consensus: Consensus, *, first: int, private: bool, simulated: bool) -> str:
-    """`first` is the row of the person whom the page opens on."""
-    panel, people = consensus.panel, consensus.people
-    scores = panel.sample.scores.sort_values("date", kind="stable")
+    """Return the HTML of the page, which opens on the person in row `first`."""
+    matrix, people = consensus.matrix, consensus.people
+    scores = matrix.sample.scores.sort_values("date", kind="stable")
     summary = people[["percentile", "low", "high"]].assign(probability_high=100 * people["probability_high"])
     codes, ancestries = pd.factorize(people["ancestry"])
     notes = consensus.calibration.set_index("group")["note"]
     data = {
         "scores": [
-            {"name": label, "year": None if np.isnan(year) else int(year), "headline": label in panel.headline}
+            {"name": label, "year": None if np.isnan(year) else int(year), "headline": label in matrix.headline}
             for label, year in publication_years(scores).items()
         ],
         "ids": people["id"].tolist(),
         "ancestries": [{"name": name, "note": notes[name]} for name in ancestries],
         "ancestryOf": codes.tolist(),
-        "values": _packed(np.hstack([panel.ratings(list(scores.index)), summary.to_numpy()])),
+        "values": _packed(np.hstack([matrix.ratings(list(scores.index)), summary.to_numpy()])),
         "cutoff": consensus.cutoff,
         "first": first,
     }
     assets = files("analysis.report") / "assets"
     template = Environment(autoescape=True).from_string((assets / "explorer.html").read_text("utf-8"))
     script = (assets / "explorer.js").read_text("utf-8")
-    return template.render(panel.sample.keys, data=data, script=script, private=private, simulated=simulated)
+    return template.render(matrix.sample.keys, data=data, script=script, private=private, simulated=simulated)
 
 
 def _packed(percentages: np.ndarray) -> str:
-    """Tenths, as two base-32 digits each, so that the page decodes only the person shown.
+    """Write tenths as two base-32 digits each, so that the page decodes only the person shown.
 
     They are rounded down, which keeps each on its own side of a cut-off.
     """

@@ -1,4 +1,4 @@
-"""How far several scores agree about each person. Tables are people x scores; incomplete rows are left out."""
+"""These measure how far scores agree about each person. Tables are people x scores; incomplete rows are left out."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -15,7 +15,7 @@ _CHUNK = 2048
 
 
 def icc(table: ArrayLike, kind: Literal["agreement", "consistency"] = "agreement") -> Test:
-    """The two-way intraclass correlation of a single score, with its F interval and one-sided F test.
+    """Return the two-way intraclass correlation of a single score, with its F interval and one-sided F test.
 
     Absolute `agreement` counts a constant gap between scores as disagreement; `consistency` forgives it.
 
@@ -48,7 +48,7 @@ def icc(table: ArrayLike, kind: Literal["agreement", "consistency"] = "agreement
 
 
 def light_kappa(table: ArrayLike, cutoff: float | None = None) -> Estimate:
-    """The mean, over all pairs of scores, of Cohen's kappa for `value >= cutoff`; the interval is the delta method's.
+    """Return the mean, over pairs of scores, of Cohen's kappa for `value >= cutoff`, with a delta-method interval.
 
     Without a cut-off, each distinct value is a category.
 
@@ -94,7 +94,7 @@ def _ratings(table: ArrayLike) -> tuple[np.ndarray, str]:
 
 
 def _mean_squares(values: np.ndarray) -> tuple[float, float, float]:
-    """Between people, between scores, and residual."""
+    """Return the mean squares between people, between scores, and of the residual."""
     n, k = values.shape
     score_means, person_means = values.mean(axis=0), values @ np.full(k, 1 / k)
     offsets, squares = score_means - score_means.mean(), 0.0
@@ -106,7 +106,7 @@ def _mean_squares(values: np.ndarray) -> tuple[float, float, float]:
 
 
 def _categories(values: np.ndarray, cutoff: float | None) -> tuple[np.ndarray, int]:
-    """Each value's category, from 0, and the number of categories."""
+    """Return each value's category, from 0, and the number of categories."""
     if cutoff is not None:
         return (values >= cutoff).view(np.uint8), 2
     levels = np.unique(values)
@@ -116,7 +116,7 @@ def _categories(values: np.ndarray, cutoff: float | None) -> tuple[np.ndarray, i
 
 
 def _helmert(levels: int) -> np.ndarray:
-    """Orthonormal contrasts x categories."""
+    """Return orthonormal contrasts x categories."""
     steps = np.arange(1, levels)[:, None]
     return ((np.arange(levels) < steps) - steps * (np.arange(levels) == steps)) / np.sqrt(steps * (steps + 1))
 

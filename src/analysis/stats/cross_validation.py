@@ -1,4 +1,4 @@
-"""Repeated cross-validation of logistic models that differ only in their score."""
+"""Logistic models that differ only in their score are cross-validated on the same repeated folds."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ _CHUNK = 8192
 
 @dataclass(frozen=True)
 class Resamples:
-    """Held-out metrics, each repeats x folds. `scaled_brier` is 1 - Brier / (p (1 - p)), with p from the fold."""
+    """Each held-out metric is repeats x folds. `scaled_brier` is 1 - Brier / (p (1 - p)), with p from the fold."""
 
     auc: np.ndarray
     brier: np.ndarray
@@ -28,7 +28,7 @@ class Resamples:
 
 
 def assign_folds(y: ArrayLike, *, folds: int, repeats: int, rng: np.random.Generator) -> np.ndarray:
-    """Repeats x people: each person's fold, from 0, with cases and controls both spread evenly.
+    """Return each person's fold (repeats x people), from 0, with cases and controls both spread evenly.
 
     >>> y = np.array([1] * 4 + [0] * 8)
     >>> np.bincount(assign_folds(y, folds=4, repeats=1, rng=np.random.default_rng(1))[0], weights=y).tolist()
@@ -102,7 +102,7 @@ def _metrics(y: np.ndarray, log_odds: np.ndarray) -> tuple[float, float, float]:
 
 
 def _fit_without_each(ys: list[np.ndarray], blocks: list[np.ndarray], everyone: Optimum) -> np.ndarray:
-    """Folds x terms: the maximum likelihood fit that leaves out each fold.
+    """Return the maximum likelihood fit that leaves out each fold, as folds x terms.
 
     Every fit is close to the fit to everyone, so the information matrices are found once, there, and only the
     gradients are renewed (the chord method). A fit that does not settle this way gets Newton's method.
@@ -137,7 +137,7 @@ def _sum_of_others(parts: list) -> np.ndarray:
 
 
 def _expected(fits: np.ndarray, blocks: list[np.ndarray]) -> np.ndarray:
-    """For each fit, the sum of risk x terms over its training people."""
+    """Return, for each fit, the sum of risk x terms over its training people."""
     totals = np.zeros_like(fits)
     for fold, block in enumerate(blocks):
         others = np.arange(len(fits)) != fold

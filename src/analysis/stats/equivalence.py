@@ -1,4 +1,4 @@
-"""Bayesian comparison of cross-validated models, in closed form."""
+"""Cross-validated models are compared by Bayesian posteriors, in closed form."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +14,7 @@ AnovaDesign = Literal["corrected", "by_resample", "by_repeat"]
 
 @dataclass(frozen=True)
 class Contrasts:
-    """For each model, the posterior of the reference's mean metric minus its own: `estimate` + `scale` x t(`df`)."""
+    """The posterior of the reference's mean metric minus each model's own is `estimate` + `scale` x t(`df`)."""
 
     estimate: np.ndarray
     scale: np.ndarray
@@ -31,11 +31,11 @@ class Contrasts:
 
     @property
     def probability_positive(self) -> np.ndarray:
-        """That the reference has the higher metric; one half for the reference itself."""
+        """Return the chance that the reference has the higher metric, which is one half for the reference itself."""
         return 1 - self._below(0)
 
     def probability_within(self, margin: float) -> np.ndarray:
-        """That the difference lies in the region of practical equivalence (ROPE), from -margin to margin."""
+        """Return the chance that the difference lies in the region of practical equivalence, -margin to margin."""
         return self._below(margin) - self._below(-margin)
 
     def _below(self, value: float) -> np.ndarray:

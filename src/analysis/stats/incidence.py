@@ -1,4 +1,4 @@
-"""The chance of a diagnosis by each age.
+"""These estimate the chance of a diagnosis by each age.
 
 `exit_age` is the age at diagnosis, death or the end of follow-up, whichever came first, and `status` says which:
 0 censored, 1 diagnosed, 2 died. Each function returns an `Estimate` for each of `ages`.
@@ -17,7 +17,7 @@ Scale = Literal["log-log", "log"]
 
 
 def proportion_diagnosed(exit_age: ArrayLike, status: ArrayLike, ages: ArrayLike) -> list[Estimate]:
-    """The share of everyone diagnosed by each age, with exact intervals. It ignores censoring, so it runs low.
+    """Return the share of everyone diagnosed by each age, with exact intervals. It ignores censoring, so it runs low.
 
     >>> [each.estimate for each in proportion_diagnosed([50, 55, 60, 70], [1, 0, 1, 0], ages=[50, 65])]
     [0.25, 0.5]
@@ -35,7 +35,7 @@ def kaplan_meier(
     *,
     scale: Scale = "log-log",
 ) -> list[Estimate]:
-    """One minus Kaplan-Meier survival, with Greenwood's variance. Deaths count as censoring, so it runs high.
+    """Return one minus Kaplan-Meier survival, with Greenwood's variance. Deaths count as censoring, so it runs high.
 
     >>> [each.estimate for each in kaplan_meier([50, 55, 60, 70], [1, 2, 1, 0], ages=[50, 65])]
     [0.25, 0.625]
@@ -52,7 +52,7 @@ def aalen_johansen(
     *,
     scale: Scale = "log-log",
 ) -> list[Estimate]:
-    """Cumulative incidence with death as a competing event, and the delta method's variance.
+    """Return the cumulative incidence with death as a competing event, and the delta method's variance.
 
     A person is at risk after `entry_age`, up to and including `exit_age`; one who left on or before entry is never at
     risk. Each result's `n` is the number at risk at that age. Intervals are normal on `scale` of one minus incidence.
@@ -94,7 +94,7 @@ def _checked(status: np.ndarray) -> np.ndarray:
 
 
 def _curve(at_risk: np.ndarray, diagnosed: np.ndarray, ended: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Incidence and its variance, before the first event and after each."""
+    """Return the incidence and its variance, before the first event and after each."""
     healthy = np.r_[1, np.cumprod(1 - ended / at_risk)][:-1]
     incidence = np.cumsum(healthy * diagnosed / at_risk)
     greenwood = ended / (at_risk * np.maximum(at_risk - ended, 1))

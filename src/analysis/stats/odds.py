@@ -1,4 +1,4 @@
-"""Odds ratios, with Wald intervals."""
+"""These odds ratios have Wald intervals."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from analysis.stats.results import Test
 def odds_ratio_per_sd(
     y: ArrayLike, score: ArrayLike, covariates: ArrayLike | None = None, *, rank_normal: bool = False
 ) -> Test:
-    """The odds ratio for one standard deviation of the score, or of its rank inverse-normal transform.
+    """Return the odds ratio for one standard deviation of the score, or of its rank inverse-normal transform.
 
     >>> rng = np.random.default_rng(1)
     >>> score = rng.normal(size=20_000)
@@ -28,7 +28,7 @@ def odds_ratio_per_sd(
 
 
 def odds_ratio_top(y: ArrayLike, score: ArrayLike, top: float, covariates: ArrayLike | None = None) -> Test:
-    """The odds ratio of the highest share `top` of scores against everyone else. Ties at the cut-off go in the top.
+    """Return the odds ratio of the highest share `top` of scores against the rest. Ties at the cut-off go in the top.
 
     >>> y = [1] * 2 + [0] * 8 + [1] * 6 + [0] * 4
     >>> round(odds_ratio_top(y, range(20), top=0.5).estimate, 6)
@@ -39,7 +39,7 @@ def odds_ratio_top(y: ArrayLike, score: ArrayLike, top: float, covariates: Array
 
 
 def diagnostic_odds_ratio(tp: float, fp: float, fn: float, tn: float) -> Test:
-    """(tp x tn) / (fp x fn). When a cell is empty, 0.5 is added to all four, and the note says so.
+    """Return (tp x tn) / (fp x fn). When a cell is empty, 0.5 is added to all four, and the note says so.
 
     >>> round(diagnostic_odds_ratio(45, 105, 60, 1290).estimate, 2)
     9.21
@@ -61,7 +61,7 @@ def diagnostic_odds_ratio(tp: float, fp: float, fn: float, tn: float) -> Test:
 
 
 def odds_ratio_of(added: AddedScore, unit: float = 1.0) -> Test:
-    """Per `unit` standard deviations of the score."""
+    """Return the odds ratio per `unit` standard deviations of the score."""
     if added.logistic_problem:
         return Test.not_estimable(added.logistic_problem, added.n)
     fit = added.logistic

@@ -1,4 +1,4 @@
-"""How close predicted risks come to what happened."""
+"""These measure how close predicted risks come to what happened."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from analysis.stats.results import Z_95, Estimate
 
 @dataclass(frozen=True)
 class Calibration:
-    """Logistic regressions of the outcome on the predicted log odds. Perfect risks give 0, 1 and 0.
+    """These come from logistic regressions of the outcome on the predicted log odds. Perfect risks give 0, 1 and 0.
 
     `intercept` is fitted together with `slope`; `in_the_large` is the intercept with the slope held at 1.
     """
@@ -25,7 +25,7 @@ class Calibration:
 
 
 def brier(y: ArrayLike, risk: ArrayLike) -> Estimate:
-    """The mean squared difference between risk and outcome.
+    """Return the mean squared difference between risk and outcome.
 
     >>> round(brier([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).estimate, 4)
     0.1581
@@ -38,7 +38,7 @@ def brier(y: ArrayLike, risk: ArrayLike) -> Estimate:
 
 
 def scaled_brier(y: ArrayLike, risk: ArrayLike) -> Estimate:
-    """1 - Brier / (p (1 - p)), where p is the share of cases: 0 for giving everyone that risk, 1 for perfection.
+    """Return 1 - Brier / (p (1 - p)), with p the share of cases: 0 for giving everyone that risk, 1 for perfection.
 
     >>> round(scaled_brier([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).estimate, 4)
     0.3675

@@ -1,6 +1,5 @@
-"""The agreement analysis's figures: pairs of scores, the spread within a person, single people, and the tails."""
+"""These figures show pairs of scores, the spread within a person, single people, and the tails."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from analysis.evaluation.agreement import Panel
-from analysis.evaluation.agreement_pairs import correlation_matrix
-from analysis.evaluation.agreement_people import person_spread
-from analysis.report.figures.common import as_percent, heat_map
-from analysis.report.people_plots import histogram_people
+from analysis.report.figures.common import as_percent, heat_map, histogram
 from analysis.report.style import BLUE, GREY, PALETTE, WIDTH, colours, panels, shared_legend, shorten
 
 _MOST_LABELS = 60
@@ -26,32 +21,36 @@ _EXPLANATIONS = {
 }
 
 
-def concordance(drawn: Sequence[Panel], *, private: bool) -> Figure:
-    """The correlations of the trait with the most scores; beside them, each trait's spread within a person."""
-    largest = max(drawn, key=lambda panel: len(panel.headline))
-    matrix = correlation_matrix(largest).iloc[:_MOST_LABELS, :_MOST_LABELS]
+def concordance(pairs: pd.DataFrame, spreads: pd.DataFrame) -> Figure:
+    """Draw the correlations of the trait with the most scores and, beside them, each trait's spread within a person."""
+    largest = pairs["trait"].value_counts(sort=False).idxmax()
+    own = pairs[pairs["trait"] == largest]
+    labels = list(dict.fromkeys([*own["score"], *own["other"]]))[:_MOST_LABELS]
+    half = own.pivot(index="score", columns="other", values="correlation").reindex(index=labels, columns=labels)
+    matrix = half.fillna(half.T).mask(np.eye(len(labels), dtype=bool), 1.0)
     figure = Figure(figsize=(WIDTH, 6.2 if len(matrix) > 20 else 5))
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[2.4, 1])[0]
     cells, negative = left.subplots(), bool((matrix < 0).any(axis=None))
     palest = max(0, round(matrix.min(axis=None) - 0.1, 1))
     image = heat_map(cells, matrix, limits=None if negative else (palest, 1), diverging=negative)
     left.colorbar(image, ax=cells, label="Pearson r", shrink=0.6, pad=0.02)
-    cells.set_title(shorten(largest.sample.trait))
-    tints = colours(panel.sample.trait for panel in drawn)
-    spreads = {panel.sample.trait: person_spread(panel.ratings(panel.headline)) for panel in drawn[: len(PALETTE)]}
+    cells.set_title(shorten(largest))
+    traits = spreads["trait"].unique()[: len(PALETTE)]
+    tints = colours(traits)
     for (name, label), axes in zip(_SPREAD.items(), right.subplots(3), strict=True):
-        for trait, spread in spreads.items():
-            histogram_people(axes, spread[name], private=private, bins=30, color=tints[trait], label=shorten(trait, 16))
-        for fill in [patch for patch in axes.patches if patch.get_fill() and len(spreads) > 2]:
-            fill.remove()
+        for trait in traits:
+            bars = spreads[(spreads["trait"] == trait) & (spreads["measure"] == name)]
+            histogram(axes, bars, color=tints[trait], label=shorten(trait, 16), fill=len(traits) < 3)
         axes.set(xlabel=label, yticks=[])
-    if len(spreads) > 1 and axes.get_legend_handles_labels()[0]:
+    if len(traits) > 1 and axes.get_legend_handles_labels()[0]:
         axes.legend()
     return figure
 
 
-def people_profiles(percentiles: pd.DataFrame, years: pd.Series) -> Figure:
-    """`percentiles` is a few people x scores. A shaded band sets off every other year."""
+def people_profiles(profiles: pd.DataFrame) -> Figure:
+    """Draw a row of percentiles for each person. A shaded band sets off every other year."""
+    years = profiles.drop_duplicates("score").set_index("score")["year"]
+    percentiles = profiles.pivot(index="person", columns="score", values="percentile")[years.index]
     figure = Figure(figsize=(WIDTH, 1.3 + 0.85 * len(percentiles)))
     grid = figure.subplots(len(percentiles), 2, squeeze=False, sharey=True, width_ratios=[12, 1])
     places = np.arange(percentiles.shape[1])
@@ -73,7 +72,7 @@ def people_profiles(percentiles: pd.DataFrame, years: pd.Series) -> Figure:
 
 
 def tails_by_number(growth: pd.DataFrame) -> Figure:
-    """A panel per size of tail, and a line per trait."""
+    """Draw a panel per size of tail, and a line per trait."""
     tails = {f"Top and bottom {top:g}%": rows for top, rows in growth.groupby("top")}
     figure, axes = panels(list(tails), height=2.6, sharey=True)
     tints = colours(growth["trait"])

@@ -1,4 +1,4 @@
-"""The equivalence analysis's figures: associations, ROC and calibration curves, and gaps to the reference score."""
+"""These figures show associations, ROC and calibration curves, and gaps to the reference score."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,16 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from analysis.evaluation.equivalence import COVARIATES_ALONE
 from analysis.report.figures.common import forest, forest_height
 from analysis.report.style import BLUE, GREY, INK, PALE, panels, shared_legend, shorten
 
-COVARIATES_ALONE = "(covariates alone)"
 _MOST_SCORES = 50
 _METRICS = {"auc": "AUC", "scaled_brier": "Scaled Brier", "brier": "Brier", "r2": "R²"}
 
 
 def association_forests(associations: pd.DataFrame) -> Figure:
-    """A panel per trait, strongest score on top, with the cohorts side by side."""
+    """Draw a panel per trait, strongest score on top, with the cohorts side by side."""
     figure, drawn = _forests(associations, "cohort", ascending=False)
     for rows, axes in drawn:
         disease = rows["metric"].iloc[0] == "or_per_sd"
@@ -27,7 +27,7 @@ def association_forests(associations: pd.DataFrame) -> Figure:
 
 
 def contrast_forests(contrasts: pd.DataFrame, margins: Sequence[float]) -> Figure:
-    """Each score's shortfall from the reference, over shaded regions of practical equivalence."""
+    """Draw each score's shortfall from the reference, over shaded regions of practical equivalence."""
     figure, drawn = _forests(contrasts.assign(metric=contrasts["metric"].map(_METRICS)), "metric", ascending=True)
     for _, axes in drawn:
         for margin in margins:
@@ -52,7 +52,7 @@ def _forests(table: pd.DataFrame, by: str, *, ascending: bool) -> tuple[Figure, 
 
 
 def roc_and_calibration(curves: pd.DataFrame) -> Figure:
-    """Two panels per disease, with a line per score."""
+    """Draw two panels per disease, with a line per score."""
     traits = dict(list(curves.groupby("trait", sort=False)))
     names = [f"{trait}: {kind}" for trait in traits for kind in ("ROC", "calibration")]
     figure, axes = panels(names, columns=4 if 1 < len(traits) <= 6 else 3, height=2.4 if len(traits) > 1 else 3.4)

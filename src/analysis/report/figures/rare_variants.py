@@ -1,4 +1,4 @@
-"""The rare variant analysis's figures: cases found, odds ratios by band, and risk by age."""
+"""These figures show cases found, odds ratios by band, and risk by age."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from analysis.evaluation.screening import BANDS, CARRIERS, HIGH, INTERMEDIATE, LOW, TOP
+from analysis.evaluation.incidence import BANDS, HIGH, INTERMEDIATE, LOW
+from analysis.evaluation.rare_variants import CARRIERS, TOP
 from analysis.report.figures.common import as_percent, forest
 from analysis.report.style import BLUE, GREY, SKY, TEAL, VERMILION, panels, shared_legend
 
@@ -28,7 +29,7 @@ def _by_cohort(table: pd.DataFrame, height: float) -> tuple[Figure, Iterator[tup
 
 
 def cases_found(found: pd.DataFrame) -> Figure:
-    """The share of cases that each test finds, under the ratio of the two."""
+    """Draw the share of cases that each test finds, under the ratio of the two."""
     figure, drawn = _by_cohort(found, 2.8)
     for rows, axes in drawn:
         rows, places = rows[::-1], np.arange(len(rows))
@@ -48,7 +49,7 @@ def cases_found(found: pd.DataFrame) -> Figure:
 
 
 def band_odds(odds: pd.DataFrame) -> Figure:
-    """Carriers and non-carriers side by side in each band of the score."""
+    """Draw carriers and non-carriers side by side in each band of the score."""
     figure, drawn = _by_cohort(odds, 2.4)
     for rows, axes in drawn:
         forest(axes, rows[:0], "band", reference=1, order=BANDS[::-1])
@@ -67,7 +68,7 @@ def band_odds(odds: pd.DataFrame) -> Figure:
 
 
 def incidence_curves(curves: pd.DataFrame) -> Figure:
-    """A line through each group's published points, with intervals for the two that are matched."""
+    """Draw a line through each group's points, with intervals for the two that are matched."""
     figure, drawn = _by_cohort(curves, 3.2)
     for rows, axes in drawn:
         for who, (label, tint) in _GROUPS.items():

@@ -1,6 +1,4 @@
-"""Figures of the risk models and of the diagnostic test."""
-
-from collections.abc import Sequence
+"""These figures show the risk models and the diagnostic test."""
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,6 +6,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
+from analysis.evaluation.risk.models import LADDER_ORDER
 from analysis.report.figures.common import forest, forest_height, heat_map
 from analysis.report.figures.ensemble import with_every
 from analysis.report.style import BLUE, GREY, INK, ORANGE, PALE, colours, panels, shared_legend, shorten
@@ -43,8 +42,8 @@ def _plain_logarithms(axis: Axis) -> None:
     axis.set_major_formatter("{x:g}")
 
 
-def ladder_forests(ladder: pd.DataFrame, order: Sequence[str]) -> Figure:
-    order = [name for name in order if name in set(ladder["model"])]
+def ladder_forests(ladder: pd.DataFrame) -> Figure:
+    order = [name for name in LADDER_ORDER if name in set(ladder["model"])]
     figure, grid = _by_trait(ladder, forest_height(len(order)) + 0.5, sharey=True, sharex=True)
     for axes, rows in grid:
         forest(axes, with_every(rows, "cohort", ladder["cohort"], "model"), "model", by="cohort", order=order)
@@ -72,7 +71,7 @@ def calibration_panels(bins: pd.DataFrame) -> Figure:
 
 
 def calibration_forests(table: pd.DataFrame) -> Figure:
-    """A row per cohort and ancestry. With many traits, each is a dot without its interval."""
+    """Draw a row per cohort and ancestry. With many traits, each is a dot without its interval."""
     rows = table.dropna(subset="estimate").assign(label=lambda rows: rows["cohort"] + ", " + rows["group"])
     order = [label for _, own in rows.groupby("cohort", sort=False) for label in own["label"].unique()]
     few = rows["trait"].nunique() <= _MOST_SERIES
@@ -122,7 +121,7 @@ def decision_panels(curves: pd.DataFrame) -> Figure:
 
 
 def cutoff_panels(results: pd.DataFrame, target: float) -> Figure:
-    """The DOR of each model against the size of the top group, for everyone."""
+    """Draw the DOR of each model against the size of the top group, for everyone."""
     figure, grid = _by_trait(results, sharex=True, sharey=True)
     tops = sorted(results["top"].unique())
     for axes, rows in grid:
@@ -139,7 +138,7 @@ def cutoff_panels(results: pd.DataFrame, target: float) -> Figure:
 
 
 def ancestry_forests(chosen: pd.DataFrame, target: float) -> Figure:
-    """A panel per cohort, a row per trait with its top group, and a colour per ancestry."""
+    """Draw a panel per cohort, a row per trait with its top group, and a colour per ancestry."""
     rows = chosen.dropna(subset="estimate")
     by_cohort = chosen.drop_duplicates(["trait", "cohort"]).groupby("trait")["top"]
     tops = by_cohort.agg(lambda each: "/".join(f"{top:g}" for top in (each if each.nunique() > 1 else each[:1])))

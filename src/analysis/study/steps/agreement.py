@@ -1,114 +1,82 @@
-"""Loads the agreement analysis's panels, and publishes what needs more care than one call to the gate."""
+"""This loads the scores to compare, and writes what is about single people: shared if public, and else private."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from analysis.evaluation.agreement import HEADLINE, Panel, make_panel
-from analysis.evaluation.equivalence import is_primary
-from analysis.evaluation.raters import common_ground, imported_on_everyone
+from analysis.evaluation.agreement import ScoreMatrix, profile_table, score_matrix
+from analysis.evaluation.consensus import Consensus
+from analysis.evaluation.equivalence import comparable, imported_on_everyone, main_rows
 from analysis.evaluation.sample import EVERYONE, Sample
+from analysis.report.explorer import explorer_page
+from analysis.report.figures.agreement import people_profiles
+from analysis.report.style import save_figure
+from analysis.runtime.files import atomic, file_name, write_text
+from analysis.stats import Estimate
 from analysis.study.run import Run
 from analysis.study.samples import load_percentiles
 
-_PAPER_THRESHOLD, _PAPER_TAIL = 95, 5
+_SOUND_Z = 4  # an estimated heritability must be this many standard errors above zero
 
 
-def load_panels(run: Run, samples: Iterable[Sample]) -> list[Panel]:
-    """One for each trait and cohort; and one more for imported scores, where they can meet more people."""
-    sets = run.load("equivalent_sets") if run.has("equivalent_sets") else None
-    panels = []
+def load_matrices(run: Run, samples: Iterable[Sample]) -> list[ScoreMatrix]:
+    """Load one for each trait and cohort, and one more for imported scores where they can meet more people."""
+    matrices = []
     for sample in samples:
-        percentiles, shared = load_percentiles(run, sample), common_ground(sample)
-        verdicts = None
-        if sets is not None:
-            own = is_primary(sets) & (sets["trait"] == sample.trait) & (sets["cohort"] == sample.cohort)
-            verdicts = sets[own].set_index("score")
-        panels.append(make_panel(shared, percentiles.loc[shared.z.index, shared.z.columns], verdicts))
+        percentiles, shared, verdicts = load_percentiles(run, sample), comparable(sample), None
+        if run.has("equivalent_sets"):
+            verdicts = main_rows(run.load("equivalent_sets", trait=sample.trait), sample.cohort).set_index("score")
+        matrices.append(score_matrix(shared, percentiles.loc[shared.z.index, shared.z.columns], verdicts))
         if imported := imported_on_everyone(sample):
-            ratings = percentiles.loc[imported.z.index, imported.z.columns]
-            panels.append(Panel(imported, ratings, {"imported": list(imported.z.columns)}))
-    return panels
+            labels = list(imported.z.columns)
+            matrices.append(ScoreMatrix(imported, percentiles.loc[imported.z.index, labels], {"imported": labels}))
+    return matrices
 
 
-def say_contrary(run: Run, panels: Iterable[Panel]) -> None:
-    sentence = "For {trait} in {cohort}, **these scores run against the rest**: {scores}. Check their signs."
-    for panel in panels:
-        if panel.contrary:
-            kept = [label for label in panel.contrary if label in panel.headline]
-            fate = " The outcome keeps {kept} in the headline set." if kept else " They are not in the headline set."
-            run.show.text(sentence + fate, scores=panel.contrary, kept=kept, **panel.sample.keys)
+def heritability(run: Run, trait: str) -> Estimate | None:
+    """Return the study file's heritability, or else LD score regression's where it is clearly between 0 and 1."""
+    settings = run.study.traits[trait]
+    if settings.heritability:
+        return Estimate(settings.heritability, se=0.0, note="study file")
+    if run.has("heritability"):
+        for row in run.load("heritability", trait=trait, discovery=EVERYONE, ancestry=EVERYONE).itertuples():
+            h2 = row.h2_liability if settings.kind == "binary" else row.h2
+            if row.h2 > _SOUND_Z * row.se and h2 < 1:
+                return Estimate(h2, se=row.se * h2 / row.h2, note="LD score regression")
+    return None
 
 
-def publish_agreement(run: Run, agreement: pd.DataFrame) -> pd.DataFrame:
-    return _publish(run, agreement, "agreement")
+def write_profiles(run: Run, matrices: Sequence[ScoreMatrix], people: int) -> None:
+    """Draw a few people's percentiles, for the trait with the most headline scores."""
+    for matrix in sorted(matrices, key=lambda each: -len(each.headline))[:1]:
+        table = profile_table(matrix, people, run.rng("profiles"))
+        if run.study.cohorts[matrix.sample.cohort].public:
+            caption = "People picked at random, and their percentiles for {trait}. Right: the spread of their scores."
+            words = {"alt": "A row of points for each person.", "trait": matrix.sample.trait}
+            run.show.figure(people_profiles, "agreement_people", caption, data=run.show.gate.table(table), **words)
+        else:
+            paths = [run.export(f"private/agreement_people.{suffix}") for suffix in ("png", "pdf")]
+            with paths[0].open("wb") as png, paths[1].open("wb") as pdf:
+                save_figure(people_profiles(table), png, pdf)
+            run.show.text("The figure of single people is kept in `private/agreement_people.png`.")
 
 
-def publish_tails(run: Run, tails: pd.DataFrame) -> pd.DataFrame:
-    """A private cohort shows its headline set alone, since two sets' counts may differ by only a few people."""
-    private = np.array([run.show.is_private(cohort) for cohort in tails["cohort"]], bool)
-    rows = tails[~private | (tails["score_set"] == HEADLINE)]
-    return _publish(run, rows, "agreement_tails", shares=["estimate"], nested="top")
-
-
-def publish_growth(run: Run, growth: pd.DataFrame, shown_tails: pd.DataFrame) -> pd.DataFrame:
-    """A curve ends on a share of the table of tails, so it is withheld wherever that share is."""
-    ends = in_both_tails(shown_tails).dropna(subset="estimate")[["trait", "cohort", "top"]]
-    rows = growth.merge(ends) if len(ends) else growth[:0]
-    return run.show.table(rows.round(4), "agreement_tails_by_number", shares=["estimate"], display=False)
-
-
-def _publish(run: Run, table: pd.DataFrame, name: str, **layout: Any) -> pd.DataFrame:
-    """`people_behind` is a count that could be worked out from a row: the gate judges it, and it is not published."""
-    judged = run.show.safe(table, **layout).drop(columns="people_behind")
-    return run.show.table(judged, name, display=False, **layout)
-
-
-def headline_rows(table: pd.DataFrame) -> pd.DataFrame:
-    return table[(table["score_set"] == HEADLINE) & (table["group"] == EVERYONE)]
-
-
-def in_both_tails(tails: pd.DataFrame) -> pd.DataFrame:
-    rows = headline_rows(tails)
-    return rows[rows["metric"] == "top_and_bottom"]
-
-
-def in_development(run: Run, table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["cohort"] == run.study.development]
-
-
-def drawn_panels(run: Run, panels: Sequence[Panel]) -> list[Panel]:
-    """Figures show the development cohort; the tables have every cohort."""
-    return [panel for panel in panels if panel.sample.cohort == run.study.development]
-
-
-def claim_agreement(run: Run, shown: pd.DataFrame) -> None:
-    rows = in_development(run, headline_rows(shown))
-    kappas = rows[rows["threshold"] == _PAPER_THRESHOLD]
-    _claim(run, "icc_poor", rows[rows["metric"] == "icc"], "the ICC is **{estimate:.3f}**")
-    _claim(run, "kappa_low", kappas, "Light's kappa at the 95th percentile is **{estimate:.3f}**")
-
-
-def claim_tails(run: Run, shown: pd.DataFrame) -> None:
-    rows = in_development(run, in_both_tails(shown))
-    finding = "**{estimate:.1%}** of people are in the top 5% by one score and the bottom 5% by another"
-    _claim(run, "both_tails", rows[rows["top"] == _PAPER_TAIL], finding)
-
-
-def _claim(run: Run, key: str, rows: pd.DataFrame, finding: str) -> None:
-    """Several traits are averaged, without an interval."""
-    rows = rows.dropna(subset="estimate")
-    if len(rows) == 1:
-        row = rows.iloc[0]
-        detail, low, high = f"{row['n_scores']} scores for {row['trait']}", row["ci_low"], row["ci_high"]
-    elif len(rows):
-        ends = rows["estimate"].min(), rows["estimate"].max()
-        detail = f"mean of {len(rows)} traits, which range from {ends[0]:.2g} to {ends[1]:.2g}"
-        low = high = np.nan
-    else:
+def write_consensus(run: Run, consensuses: Sequence[Consensus]) -> None:
+    """Write each person's consensus, and an explorer for each trait and cohort."""
+    if not consensuses:
         return
-    estimate = rows["estimate"].mean()
-    run.claim(key, estimate, low, high, detail=detail)
-    run.show.text(f"In the headline set, {finding} ({{detail}}).", estimate=estimate, detail=detail)
+    table = pd.concat([each.people.assign(**each.matrix.sample.keys) for each in consensuses])
+    with atomic(run.export("private/consensus.parquet")) as partial:
+        table.set_index(["cohort", "id", "trait"]).reset_index().to_parquet(partial, index=False)
+    run.show.text("Each person's consensus is in `private/consensus.parquet`.")
+    for consensus in consensuses:
+        sample = consensus.matrix.sample
+        place = f"explorer/{file_name(sample.cohort)}/{file_name(sample.trait)}.html"
+        private = not run.study.cohorts[sample.cohort].public
+        first = int(run.rng("explorer", *sample.keys.values()).integers(len(sample.people)))
+        page = explorer_page(consensus, first=first, private=private, simulated=run.simulated)
+        write_text(run.export(f"{'private' if private else 'report'}/{place}"), page)
+        if not private:
+            run.show.text(f"Open the explorer of [{{trait}} in {{cohort}}](../report/{place}).", **sample.keys)
+    if not all(run.study.cohorts[each.matrix.sample.cohort].public for each in consensuses):
+        run.show.text("The explorer shows single people, so a private cohort's pages are in `private/explorer/`.")

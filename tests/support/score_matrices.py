@@ -1,17 +1,17 @@
-"""Panels of scores that share part of their error, with the true genetic values behind them."""
+"""Matrices of scores that share part of their error, with the true genetic values behind them."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 from support.scored_samples import scored_sample
 
-from analysis.evaluation.agreement import make_panel
+from analysis.evaluation.agreement import score_matrix
 
 
-def panel_of(sample, verdicts=None, **about_scores):
+def matrix_of(sample, verdicts=None, **about_scores):
     for name, values in ({"publication": None, "date": pd.NaT} | about_scores).items():
         sample.scores[name] = values
-    return make_panel(sample, 100 * ndtr(sample.z), verdicts)
+    return score_matrix(sample, 100 * ndtr(sample.z), verdicts)
 
 
 def correlated_scores(rng, genetic, accuracy, names):
@@ -21,8 +21,8 @@ def correlated_scores(rng, genetic, accuracy, names):
     return {name: accuracy * genetic + np.sqrt(1 - accuracy**2) * error for name, error in errors.items()}
 
 
-def simulated_panel(rng, n, *, heritability=0.4, prevalence=None, names="abcdef", controls_kept=1):
-    """Scores are less accurate in AFR. Age adds to the liability. Returns the panel and the table of truth."""
+def simulated_matrix(rng, n, *, heritability=0.4, prevalence=None, names="abcdef", controls_kept=1):
+    """Scores are less accurate in AFR. Age adds to the liability. Returns the matrix and the table of truth."""
     genetic, age, african = rng.normal(size=n), rng.uniform(30, 80, n), rng.random(n) < 0.3
     y = np.sqrt(heritability) * genetic + np.sqrt(1 - heritability) * rng.normal(size=n) + 0.03 * age
     keep = np.ones(n, bool)
@@ -32,4 +32,4 @@ def simulated_panel(rng, n, *, heritability=0.4, prevalence=None, names="abcdef"
     scores = correlated_scores(rng, genetic[keep], np.where(african[keep], 0.3, 0.6), names)
     people = {"age": age[keep], "ancestry": np.where(african[keep], "AFR", "EUR")}
     sample = scored_sample(y[keep], scores, prevalence=prevalence, **people)
-    return panel_of(sample), sample.people[["id"]].assign(**sample.keys, genetic_value=genetic[keep])
+    return matrix_of(sample), sample.people[["id"]].assign(**sample.keys, genetic_value=genetic[keep])

@@ -1,0 +1,266 @@
+"""The ladder of risk models is fitted on training people, frozen, and then asked about anyone.
+
+Features go by name, so that a stored model can ask for the same ones again.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from analysis.evaluation.ensemble import EnsembleSettings, development_samples, training_people
+from analysis.evaluation.performance import EvaluationSettings
+from analysis.evaluation.sample import UNASSIGNED, Sample, pc_columns
+from analysis.evaluation.tuned_model import TunedModel, fit_tuned, share_threads, training_problem
+from analysis.runtime.seeds import stream
+from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.stats.inputs import class_problem
+
+SCORE, PCS, LABELS, PROPORTIONS, AGE, SEX, FACTORS = (
+    "score", "PCs", "ancestry labels", "ancestry proportions", "age", "sex", "risk factors",
+)  # fmt: skip
+ANCESTRY = "ancestry"
+LABEL_PREFIX, FACTOR_PREFIX = "ancestry: ", "factor: "
+_PREFIXES = {LABEL_PREFIX: LABELS, FACTOR_PREFIX: FACTORS, "prop_": PROPORTIONS, "pc": PCS}
+FULL, COVARIATES = "full", "covariates only"
+_RUNGS = {
+    SCORE: [SCORE],
+    "plus PCs": [PCS],
+    "plus ancestry labels": [LABELS],
+    "plus proportions": [PROPORTIONS],
+    "plus age and sex": [AGE, SEX],
+    "plus risk factors": [FACTORS],
+}
+LADDER_ORDER = [*_RUNGS, COVARIATES]
+AGE_AND_SEX = "plus age and sex"
+_INDEPENDENT_OF_PLACE = (SCORE, AGE, SEX, FACTORS, PROPORTIONS)
+
+
+def kind_of(feature: str) -> str:
+    return next((kind for prefix, kind in _PREFIXES.items() if feature.startswith(prefix)), feature)
+
+
+def group_of(feature: str) -> str:
+    """Return the kind of a feature, with the three descriptions of ancestry taken as one."""
+    return ANCESTRY if (kind := kind_of(feature)) in (PCS, LABELS, PROPORTIONS) else kind
+
+
+def candidate_features(people: pd.DataFrame, *, pcs: int, smallest_group: int) -> list[str]:
+    """Name the features in the ladder's order. Without PCs, each large enough ancestry group is a feature."""
+    sizes = people["ancestry"].value_counts().drop(UNASSIGNED, errors="ignore")
+    ancestry = pc_columns(people, pcs) or [
+        LABEL_PREFIX + label for label in sorted(sizes.index[sizes >= smallest_group])
+    ]
+    others = [name for prefix in ("prop_", AGE, SEX, FACTOR_PREFIX) for name in _named(people, prefix)]
+    return [SCORE, *ancestry, *others]
+
+
+def _named(people: pd.DataFrame, prefix: str) -> Iterable[str]:
+    return (name for name in people if (name == prefix if prefix in (AGE, SEX) else name.startswith(prefix)))
+
+
+def feature_table(people: pd.DataFrame, z: np.ndarray, names: Sequence[str]) -> pd.DataFrame:
+    """Return people x features, with NaN for what is unknown. `people` holds risk factors under their feature names."""
+    table = people.reindex(columns=list(names)).astype(float)
+    for name in names:
+        if name == SCORE:
+            table[name] = z
+        elif kind_of(name) == LABELS:
+            table[name] = (people["ancestry"] == name.removeprefix(LABEL_PREFIX)).astype(float)
+    return table
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """These models serve one cohort. All were fitted on the same training people of the development cohort."""
+
+    trait: str
+    cohort: str
+    score: str
+    rungs: dict[str, TunedModel]  # each adds features to the one before
+    without: dict[str, TunedModel]  # the last rung, refitted without one group of features
+    training_share: float  # of cases
+    prevalence: float | None
+
+    @property
+    def full(self) -> TunedModel:
+        return list(self.rungs.values())[-1]
+
+    @property
+    def features(self) -> list[str]:
+        return list(self.full.coefficients)
+
+    @property
+    def contenders(self) -> dict[str, TunedModel]:
+        """Return the full model and, if it has covariates, its two halves."""
+        halves = {COVARIATES: self.without[SCORE], SCORE: self.rungs[SCORE]} if self.without else {}
+        return {FULL: self.full} | halves
+
+    @property
+    def shift(self) -> float:
+        """Added to the log odds, it turns a risk among people sampled like these into a risk in the population."""
+        return float(logit(self.prevalence) - logit(self.training_share)) if self.prevalence else 0.0
+
+
+@dataclass(frozen=True)
+class RiskSample:
+    """This pairs a ladder with people who have an outcome and every one of its features."""
+
+    ladder: Ladder
+    sample: Sample
+    split: str
+
+    @classmethod
+    def of(cls, ladder: Ladder, sample: Sample, split: str = "test") -> "RiskSample":
+        known = sample.split(split).with_outcome()
+        return cls(ladder, known.where(_features(known, ladder.features).notna().all(axis=1)), split)
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        return _features(self.sample, self.ladder.features)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.sample.y
+
+    @property
+    def keys(self) -> dict[str, str]:
+        return self.sample.keys | {"split": self.split}
+
+    def judged(self, min_cases: int) -> bool:
+        """Return whether there are enough cases and controls to judge a model by."""
+        return not class_problem(self.y, min_cases)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"n": len(self.y), "cases": int(self.y.sum())}
+
+    def log_odds(self, model: TunedModel) -> np.ndarray:
+        return model.predict(self.features)
+
+    def risk(self, model: TunedModel, *, in_population: bool = False) -> np.ndarray:
+        return expit(self.log_odds(model) + in_population * self.ladder.shift)
+
+
+def held_out_samples(ladders: Iterable[Ladder], samples: Iterable[Sample]) -> list[RiskSample]:
+    """Return the test people of the cohort that each ladder serves."""
+    by_name = {(sample.trait, sample.cohort): sample for sample in samples}
+    return [RiskSample.of(ladder, by_name[ladder.trait, ladder.cohort]) for ladder in ladders]
+
+
+def training_samples(ladders: Iterable[Ladder], samples: Iterable[Sample]) -> list[RiskSample]:
+    """Return the people whom each ladder was fitted on, whichever cohort it serves."""
+    training = {sample.trait: training_people(sample) for sample in development_samples(samples)}
+    return [RiskSample.of(each, training[each.trait], training[each.trait].people["split"].iloc[0]) for each in ladders]
+
+
+def fit_ladders(
+    samples: Sequence[Sample],
+    tuning: EnsembleSettings,
+    settings: EvaluationSettings,
+    *,
+    pcs: int,
+    tasks: Tasks = SERIAL,
+) -> tuple[list[Ladder], pd.DataFrame]:
+    """Fit a ladder to each sample of one score. A table lists the features used, or the reason for having no model.
+
+    An outside cohort that lacks some features is served by a ladder fitted without them, on the same training people.
+    """
+    traits = list(dict.fromkeys(sample.trait for sample in samples))
+    outer, inner = share_threads(tasks, len(traits))
+    fit = partial(_fit_trait, samples, tuning, settings, pcs, inner)
+    fitted = [each for trait in outer.map(fit, traits, "Risk models") for each in trait]
+    rows = [
+        sample.keys
+        | {"score": sample.z.columns[0], "note": note}
+        | {"features": ", ".join(dict.fromkeys(map(kind_of, ladder.features))) if ladder else ""}
+        for sample, ladder, note in fitted
+    ]
+    table = pd.DataFrame(rows, columns=["trait", "cohort", "score", "features", "note"])
+    return [ladder for _, ladder, _ in fitted if ladder], table
+
+
+def _fit_trait(
+    samples: Sequence[Sample],
+    tuning: EnsembleSettings,
+    settings: EvaluationSettings,
+    pcs: int,
+    tasks: Tasks,
+    trait: str,
+) -> list[tuple[Sample, Ladder | None, str]]:
+    own = [sample for sample in samples if sample.trait == trait]
+    if not (at_home := development_samples(own)):
+        return [(sample, None, "the development cohort lacks this score or outcome") for sample in own]
+    training = training_people(at_home[0])
+    names = candidate_features(training.people, pcs=pcs, smallest_group=2 * settings.min_cases)
+    table = _features(training, names)
+    patchy = table.notna().any() & (table.notna().mean() < tuning.min_coverage)
+    table = table.loc[:, (~patchy & (table.max() > table.min())) | (table.columns == SCORE)].dropna()
+    y = training.people.loc[table.index, "y"].to_numpy(float)
+    if problem := training_problem(y, tuning.grid, binary=True, min_cases=settings.min_cases):
+        return [(sample, None, f"among the training people: {problem}") for sample in own]
+
+    models: dict[tuple[str, ...], TunedModel] = {}
+
+    def model_of(chosen: Iterable[str]) -> TunedModel:
+        if (key := tuple(chosen)) not in models:
+            rng = stream(settings.seed, "risk", trait)  # every model gets the same folds
+            models[key] = fit_tuned(
+                table[list(key)], y, tuning.grid, rng, binary=True, recalibrate=tuning.recalibrate, tasks=tasks
+            )
+        return models[key]
+
+    results: list[tuple[Sample, Ladder | None, str]] = []
+    for sample in own:
+        lacking = [] if sample is at_home[0] else _not_shared(list(table), sample, training, tuning.min_coverage)
+        kept = [name for name in table if name not in lacking]
+        rungs = {rung: model_of(chosen) for rung, chosen in _rungs(kept).items()}
+        groups = list(dict.fromkeys(map(group_of, kept)))
+        wanted = [] if len(groups) == 1 else groups if sample is at_home[0] else [SCORE]
+        without = {group: model_of(name for name in kept if group_of(name) != group) for group in wanted}
+        ladder = Ladder(trait, sample.cohort, sample.z.columns[0], rungs, without, float(y.mean()), sample.prevalence)
+        left_out = {"too many training people lack": patchy.index[patchy], "this cohort does not share": lacking}
+        incomplete = _features(sample.with_outcome(), kept).isna().any()
+        results.append((sample, ladder, _note(left_out, incomplete.index[incomplete])))
+    return results
+
+
+def _features(sample: Sample, names: Sequence[str]) -> pd.DataFrame:
+    return feature_table(sample.people, sample.z.iloc[:, 0].to_numpy(float), names)
+
+
+def _rungs(names: Sequence[str]) -> dict[str, list[str]]:
+    rungs: dict[str, list[str]] = {}
+    so_far: list[str] = []
+    for rung, kinds in _RUNGS.items():
+        if added := [name for name in names if kind_of(name) in kinds]:
+            rungs[rung] = so_far = [*so_far, *added]
+    return rungs
+
+
+def _not_shared(names: Sequence[str], outside: Sample, training: Sample, min_coverage: float) -> list[str]:
+    """PCs carry over only if one model placed both cohorts, and labels only if the cohorts have some in common."""
+    both = outside.people, training.people
+    labels = [set(people["ancestry"]) - {UNASSIGNED} for people in both]
+    shared = dict.fromkeys(_INDEPENDENT_OF_PLACE, True) | {
+        PCS: all("pcs_from" in people and (people["pcs_from"] == "model").any() for people in both),
+        LABELS: bool(labels[0] & labels[1]),
+    }
+    covered = _features(outside.with_outcome(), names).notna().mean() >= min_coverage
+    return [name for name in names if not (shared[kind_of(name)] and covered[name])]
+
+
+def _note(left_out: Mapping[str, Iterable[str]], incomplete: Iterable[str]) -> str:
+    def word(name: str) -> str:
+        return name.removeprefix(FACTOR_PREFIX) if kind_of(name) == FACTORS else kind_of(name)
+
+    def words(names: Iterable[str]) -> str:
+        return ", ".join(dict.fromkeys(map(word, names)))
+
+    notes = [f"without {what}: {why} them" for why, names in left_out.items() if (what := words(names))]
+    if what := words(incomplete):
+        notes.append(f"people who lack any of these are left out: {what}")
+    return "; ".join(notes)

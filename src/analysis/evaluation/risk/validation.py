@@ -1,0 +1,177 @@
+"""Risk models are judged on test people: discrimination, the worth of each feature, calibration and decisions."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from analysis.evaluation.diagnostic_test import two_by_two
+from analysis.evaluation.performance import EvaluationSettings
+from analysis.evaluation.risk.models import AGE, COVARIATES, FULL, SCORE, RiskSample, group_of
+from analysis.evaluation.tuned_model import TunedModel
+from analysis.genetics.normalisation import z_of
+from analysis.runtime.seeds import stream
+from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.stats import Estimate, Test, auc, bootstrap_auc, calibration, delong_test, fdr, scaled_brier
+from analysis.stats.inputs import class_problem, is_constant
+
+_KEYS = ["trait", "cohort", "split"]
+_INTERVAL = ["estimate", "ci_low", "ci_high"]
+_GAIN = ["metric", *_INTERVAL, "p_value", "n", "cases", "note"]
+SCORE_GAIN = "score, over the covariates"
+_FLAT = "the model gives everyone the same risk"
+
+
+def ladder_table(samples: Sequence[RiskSample], settings: EvaluationSettings, tasks: Tasks = SERIAL) -> pd.DataFrame:
+    """Return the AUC of each rung and of the covariates alone, all in the same people."""
+    rows = [row for batch in tasks.local().map(partial(_ladder_rows, settings), samples) for row in batch]
+    return pd.DataFrame(rows, columns=[*_KEYS, "model", *_INTERVAL, "n", "cases", "note"])
+
+
+def _ladder_rows(settings: EvaluationSettings, people: RiskSample) -> list[dict[str, Any]]:
+    ladder, rows = people.ladder, []
+    for name, model in (ladder.rungs | ({COVARIATES: ladder.without[SCORE]} if ladder.without else {})).items():
+        log_odds = people.log_odds(model)
+        if problem := class_problem(people.y, settings.min_cases):
+            area = Estimate.not_estimable(problem)
+        elif is_constant(log_odds):
+            area = Estimate(0.5, 0.5, 0.5, note=_FLAT)
+        elif settings.interval == "bootstrap":
+            area = bootstrap_auc(
+                people.y, log_odds, settings.n_boot, stream(settings.seed, *people.keys.values(), name)
+            )
+        else:
+            area = auc(people.y, log_odds)
+        rows.append(people.keys | {"model": name} | people.counts | area.row())
+    return rows
+
+
+def gain_table(samples: Iterable[RiskSample], min_cases: int) -> pd.DataFrame:
+    """Test each rung against the one before, and the full model against its covariates. The FDR is across traits."""
+    rows = []
+    for people in samples:
+        ladder, rungs = people.ladder, list(people.ladder.rungs.items())
+        pairs = {name: (model, before) for (_, before), (name, model) in zip(rungs, rungs[1:], strict=False)}
+        pairs |= {SCORE_GAIN: (ladder.full, ladder.without[SCORE])} if ladder.without else {}
+        rows += [{"step": name} | _gain(people, *pair, min_cases) for name, pair in pairs.items()]
+    table = pd.DataFrame(rows, columns=[*_KEYS, "step", *_GAIN]).astype({"p_value": float})
+    table.insert(
+        table.columns.get_indexer(["n"])[0], "q_value", table.groupby(["cohort", "step"])["p_value"].transform(fdr)
+    )
+    return table
+
+
+def _gain(people: RiskSample, model: TunedModel, before: TunedModel, min_cases: int) -> dict[str, Any]:
+    a, b = people.log_odds(model), people.log_odds(before)
+    if problem := class_problem(people.y, max(min_cases, 2)):
+        gain = Test.not_estimable(problem)
+    elif is_constant(a) or is_constant(b):  # a flat model's AUC is exactly one half
+        first, second = (Estimate(0.5, se=0) if is_constant(each) else auc(people.y, each) for each in (a, b))
+        gain = Test.wald(first.estimate - second.estimate, first.se + second.se)
+    else:
+        gain = delong_test(people.y, a, b)
+    return people.keys | {"metric": "auc"} | people.counts | gain.row()
+
+
+def feature_shares(samples: Iterable[RiskSample]) -> pd.DataFrame:
+    """Return each feature's coefficient per SD, and its share of the full model's weight."""
+    rows = [
+        people.sample.keys | {"features": group_of(str(name)), "feature": name} | dict(row) | people.counts
+        for people in samples
+        for name, row in people.ladder.full.shares().iterrows()
+    ]
+    return pd.DataFrame(rows, columns=["trait", "cohort", "features", "feature", "per_sd", "share", "n", "cases"])
+
+
+def importance_table(samples: Sequence[RiskSample], min_cases: int) -> pd.DataFrame:
+    """Give each group of features its `share` of the weight and, as `estimate`, the AUC lost without it."""
+    rows = [
+        {"features": group} | _gain(people, people.ladder.full, model, min_cases)
+        for people in samples
+        for group, model in people.ladder.without.items()
+    ]
+    shares = feature_shares(samples).assign(share=lambda table: table["share"].abs())
+    shares = shares.groupby(["trait", "features"], sort=False, as_index=False)["share"].sum()
+    table = pd.DataFrame(rows, columns=[*_KEYS, "features", *_GAIN]).merge(shares)
+    return table[[*_KEYS, "features", "share", *_GAIN[1:]]]
+
+
+def calibration_table(samples: Iterable[RiskSample], min_cases: int) -> pd.DataFrame:
+    """Return the full model's calibration slope, calibration in the large and scaled Brier score, by ancestry."""
+    rows = []
+    for people in samples:
+        for group, part in people.sample.groups():
+            own = RiskSample(people.ladder, part, people.split)
+            risk = own.risk(own.ladder.full)
+            fit = calibration(own.y, risk)
+            results = {"slope": fit.slope, "in_the_large": fit.in_the_large, "scaled_brier": scaled_brier(own.y, risk)}
+            if problem := class_problem(own.y, min_cases):
+                results = dict.fromkeys(results, Estimate.not_estimable(problem))
+            keys = own.keys | {"group": group} | own.counts
+            rows += [keys | {"metric": metric} | result.row() for metric, result in results.items()]
+    return pd.DataFrame(rows, columns=[*_KEYS, "group", "metric", *_INTERVAL, "n", "cases", "note"])
+
+
+def calibration_bins(samples: Iterable[RiskSample], bins: int, merge: Callable[..., np.ndarray]) -> pd.DataFrame:
+    """Return the full model's predicted and observed risk in groups of equal size, from the lowest risks up.
+
+    `merge(cases, controls, cohort=)` gives the merged group of each, so that thin groups can be joined.
+    """
+    rows = []
+    for people in samples:
+        risk = people.risk(people.ladder.full)
+        group = np.searchsorted(np.quantile(risk, np.arange(1, bins) / bins), risk, "right")
+        counts = np.bincount(group, people.y), np.bincount(group, 1 - people.y)
+        group = merge(*counts, cohort=people.ladder.cohort)[group]
+        for number, members in enumerate((group == each for each in np.unique(group)), 1):
+            y = people.y[members]
+            rows.append([*people.keys.values(), number, len(y), int(y.sum()), risk[members].mean(), y.mean()])
+    return pd.DataFrame(rows, columns=[*_KEYS, "bin", "n", "cases", "predicted", "observed"])
+
+
+def decision_curves(samples: Sequence[RiskSample], points: int) -> pd.DataFrame:
+    """Return the net benefit of the full model and of the covariates alone, at risks up to four times the average."""
+    rows = []
+    for people in samples:
+        ladder = people.ladder
+        share = ladder.prevalence or ladder.training_share
+        for name in [name for name in ladder.contenders if name in (FULL, COVARIATES)]:
+            risk = people.risk(ladder.contenders[name], in_population=True)
+            for threshold in np.linspace(min(4 * share, (1 + share) / 2), 0, points, endpoint=False):
+                cells = two_by_two(people.y, risk >= threshold)
+                rows.append(people.keys | {"model": name, "threshold": threshold} | people.counts | cells)
+    table = pd.DataFrame(rows, columns=[*_KEYS, "model", "threshold", "n", "cases", "tp", "fp", "fn", "tn"])
+    return table.assign(**net_benefit(table, {each.ladder.trait: each.ladder.prevalence for each in samples}))
+
+
+def net_benefit(counts: pd.DataFrame, prevalences: Mapping[str, float | None]) -> dict[str, pd.Series]:
+    """Return true positives less false ones, weighted by the odds of the threshold, per person (Vickers and Elkin).
+
+    Cases and controls are weighted to the prevalence of a trait that has one.
+    """
+    share = counts["trait"].map(prevalences).astype(float).fillna(counts["cases"] / counts["n"])
+    odds = counts["threshold"] / (1 - counts["threshold"])
+    found, alarms = counts["tp"] / counts["cases"], counts["fp"] / (counts["n"] - counts["cases"])
+    return {"net_benefit": share * found - (1 - share) * alarms * odds, "treat_all": share - (1 - share) * odds}
+
+
+def absolute_risks(samples: Iterable[RiskSample], percentiles: Sequence[float], ages: Sequence[float]) -> pd.DataFrame:
+    """Return the full model's mean risk, were all these people of one age and at one percentile of the score.
+
+    Ages outside those of 98% of the people are left out; if none remains, people keep their own.
+    """
+    rows = []
+    for people in samples:
+        ladder, features = people.ladder, people.features
+        low, high = features[AGE].quantile([0.01, 0.99]) if AGE in features else (np.nan, np.nan)
+        scale = f"a prevalence of {ladder.prevalence:g}" if ladder.prevalence else "the cohort's own share of cases"
+        for age in [age for age in ages if low <= age <= high] or [np.nan]:
+            average = ladder.full.predict(features.assign(**{SCORE: 0.0} | ({} if np.isnan(age) else {AGE: age})))
+            for percentile, z in zip(percentiles, z_of(np.array(percentiles, float)), strict=True):
+                risk = expit(average + ladder.shift + ladder.full.coefficients[SCORE] * z).mean()
+                row = {"age": float(age), "percentile": percentile, "risk": risk, "at": scale}
+                rows.append(people.keys | row | people.counts)
+    return pd.DataFrame(rows, columns=[*_KEYS, "age", "percentile", "risk", "at", "n", "cases"])
