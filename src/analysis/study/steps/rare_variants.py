@@ -17,10 +17,10 @@ from analysis.formats.people import People
 from analysis.genetics.carriers import find_carriers, read_pathogenic_variants
 from analysis.runtime.errors import InputError, problems_of
 from analysis.study.model import Study
+from analysis.study.people import people_table, require_overlap
 from analysis.study.registry import input_check
 from analysis.study.run import Run
 from analysis.study.samples import evaluation_settings, load_percentiles, load_samples, people_with_outcomes
-from analysis.study.steps.people import people_table, require_overlap
 
 
 def load_people(

@@ -13,12 +13,9 @@ from analysis.evaluation.ensemble import ENSEMBLE, as_if_unseen, with_leading_sc
 from analysis.evaluation.risk.models import FACTOR_PREFIX, Ladder, RiskSample
 from analysis.evaluation.sample import Sample
 from analysis.evaluation.tuned_model import TunedModel
-from analysis.formats.codes import code_text
 from analysis.runtime.model_store import load_part, save_model
 from analysis.study.run import Run
 from analysis.study.samples import evaluation_settings, load_samples
-from analysis.study.steps.people import people_table
-from analysis.study.steps.phenotype_sources import OwnColumns
 
 _LADDERS, _INPUTS = "ladders.json", "inputs.json"
 
@@ -72,18 +69,11 @@ def save_ladders(run: Run, training: Sequence[RiskSample]) -> None:
         ladders.setdefault(ladder.trait, {})[ladder.cohort] = ladder
         if ladder.cohort == run.study.development:
             ranges = {name: [values.min(), values.max()] for name, values in people.features.items()}
-            inputs[ladder.trait] = {"ranges": ranges, "categories": _categories(run, ladder)}
+            levels = run.load("risk_factor_levels", ["factor", "level", "pooled_as"], **people.sample.keys)
+            pooled = {name: dict(own[["level", "pooled_as"]].to_numpy()) for name, own in levels.groupby("factor")}
+            categories = {name: sorted(own) for name, own in pooled.items()}
+            inputs[ladder.trait] = {"ranges": ranges, "categories": categories, "pooled_as": pooled}
     save_model(run.folder("risk_models"), {_LADDERS: {"traits": ladders}, _INPUTS: {"traits": inputs}})
-
-
-def _categories(run: Run, ladder: Ladder) -> dict[str, list[str]]:
-    """Return every value of each risk factor that is a category, including the commonest, which has no indicator."""
-    named = run.study.traits[ladder.trait].risk_factors
-    factors = [name for name in named if any(each.startswith(f"{FACTOR_PREFIX}{name}: ") for each in ladder.features)]
-    if not factors:
-        return {}
-    own = OwnColumns(people_table(run.study, ladder.cohort))
-    return {name: sorted(code_text(own.table[own.find(name)]).dropna().unique()) for name in factors}
 
 
 def load_ladders(folder: Path) -> list[Ladder]:
