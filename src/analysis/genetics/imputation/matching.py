@@ -9,7 +9,7 @@ from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.chunks import variant_chunks
 from analysis.genetics.harmonise import SITE_COLUMNS, harmonise
 from analysis.genetics.locate import ABSENT
-from analysis.genetics.variant_matching import REASONS, Outcome
+from analysis.genetics.variant_matching import REASONS, MatchStatus
 from analysis.runtime.errors import InputError
 
 MATCHED, NOT_IN_PANEL, OTHER_ALLELES = "matched to the panel", "kept: not in the panel", "kept: alleles differ"
@@ -18,9 +18,9 @@ POOR = "imputed anew: badly called or imputed"
 REPEATED = "dropped: repeated or multi-allelic"
 OTHER_FATES = (NOT_IN_PANEL, OTHER_ALLELES, UNSURE, POOR, REPEATED)
 _FATES = {
-    REASONS[Outcome.ABSENT]: NOT_IN_PANEL,
-    REASONS[Outcome.OTHER_ALLELES]: OTHER_ALLELES,
-    REASONS[Outcome.PALINDROMIC]: UNSURE,
+    REASONS[MatchStatus.ABSENT]: NOT_IN_PANEL,
+    REASONS[MatchStatus.OTHER_ALLELES]: OTHER_ALLELES,
+    REASONS[MatchStatus.PALINDROMIC]: UNSURE,
 }
 _MOST_DIFFERING, _FEWEST_DIFFERING = 0.25, 20  # at unrelated positions, about half of the allele pairs differ
 _LONGEST_GAP, _FLANK = 10_000_000, 1_000_000
