@@ -44,3 +44,9 @@ def test_the_notebooks_defaults_are_the_functions():
     notebook, function = shared_defaults("gwas", prs.gwas)
     del notebook["covariates"], function["covariates"]  # The notebook names terms, and the function takes a table.
     assert notebook == function and len(notebook) == 6
+
+
+def test_covariates_are_those_that_are_known_and_vary():
+    people = pd.DataFrame({"age": [40, 50, 60, np.nan], "sex": np.nan, "pc1": [1.0, 2, 3, 4], "pc2": 0.0})
+    table = planning.covariate_table(people, ["age", "sex", "age2", "age_sex"], ["pc1", "pc2"])
+    assert table.to_dict("list") == {"age": [40, 50, 60], "age2": [1600, 2500, 3600], "pc1": [1, 2, 3]}

@@ -17,12 +17,12 @@ from analysis.genetics.harmonise import SITE_COLUMNS, Harmonised, harmonise
 from analysis.genetics.locate import ABSENT, ChainFile, annotate_rsids, join_variants, may_be_chance, on_build
 from analysis.genetics.meta.fixed_effects import STUDY_COLUMNS, typical_n
 from analysis.genetics.meta.scale import implied_sd
-from analysis.genetics.variant_matching import REASONS, Outcome
+from analysis.genetics.variant_matching import REASONS, MatchStatus
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Tasks
 
 EVERYONE = "all"
-_NEW_VARIANT = [REASONS[Outcome.ABSENT], REASONS[Outcome.OTHER_ALLELES]]
+_NEW_VARIANT = [REASONS[MatchStatus.ABSENT], REASONS[MatchStatus.OTHER_ALLELES]]
 _REVERSED_FREQUENCIES = -0.5
 # Every study is matched to the same variants, so their few distinct strings are coded once.
 _CODED, _TEXT = (dict.fromkeys(["chrom", "ref", "alt"], kind) for kind in ("category", "str"))

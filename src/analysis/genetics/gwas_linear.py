@@ -1,1 +1,0 @@
-from analysis.genetics.gwas.linear import covariate_basis  # noqa: F401

@@ -1,1 +1,0 @@
-from analysis.genetics.locate import annotate_rsids  # noqa: F401
