@@ -13,7 +13,7 @@ from analysis.formats import read_weights
 from analysis.formats.genotypes.bed import write_bed
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.runtime.run_folder import RunFolder, files_under
-from analysis.simulate.layout import Layout
+from analysis.simulate.files import Biobank
 from analysis.study.cli import main
 
 KEYS = ["id", "trait", "discovery", "score"]
@@ -34,8 +34,8 @@ def state_of(run):
 
 @pytest.fixture(scope="module")
 def own(smoke_run):
-    files = Layout(RunFolder(smoke_run).simulation)
-    return {"genotypes": files.bed("diverse"), "people": files.people("diverse")}
+    files = Biobank(RunFolder(smoke_run).simulation)
+    return {"genotypes": files.genotypes("diverse"), "people": files.people("diverse")}
 
 
 @pytest.fixture(scope="module")

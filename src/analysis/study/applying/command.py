@@ -9,9 +9,9 @@ import pandas as pd
 
 from analysis.evaluation.new_risks import RISK_COLUMNS, new_risks
 from analysis.evaluation.risk_features import FACTOR_PREFIX, FACTORS, LABELS, SCORE, kind_of
-from analysis.evaluation.sample import UNASSIGNED
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
+from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.scoring.matching import KEYS
 from analysis.report.tables import write_csv
 from analysis.runtime.errors import InputError, suggestion

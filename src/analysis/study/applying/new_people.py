@@ -6,21 +6,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.evaluation.phenotypes import Outcome, apply_threshold, baseline_age
+from analysis.evaluation.phenotypes.outcome import Outcome, apply_threshold, baseline_age
+from analysis.evaluation.phenotypes.sources import OwnColumns
 from analysis.evaluation.risk_features import FACTOR_PREFIX
-from analysis.evaluation.sample import UNASSIGNED
 from analysis.formats.cells import bad_value
 from analysis.formats.codes import code_text
 from analysis.formats.columns import find_column, listing
 from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.tables import table_columns
-from analysis.genetics.ancestry_store import load_ancestry_model
+from analysis.genetics.ancestry.labels import UNASSIGNED
+from analysis.genetics.ancestry.model import load_ancestry_model
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import ScoreTable, Study
-from analysis.study.steps.people import cohort_people, people_table
-from analysis.study.steps.phenotype_sources import OwnColumns
+from analysis.study.people import cohort_people, people_table
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ def study_of(run: FinishedRun, files: NewFiles) -> Study:
             "supplied_build": files.build or old.build,
             "impute": None,
             "split_column": None,
+            "weight_column": None,
             "id_column": files.id_column or find_column(header, old.id_column or ""),
             "columns": {role: column for role, column in old.columns.items() if find_column(header, column)},
             "ancestry_proportions": [column for column in old.ancestry_proportions if find_column(header, column)],
@@ -124,10 +125,10 @@ def risk_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFram
             if (values := _other_trait(run, own, name, people)) is not None:
                 columns[feature] = values
         elif feature in used and (column := own.find(name)):
-            if name not in (read := own.risk_factor(name)):
+            if (values := own.factor_values(name)) is None or not pd.api.types.is_numeric_dtype(values):
                 cells = own.table[column]
                 raise bad_value(own.path, cells, cells.notna(), "but the study has numbers, or yes and no, there")
-            columns[feature] = read[name]
+            columns[feature] = values
     return pd.DataFrame({name: values.to_numpy(float) for name, values in columns.items()}, people.index)
 
 
