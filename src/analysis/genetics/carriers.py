@@ -10,7 +10,7 @@ import pandas as pd
 from analysis.formats.cells import bad_value
 from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.regions import read_variant_list
-from analysis.genetics.variant_matching import Outcome, match_variants
+from analysis.genetics.variant_matching import MatchStatus, match_variants
 from analysis.runtime.errors import InputError
 
 _CALLS_PER_READ = 20_000_000
@@ -48,7 +48,7 @@ def _locate(listed: pd.DataFrame, variants: pd.DataFrame) -> tuple[np.ndarray, n
     variants = _trimmed(variants)
     table = listed.rename(columns={"alt": "effect_allele", "ref": "other_allele"})
     match = match_variants(table, variants, same_strand=True, autosomes_only=False)
-    found = (match.outcome == Outcome.MATCHED) & ~match.strand_flipped
+    found = (match.outcome == MatchStatus.MATCHED) & ~match.strand_flipped
     target, swapped = match.target[found], match.swapped[found]
     is_snv = (variants["ref"].iloc[target] + variants["alt"].iloc[target]).str.fullmatch("[ACGT]{2}").to_numpy(bool)
     rows, turned = np.unique(np.array([target, swapped])[:, ~swapped | is_snv], axis=1)

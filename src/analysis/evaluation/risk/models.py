@@ -36,6 +36,7 @@ _RUNGS = {
 }
 LADDER_ORDER = [*_RUNGS, COVARIATES]
 AGE_AND_SEX = "plus age and sex"
+POPULATION_RISK = ["population_risk", "population_risk_low", "population_risk_high"]
 _INDEPENDENT_OF_PLACE = (SCORE, AGE, SEX, FACTORS, PROPORTIONS)
 
 
@@ -98,6 +99,16 @@ class Ladder:
         """Return the full model and, if it has covariates, its two halves."""
         halves = {COVARIATES: self.without[SCORE], SCORE: self.rungs[SCORE]} if self.without else {}
         return {FULL: self.full} | halves
+
+    @property
+    def inputs(self) -> list[str]:
+        """Name the features that a new person's risks are computed from."""
+        return self.full.used
+
+    def population_risks(self, features: pd.DataFrame, ancestry: pd.Series) -> pd.DataFrame:
+        """Return each person's risk in the population and its 95% interval, which are NaN if it is unknown."""
+        risk = expit(self.full.predict(features) + self.shift) if self.prevalence else np.nan
+        return pd.DataFrame({"population_risk": risk}, features.index).reindex(columns=POPULATION_RISK)
 
     @property
     def shift(self) -> float:
