@@ -15,7 +15,7 @@ ACCURACIES = {"clear": [0.9, 0.5, 0.3], "pair": [0.8, 0.8, 0.2], "level": [0.6, 
 
 
 def contest(samples):
-    ranking = benchmark.rank_scores(performance_table(samples, YARDSTICK, headline_only=True), samples)
+    ranking = benchmark.rank_scores(performance_table(samples, YARDSTICK), samples)
     comparisons = benchmark.compare_leaders(ranking, samples, YARDSTICK)
     return ranking, comparisons, benchmark.find_winners(ranking, comparisons, false_discovery_rate=0.05)
 
@@ -81,13 +81,14 @@ def test_correlations_are_averaged_over_the_traits_that_have_both(samples):
     lone = graded_sample(np.random.default_rng(2), {"pt": 0.5, "PGS1": 0.5, "flat": 0.5}, trait="other")
     lone.z["flat"] = 0.0
     lone.z.loc[:10, "PGS1"] = np.nan
-    correlations = benchmark.mean_correlations([*samples, lone])
+    pairs = benchmark.correlation_pairs([*samples, lone])
+    correlations = pairs.pivot(index="score", columns="other", values="correlation")
     assert correlations.at["sbayesrc", "ldpred2"] == pytest.approx(
         np.mean([a * b for a, b, _ in ACCURACIES.values()]), abs=0.02
     )
     assert correlations.at["pt", "PGS1"] == pytest.approx(lone.z["pt"].corr(lone.z["PGS1"]))
-    assert len(benchmark.correlation_pairs(correlations)) == 4
-    order = [label.get_text() for label in correlation_map(correlations).axes[1].get_yticklabels()]
+    assert sorted(pairs["n"]) == [3000, 3000, 3000, 3989]
+    order = [label.get_text() for label in correlation_map(pairs).axes[1].get_yticklabels()]
     assert abs(order.index("sbayesrc") - order.index("ldpred2")) == 1
 
 
@@ -107,7 +108,7 @@ def test_one_score_no_estimate_and_no_outcome():
         assert len(benchmark.power_table(ranking, alpha=0.05)) == len(verdicts)
         assert comparisons.empty and benchmark.sign_tests(ranking).empty
         assert benchmark.best_counts(benchmark.mark_winners(ranking, winners)).empty
-        assert benchmark.correlation_pairs(benchmark.mean_correlations(chosen)).empty
+        assert benchmark.correlation_pairs(chosen).empty
 
 
 def test_a_score_that_most_people_lack_is_neither_ranked_nor_chosen():

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import r_values
-from support.scored_samples import YARDSTICK, graded_sample
+from support.scored_samples import YARDSTICK, fit_ensemble, graded_sample
 
+import prsbook as prs
 from analysis import stats
-from analysis.evaluation import ensemble_comparisons as rivalry
-from analysis.evaluation.ensemble import EnsembleSettings, best_single, fit_ensemble
+from analysis.evaluation import rivals
+from analysis.evaluation.ensemble import EnsembleSettings, best_single, input_scale
 from analysis.evaluation.tuned_model import Grid, fit_tuned
 from analysis.runtime.tasks import Tasks
 from analysis.stats.elastic_net import elastic_net_path
@@ -125,7 +126,10 @@ def test_inputs_are_the_chosen_methods_and_imported_scores_and_a_reversed_one_is
     sample.z.loc[:2000, "rare"] = np.nan
     fitted = fit_ensemble(sample, RECIPE, YARDSTICK)
     assert np.sign(fitted.model.shares()["share"]).to_dict() == {"ldpred2": 1, "prscs": 1, "reversed": -1}
-    assert (fitted.scale, fitted.note) == ("z", "left out, as too many people lack it: rare")
+    assert (input_scale(sample, fitted.model.coefficients), fitted.note) == (
+        "z",
+        "left out, as too many people lack it: rare",
+    )
     test = sample.split("test")
     assert stats.delong_test(test.y, fitted.model.weighted_sum(test.z), test.z["ldpred2"]).ci_low > 0
     assert best_single(sample.with_scores(["reversed", "prscs", "rival"]), YARDSTICK) == "prscs"
@@ -143,12 +147,25 @@ def test_comparisons_are_paired_on_test_people_and_counted_across_traits():
         graded_sample(np.random.default_rng(seed), {"ensemble": 0.9, "a": 0.5}, trait=f"t{seed}", split=SPLIT)
         for seed in range(6)
     ]
-    comparisons = rivalry.compare_rivals(samples, rivalry.choose_rivals(samples, {}, [], YARDSTICK), YARDSTICK)
+    comparisons = rivals.compare_rivals(samples, rivals.choose_rivals(samples, {}, [], YARDSTICK), YARDSTICK)
     gains, test = comparisons.query("metric == 'auc'"), samples[0].split("test")
     expected = stats.delong_test(test.y, test.z["ensemble"], test.z["a"])
     assert gains[["estimate", "p_value"]].iloc[0].tolist() == pytest.approx([expected.estimate, expected.p_value])
     assert gains["q_value"].to_numpy() == pytest.approx(stats.fdr(gains["p_value"]))
-    summary = rivalry.rival_summary(comparisons, 0.05).set_index("metric")
+    summary = rivals.rival_summary(comparisons, 0.05).set_index("metric")
     assert summary["wins"].to_dict() == {"auc": 6, "or_per_sd": 6, "or_top20": 6}
     assert summary.loc["auc", ["clear_wins", "sign_test_p"]].tolist() == [6, pytest.approx(2 / 64)]
     assert pd.isna(summary.at["or_per_sd", "clear_wins"])
+
+
+def test_the_library_fits_on_those_with_an_outcome_and_applies_to_anyone_alike():
+    sample = graded_sample(np.random.default_rng(1), {"a": 0.8, "b": 0.7}, n=1000)
+    scores, search = sample.z.assign(flat=1.0), {"n_alphas": 2, "n_penalties": 5}
+    fitted = prs.ensemble(scores, sample.outcome()[:500], **search)
+    assert fitted == prs.ensemble(scores[:500][::-1], sample.outcome(), **search)
+    assert fitted.dropped == {"flat": "it does not vary"} and "Left out flat" in repr(fitted)
+    assert fitted.apply(scores[700:701]).item() == fitted.apply(scores)[700]
+    with pytest.raises(prs.InputError, match="uses the score 'b'"):
+        fitted.apply(scores[["a"]])
+    with pytest.raises(prs.InputError, match="no ensemble: fewer than two"):
+        prs.ensemble(scores[["a"]], sample.outcome()).apply(scores)

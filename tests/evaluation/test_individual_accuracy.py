@@ -8,8 +8,8 @@ from analysis.evaluation import individual_accuracy as individual
 from analysis.evaluation.individual_accuracy import Accuracies, trend
 from analysis.genetics import score_uncertainty
 from analysis.genetics.score_uncertainty import ScoreSpread, score_spread
+from analysis.privacy.gate import Gate
 from analysis.report.figures.individual_accuracy import accuracy_by_distance
-from analysis.report.style import largest_scatter
 
 ABOUT = {"cohort": "biobank", "split": "test"}
 
@@ -107,6 +107,10 @@ def test_two_slopes_are_compared_on_the_multi_ancestry_distance():
 
 def test_a_private_figure_draws_no_single_person():
     x, ancestry = np.linspace(0, 10, 630), pd.Series(["EUR"] * 615 + ["AFR"] * 15)
-    figure = accuracy_by_distance([[accuracies(0.02 * x, x)]], ancestry, private=True)
-    assert 0 < largest_scatter(figure) <= 615 // 21
+    people = pd.DataFrame({"cohort": "biobank", "ancestry": ancestry})
+    values, lines = individual.points_and_lines([[accuracies(0.02 * x, x)]], people)
+    figure = accuracy_by_distance(
+        Gate().points(values, "distance", "accuracy", ["trait", "discovery", "ancestry"]), lines
+    )
+    assert 0 < sum(len(dots.get_offsets()) for dots in figure.axes[0].collections) <= 615 // 21
     assert max(dots.get_offsets()[:, 0].max() for dots in figure.axes[0].collections) < x[615]

@@ -1,3 +1,4 @@
+import inspect
 from dataclasses import replace
 
 import numpy as np
@@ -6,9 +7,12 @@ import pytest
 from support.r_values import entries, interval, table
 from support.scored_samples import YARDSTICK, adjusted_auc, graded_sample, scored_sample
 
+import prsbook as prs
 from analysis import stats
-from analysis.evaluation.performance import Evaluator, performance_table
+from analysis.evaluation.performance import SMALLEST_CELL, Evaluator, performance_table
+from analysis.privacy.gate import Gate
 from analysis.runtime.tasks import Tasks
+from analysis.study.stages import bundled, find_stages
 
 COHORT = table("cohort")
 COVARIATES = {name: COHORT[name] for name in ("age", "sex", "pc1", "pc2", "pc3", "pc4")}
@@ -67,7 +71,7 @@ def test_fitted_scores_are_judged_on_test_people_only():
     accuracies = {"imported": 0.6, "ldpred2": 0.7, "eur/ldpred2": 0.5}
     settings = {"fitted": ["ldpred2", "eur/ldpred2"], "ancestry": np.repeat(["AFR", "EUR", "EUR", "unassigned"], 1000)}
     sample = graded_sample(np.random.default_rng(1), accuracies, split=split, **settings)
-    rows = performance_table([sample], YARDSTICK, headline_only=True).set_index(["split", "discovery", "score"])
+    rows = performance_table([sample], YARDSTICK).query("metric == 'auc'").set_index(["split", "discovery", "score"])
     assert set(rows["group"]) == {"all", "AFR", "EUR"}
     overall = rows[rows["group"] == "all"]
     on_test = {("test", "all", "imported"): 2000, ("test", "all", "ldpred2"): 2000, ("test", "eur", "ldpred2"): 2000}
@@ -141,15 +145,52 @@ def test_rank_normal_and_paired_r2_are_the_library_s():
     assert interval(Evaluator(sample, YARDSTICK).compare("prs1", "prs5")) == pytest.approx(interval(expected))
 
 
-def test_a_private_cohorts_top_odds_ratio_is_withheld_where_it_would_give_a_small_count():
-    # From the top down, in tenths of 200 people: 60, 15, 40 and then 20 cases each.
+def test_a_private_cohorts_top_odds_ratio_rests_on_its_smallest_cell_and_counts_are_kept():
+    # From the top down, in tenths of 200 people: 55, 15, 40 and then 20 cases each.
     y = np.concatenate([np.arange(200) < cases for cases in (60, 15, 40, *[20] * 7)])
-    sample, tops = scored_sample(y, {"pgs": -np.arange(2000.0)}), [0.5, 10, 20, 30]
+    sample = scored_sample(y, {"pgs": -np.arange(2000.0)})
     sample.people.loc[:4, "y"] = 0
+    exact = performance_table([sample], replace(YARDSTICK, top_percents=[0.5, 10, 30]))
+    assert exact[SMALLEST_CELL].dropna().tolist() == [5, 55, 110]
+    shown = Gate().table(exact, rests_on=[SMALLEST_CELL])
+    assert shown.loc[shown["estimate"].isna(), "metric"].tolist() == ["or_top0.5"]
+    assert set(zip(shown["n"], shown["cases"], strict=True)) == {(2000, 250)}
 
-    def shown(few):
-        rows = measured(sample, replace(YARDSTICK, top_percents=tops, few=few)).loc["all", "all", "pgs"]
-        return [top for top in tops if pd.notna(rows.at[f"or_top{top}", "estimate"])]
 
-    assert shown({"another": 20}) == tops
-    assert shown({"biobank": 20}) == [10, 30]
+def test_the_library_joins_tables_by_id_and_says_who_was_left_out():
+    table = COHORT.set_axis("p" + COHORT.index.astype(str)).rename(columns=str.upper)
+    covariates = table[["AGE", "PC1", "PC2", "PC3", "PC4"]].assign(sex=table["SEX"].map({0: "f", 1: "m"}))
+    extra = pd.DataFrame({"PRS1": 0.0, "PRS2": 0.0}, ["x", "y"])
+    result = prs.evaluate(pd.concat([extra, table[["PRS1", "PRS2"]]]), table["Y"][::-1], covariates.sample(frac=1))
+    rows = result.table.set_index(["score", "metric"])
+    assert rows.at[("PRS1", "or_per_sd"), "ci_high"] == r_value("or_per_sd/prs1/full", "upper")
+    assert result.dropped == {"no outcome": 2} and "2 with no outcome" in repr(result)
+    gain = result.compare("PRS1", "PRS2").estimate
+    assert gain == pytest.approx(-result.headline["estimate"].diff().iloc[1])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"outcome": COHORT["y"] + 1}, "Code a disease as 1"),
+        ({"outcome": COHORT["y"].map({0: "no", 1: "yes"})}, "column of numbers"),
+        ({"outcome": COHORT["y"].to_numpy()}, "indexed by ID, not a ndarray"),
+        ({"outcome": COHORT["y"].rename(str)}, "no ID in common"),
+        ({"scores": COHORT[["prs1"]].assign(id="x")}, "make it the index"),
+        ({"scores": COHORT[["prs1"]].rename(lambda row: row // 2)}, "two rows for one ID"),
+        ({"interval": "boostrap"}, "Did you mean 'bootstrap'"),
+        ({"top_percents": [100]}, "between 0 and 100"),
+    ],
+)
+def test_the_library_refuses_bad_input_and_names_the_cause(change, message):
+    with pytest.raises(prs.InputError, match=message):
+        prs.evaluate(**{"scores": COHORT[["prs1"]], "outcome": COHORT["y"]} | change)
+
+
+@pytest.mark.parametrize(("stage", "function"), [("benchmark", prs.evaluate), ("ensemble", prs.ensemble)])
+def test_a_notebooks_defaults_are_the_functions(stage, function):
+    notebook, signature = find_stages(bundled("notebooks"))[stage].resolve({}), inspect.signature(function).parameters
+    shared = notebook.keys() & signature.keys()
+    assert len(shared) >= 5
+    for name in shared:
+        assert np.array_equal(notebook[name], signature[name].default), name

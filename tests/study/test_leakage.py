@@ -7,18 +7,18 @@ import pandas as pd
 import pytest
 import yaml
 from support.in_process import run_in_process
-from support.scored_samples import YARDSTICK, adjusted_auc, scored_sample
+from support.scored_samples import YARDSTICK, adjusted_auc, fit_ensemble, scored_sample
 
 from analysis import stats
-from analysis.evaluation.ensemble import CONSTANT, Recipe, fit_ensemble
+from analysis.evaluation.ensemble import CONSTANT, EnsembleSettings
 from analysis.evaluation.tuned_model import Grid
 from analysis.methods.names import METHOD_NAMES
 from analysis.simulate.biobank import write_biobank
-from analysis.simulate.layout import Layout
+from analysis.simulate.files import Biobank
 from analysis.simulate.settings import Simulation
 from analysis.simulate.world import create_world
 
-RECIPE = Recipe([], 0.8, Grid.spanning(11, 50, [1e-4, 10], 5), recalibrate=True)
+RECIPE = EnsembleSettings([], 0.8, Grid.spanning(11, 50, [1e-4, 10], 5), recalibrate=True)
 OUTCOMES = ["ldl", "chd", "chd_onset"]
 SIMULATION = {
     "genome": {"variants": 300, "chromosomes": 2, "region_variants": 50},
@@ -58,10 +58,10 @@ def test_shuffling_the_test_peoples_outcomes_changes_no_weight_coefficient_or_cu
 
     test_ids = pd.read_parquet(first / "private" / "people.parquet").query("split == 'test'")["id"]
     for cohort in SIMULATION["cohorts"]:
-        people = pd.read_csv(Layout(tmp_path).people(cohort), dtype=str)
+        people = pd.read_csv(Biobank(tmp_path).people(cohort), dtype=str)
         tested = people["id"].isin(test_ids)
         people.loc[tested, OUTCOMES] = people.loc[tested, OUTCOMES].sample(frac=1, random_state=1).to_numpy()
-        people.to_csv(Layout(tmp_path).people(cohort), index=False)
+        people.to_csv(Biobank(tmp_path).people(cohort), index=False)
     second = run_in_process(study, tmp_path / "second", "diagnostic_test")
 
     before, after = all_that_was_fitted(first), all_that_was_fitted(second)

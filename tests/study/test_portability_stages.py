@@ -1,16 +1,17 @@
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.evaluation.discovery_sets import Component, Composition
-from analysis.runtime.errors import InputError
+from analysis.evaluation import individual_accuracy as individual
+from analysis.evaluation.discovery_sets import Component, Composition, discovery_centre
+from analysis.evaluation.driving_variants import lead_variants
+from analysis.evaluation.sample import pc_columns
+from analysis.genetics.score_uncertainty import score_spread
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.run import Run
 from analysis.study.steps import individual_accuracy as steps
-from analysis.study.steps.driving_variants import lead_variants
 from analysis.study.steps.portability import load_compositions
 
 
@@ -62,12 +63,13 @@ def test_peoples_values_are_of_test_people_and_centred_on_their_own_scores(smoke
     stored = pd.read_parquet(smoke_run / "private" / "individual_accuracy" / "ldl" / "european.parquet")
     people = run.load("people", cohort="diverse").set_index("id")
     assert sorted(stored["id"]) == sorted(people.index[people["split"] == "test"])
-    held_out = steps.HeldOut(run, 10)
-    [result] = steps.measure(held_out, [each for each in load_compositions(run) if each.name == "european"])
+    held_out, _ = individual.held_out_people(run.load("people"), "diverse")
+    [posterior] = [steps.load_posterior(run, each) for each in load_compositions(run) if each.name == "european"]
+    spread = score_spread(run.genotypes("diverse"), *vars(posterior).values(), held_out["row"].to_numpy())
     scores = pd.read_parquet(smoke_run / "private" / "scores").query("discovery == 'european' and score == 'prscs'")
-    raw = scores.set_index(scores["id"].astype(str))["raw"][held_out.people["id"]]
-    assert np.corrcoef(result.spread.mean, raw)[0, 1] > 0.999
-    assert abs(result.spread.mean[held_out.people["ancestry"] == "EUR"].mean()) < 0.1
+    raw = scores.set_index(scores["id"].astype(str))["raw"][held_out["id"]]
+    assert np.corrcoef(spread.mean, raw)[0, 1] > 0.999
+    assert abs(spread.mean[held_out["ancestry"] == "EUR"].mean()) < 0.1
 
 
 def test_the_centre_is_the_discovery_peoples_and_a_file_borrows_that_of_its_ancestry():
@@ -83,21 +85,26 @@ def test_the_centre_is_the_discovery_peoples_and_a_file_borrows_that_of_its_ance
     ).assign(id="x", row=0)
 
     def distance(*parts, people=people):
-        run = SimpleNamespace(study=SimpleNamespace(development="home"), load=lambda _: people, has=lambda _: False)
-        values, note = steps.HeldOut(run, 10).distance(Composition("t", "set", frozenset(parts)))
+        axes = pc_columns(people)
+        centre = discovery_centre(Composition("t", "set", frozenset(parts)), people, "home", axes)
+        values, note = individual.genetic_distance(people[axes][:1], centre)
         return note or values.item()
 
     assert distance(Component("a", "away", "EUR", 300), Component("h", "home", "AFR", 100)) == 0.75 * 3 + 0.25 * 10
     assert distance(Component("file", None, "EUR", 1)) == distance(Component("o", "own_axes", "EUR", 1)) == 1
-    assert distance(Component("file", None, "EAS", 1)) == distance(Component("file", None, "all", 1)) == steps.NO_CENTRE
+    assert (
+        distance(Component("file", None, "EAS", 1))
+        == distance(Component("file", None, "all", 1))
+        == individual.NO_CENTRE
+    )
     assert distance(Component("file", None, "EUR", 1), people=people.assign(ancestry="unassigned")) == 5.5
-    assert distance(Component("file", None, "EUR", 1), people=people.drop(columns="pc1")) == steps.NO_PCS
+    assert distance(Component("file", None, "EUR", 1), people=people.drop(columns="pc1")) == individual.NO_PCS
 
 
 @pytest.mark.parametrize("names", [["european"], ["european", "european"], ["european", "divers"]])
 def test_sets_to_compare_must_be_two_of_the_studys(run, names):
-    with pytest.raises(InputError, match="parameters.individual_accuracy.compare.*african, all, diverse"):
-        steps.choose_pairs(run.study, load_compositions(run), names)
+    [problem] = steps.sets_to_compare(run.study.model_copy(update={"parameters": {run.stage: {"compare": names}}}))
+    assert "parameters.individual_accuracy.compare" in problem and "african, all, diverse" in problem
 
 
 def test_one_variant_stands_for_a_locus_and_one_that_is_stronger_alone_is_not_listed():

@@ -1,10 +1,14 @@
 """`Sample`s built directly, for testing evaluation code without a run."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from analysis.evaluation.ensemble import ensemble, ensemble_inputs
 from analysis.evaluation.performance import EvaluationSettings, Evaluator
 from analysis.evaluation.sample import Sample
+from analysis.runtime.seeds import stream
 
 YARDSTICK = EvaluationSettings(
     pcs=4, min_cases=10, interval="delong", n_boot=1000, top_percents=[20], rank_normal=False, seed=1
@@ -40,3 +44,24 @@ def graded_sample(rng, accuracies, *, n=4000, binary=True, **settings):
     liability = np.sqrt(0.3) * genetic + np.sqrt(0.7) * rng.normal(size=n)
     scores = {label: r * genetic + np.sqrt(1 - r**2) * rng.normal(size=n) for label, r in accuracies.items()}
     return scored_sample(liability > 1 if binary else liability, scores, **settings)
+
+
+def fit_ensemble(sample, recipe, settings, jobs=1):
+    """Fit on the ensemble split, as the notebook does."""
+    training, grid = sample.split("ensemble").with_outcome(), recipe.grid
+    fitted = ensemble(
+        ensemble_inputs(training, recipe.methods, recipe.min_coverage),
+        training.outcome(),
+        training.pcs(settings.pcs),
+        training.ancestry,
+        min_cases=settings.min_cases,
+        min_coverage=recipe.min_coverage,
+        n_alphas=len(grid.alphas),
+        n_penalties=len(grid.penalties),
+        penalty_range=grid.penalties,
+        folds=grid.folds,
+        recalibrate=recipe.recalibrate,
+        seed=stream(settings.seed, "ensemble", sample.trait),
+        jobs=jobs,
+    )
+    return fitted if fitted.optimism is None else replace(fitted, optimism=fitted.optimism.rename(sample.people["id"]))

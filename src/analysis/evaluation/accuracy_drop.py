@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from analysis.evaluation.across_traits import mean_gain
 from analysis.evaluation.ensemble import ENSEMBLE, with_leading_score
-from analysis.evaluation.performance import EvaluationSettings, performance_table
+from analysis.evaluation.performance import SMALLEST_CELL, EvaluationSettings, performance_table
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Test
@@ -19,19 +19,22 @@ _SCORE = ["trait", "discovery", "score"]
 _INTERVAL = ["estimate", "ci_low", "ci_high"]
 _NO_EFFECT = {"auc": 0.5, "r": 0.0}
 _COLUMNS = ["trait", "cohort", "split", "group", "score", "leading", "against", "metric", *_INTERVAL, "n", "cases"]
+REFERENCE_SIZE = "reference_size"  # the cases, controls or people (the fewest) of the group that is compared with
+MEDIANS = ["traits", "median", "lowest", "highest"]
+_COLUMNS += ["note", REFERENCE_SIZE]
 
 
 def accuracy_by_group(
     performance: pd.DataFrame, samples: Sequence[Sample], settings: EvaluationSettings, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:
-    """The benchmark's and the ensemble's AUC, or R² and its signed root, where there are `settings.min_cases`.
+    """Return the benchmark's and the ensemble's AUC, or R² and its signed root, where there are enough cases.
 
     A trait's `leading` score is judged on test people, since others chose it. Other imported scores use everyone.
     """
     ensembles = [sample.with_scores([ENSEMBLE]) for sample in samples if ENSEMBLE in sample.z]
     measured = performance_table(ensembles, replace(settings, interval="delong", top_percents=[]), tasks=tasks)
     rows = pd.concat([performance, measured], ignore_index=True) if len(measured) else performance
-    binary = rows["cases"].notna()
+    rows, binary = rows.drop(columns=SMALLEST_CELL, errors="ignore"), rows["cases"].notna()
     rows = rows[(binary & (rows["metric"] == "auc")) | (~binary & rows["metric"].isin(["r2", "r"]))]
 
     leaders = [(each.trait, *each.scores.iloc[0][_SCORE[1:]]) for each in with_leading_score(samples, settings)]
@@ -39,14 +42,13 @@ def accuracy_by_group(
     wanted = rows["split"] == np.where(rows["leading"], "test", EVERYONE)
     rows = rows[wanted | ~wanted.groupby([rows[key] for key in (*_SCORE, "cohort")]).transform("any")]
 
-    fewest = np.minimum(rows["cases"], rows["n"] - rows["cases"]).astype(float).fillna(rows["n"] / 2)
-    few = fewest < settings.min_cases
+    few = _rarer_class(rows).fillna(rows["n"] / 2) < settings.min_cases
     note = rows["note"].mask(few, not_estimable_note("fewer cases or people than min_cases asks for"))
     return rows.assign(**rows[_INTERVAL].mask(few, axis=0), note=note).reset_index(drop=True)
 
 
 def ratio_interval(top: ArrayLike, top_se: ArrayLike, bottom: ArrayLike, bottom_se: ArrayLike) -> np.ndarray:
-    """The ratio of two independent estimates and Fieller's 95% interval; NaN if the divisor may be zero.
+    """Return the ratio of two independent estimates with Fieller's 95% interval; NaN if the divisor may be 0.
 
     >>> ratio_interval(0.6, 0.02, 0.75, 0).round(3).tolist()
     [0.8, 0.748, 0.852]
@@ -60,7 +62,7 @@ def ratio_interval(top: ArrayLike, top_se: ArrayLike, bottom: ArrayLike, bottom_
 
 
 def drop_by_ancestry(accuracy: pd.DataFrame, european: str) -> pd.DataFrame:
-    """The percent change from the group `european` in the same cohort; from its largest group, if it has none such."""
+    """Return the percent change from the group `european` of the same cohort, or else from its largest group."""
     rows = _main_rows(accuracy[accuracy["group"] != EVERYONE])
     first = rows.assign(named=rows["group"] == european).sort_values(["named", "n"], ascending=False, kind="stable")
     standard = rows["cohort"].map(first.drop_duplicates("cohort").set_index("cohort")["group"])
@@ -69,19 +71,26 @@ def drop_by_ancestry(accuracy: pd.DataFrame, european: str) -> pd.DataFrame:
 
 
 def drop_by_cohort(accuracy: pd.DataFrame, development: str) -> pd.DataFrame:
-    """The percent change from the same group of the development cohort."""
+    """Return the percent change from the same group of the development cohort."""
     rows = _main_rows(accuracy).assign(against=development)
     return _changes(rows[rows["cohort"] != development], rows[rows["cohort"] == development], "group")
 
 
+def _rarer_class(rows: pd.DataFrame) -> pd.Series:
+    return np.minimum(rows["cases"], rows["n"] - rows["cases"]).astype(float)
+
+
 def _main_rows(accuracy: pd.DataFrame) -> pd.DataFrame:
     rows = accuracy[(accuracy["discovery"] == EVERYONE) & accuracy["metric"].isin(_NO_EFFECT)]
-    return rows.assign(se=(rows["ci_high"] - rows["ci_low"]) / (2 * Z_95))
+    return rows.assign(
+        se=(rows["ci_high"] - rows["ci_low"]) / (2 * Z_95), **{REFERENCE_SIZE: _rarer_class(rows).fillna(rows["n"])}
+    )
 
 
 def _changes(rows: pd.DataFrame, standards: pd.DataFrame, shared: str) -> pd.DataFrame:
     keys = [*_SCORE, shared]
-    rows = rows.merge(standards[[*keys, "estimate", "se"]], on=keys, how="left", suffixes=("", "_there"))
+    there = standards[[*keys, "estimate", "se", REFERENCE_SIZE]]
+    rows = rows.drop(columns=REFERENCE_SIZE).merge(there, on=keys, how="left", suffixes=("", "_there"))
     ratio, low, high = ratio_interval(rows["estimate"], rows["se"], rows["estimate_there"], rows["se_there"])
     # The ratio of R² is found from the roots, which are near normal when R² is not.
     squared = np.array(
@@ -99,18 +108,18 @@ def _changes(rows: pd.DataFrame, standards: pd.DataFrame, shared: str) -> pd.Dat
         "",
     )
     changes = dict(zip(_INTERVAL, np.where(predicts, percent, np.nan), strict=True))
-    return rows.assign(**changes, metric=rows["metric"].replace({"r": "r2"}))[_COLUMNS].assign(note=notes)
+    return rows.assign(**changes, metric=rows["metric"].replace({"r": "r2"}), note=notes)[_COLUMNS]
 
 
 def median_drops(drops: pd.DataFrame) -> pd.DataFrame:
-    """The leading scores' median change over traits."""
+    """Return the leading scores' median change over traits."""
     rows = drops[drops["leading"]].dropna(subset="estimate")
     groups = rows.groupby(["cohort", "group", "against", "metric"], sort=False)["estimate"]
     return groups.agg(traits="size", median="median", lowest="min", highest="max").round(1).reset_index()
 
 
 def mean_auc_drop(drops: pd.DataFrame) -> tuple[Test, str]:
-    """The leading scores' mean change in AUC: within ancestries if there are any, so that their mix is no cause."""
+    """Return the leading scores' mean change in AUC, within ancestries so that their mix is no cause."""
     rows = drops[drops["leading"] & (drops["metric"] == "auc")].dropna(subset="ci_low")
     if (within := rows["group"] != EVERYONE).any():
         rows = rows[within]

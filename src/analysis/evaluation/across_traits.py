@@ -8,9 +8,11 @@ import pandas as pd
 from analysis.stats import Test, sign_test
 from analysis.stats.results import Z_95
 
+TALLIES = ["traits", "wins", "losses", "clear_wins", "clear_losses"]  # the columns that count traits
+
 
 def across_traits(gains: pd.DataFrame, by: Sequence[str], false_discovery_rate: float) -> pd.DataFrame:
-    """For each set of rows: the median gain, the traits won and lost (and significantly so), and the sign test.
+    """Give each set of rows its median gain, the traits won and lost (and significantly so), and the sign test.
 
     A trait with several rivals is judged against the strongest. Ties are left out of the test.
     """
@@ -26,7 +28,7 @@ def across_traits(gains: pd.DataFrame, by: Sequence[str], false_discovery_rate: 
 
 
 def mean_gain(gains: pd.DataFrame) -> tuple[Test, str]:
-    """The mean of these traits' paired gains in AUC (or in R², without a disease), and a few words about it.
+    """Return the mean of these traits' paired gains in AUC (or in R², without a disease), and words about it.
 
     The interval takes the traits' errors to be independent.
     """

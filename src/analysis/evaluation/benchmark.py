@@ -11,24 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.performance import EvaluationSettings, Evaluator, headline_metric
-from analysis.evaluation.sample import EVERYONE, MOST_LACK_IT, Sample, mostly_lacking
+from analysis.evaluation.performance import SMALLEST_CELL, EvaluationSettings, Evaluator, headline_metric
+from analysis.evaluation.sample import EVERYONE, MOST_LACK_IT, Sample, mostly_lacking, score_label
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Estimate, cohens_d, fdr, power_from_auc, proportion, sign_test
 
 _CONTEST = ["trait", "cohort"]
 _INTERVAL = ["estimate", "ci_low", "ci_high"]
-_MEASURED = [*_INTERVAL, "n", "cases"]  # with its counts, a row can be protected when it is published
+_MEASURED = [*_INTERVAL, "n", "cases"]
 ONE_WINNER, TWO_WINNERS, UNDECIDED, UNOPPOSED = "one winner", "two winners", "no clear winner", "only one score"
 
 
-def without_suppressed(performance: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
-    """The table at full precision, so that rounding makes no ties, but without the estimates that were withheld."""
-    return performance.assign(**{name: performance[name].where(published[name].notna()) for name in _INTERVAL})
-
-
 def rank_scores(performance: pd.DataFrame, samples: Sequence[Sample]) -> pd.DataFrame:
-    """Each contestant's headline row, ranked within its trait and cohort; the development cohort comes first.
+    """Return each contestant's headline row, ranked within its trait and cohort, the development cohort first.
 
     A score without an estimate keeps its row, unranked; so does one that most people lack, whose estimate is of other
     people and could come first by chance. Equal scores are ranked in the order given.
@@ -41,7 +36,7 @@ def rank_scores(performance: pd.DataFrame, samples: Sequence[Sample]) -> pd.Data
         columns=[*_CONTEST, "split", "metric"],
     )
     overall = performance[(performance["group"] == EVERYONE) & (performance["discovery"] == EVERYONE)]
-    rows = contests.merge(overall).drop(columns=["group", "discovery"])
+    rows = contests.merge(overall).drop(columns=["group", "discovery", SMALLEST_CELL], errors="ignore")
     rare = rows.groupby(_CONTEST)["n"].transform(mostly_lacking).astype(bool)
     rows = rows.assign(**rows[_INTERVAL].mask(rare, axis=0), note=rows["note"].mask(rare, MOST_LACK_IT))
     rank = rows.groupby(_CONTEST)["estimate"].rank(ascending=False, method="first").astype("Int64")
@@ -49,17 +44,17 @@ def rank_scores(performance: pd.DataFrame, samples: Sequence[Sample]) -> pd.Data
 
 
 def leader_metrics(performance: pd.DataFrame, ranking: pd.DataFrame) -> pd.DataFrame:
-    """The rows of the first score in the ranking, among everyone."""
+    """Return every metric, among everyone, of the first score in the ranking."""
     first = ranking.sort_values("rank", kind="stable")[["trait", "cohort", "split", "score"]].head(1)
     rows = performance[(performance[["group", "discovery"]] == EVERYONE).all(axis=1)]
-    rows = rows.merge(first) if len(first) else rows.head(0)
+    rows = rows[pd.MultiIndex.from_frame(rows[first.columns]).isin(pd.MultiIndex.from_frame(first))]
     return rows[["trait", "cohort", "score", "metric", "estimate", "ci_low", "ci_high", "note"]]
 
 
 def compare_leaders(
     ranking: pd.DataFrame, samples: Sequence[Sample], settings: EvaluationSettings, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:
-    """The first and second score of each contest, each against every score below it, in paired tests."""
+    """Test the first and second score of each contest against every score below it, in the same people."""
     rows = []
     by_contest = {(sample.trait, sample.cohort): sample for sample in samples}
     for contest, ranked in _ranked(ranking):
@@ -76,7 +71,7 @@ def compare_leaders(
 
 
 def find_winners(ranking: pd.DataFrame, comparisons: pd.DataFrame, *, false_discovery_rate: float) -> pd.DataFrame:
-    """A verdict for each contest, with the false discovery rate controlled across a cohort's traits.
+    """Give each contest a verdict, with the false discovery rate controlled across a cohort's traits.
 
     One winner must beat every other score, so its p value is the largest of those comparisons. Failing that, two
     winners must each beat every score but the other.
@@ -101,14 +96,14 @@ def find_winners(ranking: pd.DataFrame, comparisons: pd.DataFrame, *, false_disc
 
 
 def mark_winners(ranking: pd.DataFrame, winners: pd.DataFrame) -> pd.DataFrame:
-    """The ranking, with the verdict beside each score that shares in it."""
+    """Return the ranking with the verdict beside each score that shares in it."""
     rows = ranking.merge(winners[[*_CONTEST, "verdict"]], how="left", on=_CONTEST)
     places = rows["verdict"].map({ONE_WINNER: 1, TWO_WINNERS: 2}).astype(float)
     return rows.assign(verdict=rows["verdict"].where(rows["rank"].astype(float) <= places, ""))
 
 
 def best_counts(marked: pd.DataFrame) -> pd.DataFrame:
-    """For each cohort and score: the traits contested, won, won significantly, and shared as one of two winners."""
+    """Count the traits that each score contested, won, won significantly, and shared as one of two winners."""
     ranked = marked[marked["rank"].notna()]
     ranked = ranked[ranked.groupby(_CONTEST)["rank"].transform("size") > 1]
     outcomes = ranked[["cohort", "score"]].assign(
@@ -122,7 +117,7 @@ def best_counts(marked: pd.DataFrame) -> pd.DataFrame:
 
 
 def sign_tests(ranking: pd.DataFrame) -> pd.DataFrame:
-    """For each pair of scores that differ on two traits or more: how often the more frequent winner wins."""
+    """Test how often the more frequent winner wins, for each pair of scores that differ on two traits or more."""
     rows = []
     for cohort, part in ranking.groupby("cohort", sort=False):
         wide = part.pivot(index="trait", columns="score", values="estimate")
@@ -138,7 +133,7 @@ def sign_tests(ranking: pd.DataFrame) -> pd.DataFrame:
 
 
 def power_table(ranking: pd.DataFrame, *, alpha: float) -> pd.DataFrame:
-    """The power that each disease's sample would have to tell its best score's AUC from 0.5, were that AUC true."""
+    """Return each disease's power to tell its best score's AUC from 0.5, were that AUC true."""
     best = ranking[(ranking["metric"] == "auc") & ranking["rank"].isin([1])]
     table = best[[*_CONTEST, "split", "score", "n", "cases"]].assign(auc=best["estimate"])
     power = [power_from_auc(row.auc, row.cases, row.n - row.cases, alpha) for row in table.itertuples()]
@@ -146,39 +141,44 @@ def power_table(ranking: pd.DataFrame, *, alpha: float) -> pd.DataFrame:
 
 
 def wrong_direction(performance: pd.DataFrame) -> pd.DataFrame:
-    """Scores whose whole interval says that a higher score means a lower outcome."""
+    """Return the scores whose whole interval says that a higher score means a lower outcome."""
     no_effect = performance["metric"].map({"auc": 0.5, "r": 0.0}).astype(float)
     rows = performance[(performance["group"] == EVERYONE) & (performance["ci_high"] < no_effect)]
-    return rows.drop_duplicates(["trait", "discovery", "score"])
+    rows = rows.drop_duplicates(["trait", "discovery", "score"])
+    return rows.assign(label=list(map(score_label, rows["discovery"], rows["score"])))
 
 
-def mean_correlations(samples: Sequence[Sample]) -> pd.DataFrame:
-    """Pearson's r between contestants, averaged over the traits that have both, in each trait's first cohort."""
-    matrices = {}
+def correlation_pairs(samples: Sequence[Sample]) -> pd.DataFrame:
+    """Average Pearson's r for each pair of contestants over the traits that have both, the most alike first.
+
+    Each trait's first cohort is used, and `n` is the fewest people that a pair had in any trait.
+    """
+    matrices, people = {}, {}
     for sample in sorted(samples, key=lambda sample: sample.role != "development"):
         if sample.trait not in matrices:
             z = sample.main_scores().held_out().z
             z = z.loc[:, z.max() > z.min()]
             if z.shape[1] > 1:
+                known = z.notna().to_numpy(np.float32)
                 # pandas copes with missing values, but is far slower.
-                matrix = z.corr() if z.isna().any(axis=None) else np.corrcoef(z.to_numpy(), rowvar=False)
+                matrix = np.corrcoef(z.to_numpy(), rowvar=False) if known.all() else z.corr()
                 matrices[sample.trait] = pd.DataFrame(matrix, z.columns, z.columns)
+                people[sample.trait] = pd.DataFrame(known.T @ known, z.columns, z.columns)
     if not matrices:
-        return pd.DataFrame()
+        return pd.DataFrame(columns=["score", "other", "correlation", "n"])
     mean = pd.concat(matrices.values()).groupby(level=0, sort=False).mean()
-    return mean.loc[mean.columns].rename_axis(index="score")
-
-
-def correlation_pairs(correlations: pd.DataFrame) -> pd.DataFrame:
-    """One row for each pair of scores, most alike first."""
-    first, second = np.triu_indices(len(correlations), 1)
-    names, values = correlations.index.to_numpy(), correlations.to_numpy(float)
-    pairs = pd.DataFrame({"score": names[first], "other": names[second], "correlation": values[first, second]})
+    fewest = pd.concat(people.values()).groupby(level=0, sort=False).min()
+    names, (first, second) = mean.columns, np.triu_indices(mean.shape[1], 1)
+    values = {
+        name: each.loc[names, names].to_numpy(float)[first, second]
+        for name, each in (("correlation", mean), ("n", fewest))
+    }
+    pairs = pd.DataFrame({"score": names[first], "other": names[second], **values})
     return pairs.dropna().sort_values("correlation", ascending=False, kind="stable", ignore_index=True)
 
 
 def share_won(ranking: pd.DataFrame, samples: Sequence[Sample], method: str) -> Estimate:
-    """The share of traits where `method` beats the other fitted methods, in each trait's first cohort."""
+    """Return the share of traits where `method` beats the other fitted methods, in each trait's first cohort."""
     fitted = {(each.trait, each.cohort): each.scores.index[each.scores["origin"] == "fitted"] for each in samples}
     won: dict[str, bool] = {}
     for (trait, cohort), ranked in _ranked(ranking):
@@ -196,3 +196,7 @@ def _ranked(ranking: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
 def _compare(evaluator: Evaluator, pair: tuple[str, str]) -> dict[str, Any]:
     both = evaluator.having(*pair)
     return {"score": pair[0], "other": pair[1]} | both.counts | both.compare(*pair).row()
+
+
+def without_suppressed(table: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
+    return table

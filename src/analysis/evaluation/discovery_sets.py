@@ -1,16 +1,17 @@
 """What each discovery set is made of, and which sets answer a question about diversity."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from analysis.evaluation.sample import EVERYONE
+from analysis.evaluation.sample import EVERYONE, UNASSIGNED
 
 
 @dataclass(frozen=True)
 class Component:
-    """One GWAS in a discovery set. `cohort` is None for a file, and `ancestry` is `all` where none was stated."""
+    """This is one GWAS of a discovery set. `cohort` is None for a file, and `ancestry` is `all` if unstated."""
 
     study: str
     cohort: str | None
@@ -20,6 +21,8 @@ class Component:
 
 @dataclass(frozen=True)
 class Composition:
+    """This says which GWAS one of a trait's discovery sets is made of."""
+
     trait: str
     name: str
     parts: frozenset[Component]
@@ -58,7 +61,7 @@ class Composition:
 
 
 def compositions(discovery: pd.DataFrame, gwas_studies: pd.DataFrame) -> list[Composition]:
-    """From the meta-analysis's tables of sets and of single GWAS."""
+    """Describe each set, given the meta-analysis's tables of sets and of single GWAS."""
     parts = {
         (row["trait"], row["studies"][0]): Component(
             row["study"], row["cohort"] if pd.notna(row["cohort"]) else None, row["ancestry"], row["n_eff"]
@@ -72,7 +75,7 @@ def compositions(discovery: pd.DataFrame, gwas_studies: pd.DataFrame) -> list[Co
 
 
 def composition_table(sets: Iterable[Composition]) -> pd.DataFrame:
-    """Sizes are rounded, since an effective size can equal a number of people."""
+    """Return a row for each set, with its effective size to the nearest hundred."""
     rows = [
         (each.trait, each.name, sorted(each.studies), list(each.sizes), round(each.n_eff, -2), each.largest_share)
         for each in sets
@@ -91,9 +94,9 @@ def most_diverse(sets: Iterable[Composition]) -> Composition | None:
 
 
 def single_and_multi(sets: Iterable[Composition]) -> tuple[Composition, Composition] | None:
-    """The most diverse set whose largest ancestry is also a set alone, so that the two differ by the others only.
+    """Pair the most diverse set with that of its largest ancestry alone, so that only the others differ.
 
-    Failing that, the most diverse set and the best-powered set of one ancestry.
+    Failing that, it is paired with the best-powered set of one ancestry.
     """
     sets = list(sets)
     by_parts = {each.parts: each for each in sets if each.is_single}
@@ -101,3 +104,42 @@ def single_and_multi(sets: Iterable[Composition]) -> tuple[Composition, Composit
     multi = most_diverse(each for each in sets if cores[each]) or most_diverse(sets)
     single = multi and (cores[multi] or best_powered_single(sets))
     return (single, multi) if single and multi else None
+
+
+def choose_pairs(sets: Sequence[Composition], names: Sequence[str] = ()) -> list[tuple[Composition, Composition]]:
+    """Return each trait's single-ancestry and multi-ancestry set: the two named, or else by their composition."""
+    traits = dict.fromkeys(each.trait for each in sets)
+    by_trait = [{each.name: each for each in sets if each.trait == trait} for trait in traits]
+    if names:
+        return [(own[names[0]], own[names[1]]) for own in by_trait if {*names} <= {*own}]
+    return [pair for own in by_trait if (pair := single_and_multi(own.values()))]
+
+
+def discovery_centre(
+    composition: Composition, people: pd.DataFrame, home: str, axes: list[str], panel: pd.DataFrame | None = None
+) -> np.ndarray:
+    """Return the mean PCs of a set's GWAS, weighted by their effective sizes; NaN if one of them cannot be placed.
+
+    `people` are those of every cohort. A GWAS whose own people are not on the axes of the cohort `home` takes the
+    centre of its ancestry there, or in the reference `panel`.
+    """
+    at_home = people[people["cohort"] == home]
+    modelled = (at_home["pcs_from"] == "model").any()
+    same_axes = (people["cohort"] == home) | (modelled & (people["pcs_from"] == "model"))
+    discovery = people[same_axes & (people["split"] == "discovery")]
+    stand_ins = [at_home[at_home["split"] != "test"], at_home, *([panel] if modelled and panel is not None else [])]
+
+    def centre(part: Component) -> np.ndarray:
+        own = discovery[discovery["cohort"] == part.cohort]
+        if (at_home["ancestry"] == UNASSIGNED).all():  # its LD is taken to suit every GWAS too
+            candidates = [own, *stand_ins[:2]]
+        elif part.ancestry == EVERYONE:
+            candidates = [own]
+        else:
+            candidates = [each[each["ancestry"] == part.ancestry] for each in (own, *stand_ins)]
+        centres = (each.reindex(columns=axes).astype(float).mean().to_numpy() for each in candidates)
+        return next((each for each in centres if np.isfinite(each).all()), np.full(len(axes), np.nan))
+
+    parts = sorted(composition.parts, key=lambda part: (part.study, part.ancestry))
+    sizes = np.array([part.n_eff for part in parts])
+    return sizes @ np.array([centre(part) for part in parts]) / sizes.sum()

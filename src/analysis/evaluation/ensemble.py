@@ -2,24 +2,31 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.performance import EvaluationSettings, Evaluator
-from analysis.evaluation.sample import EVERYONE, Sample, ancestry_covariates, mostly_lacking
-from analysis.evaluation.tuned_model import Grid, TunedModel, fit_tuned, optimism, share_threads, training_problem
-from analysis.runtime.seeds import stream
-from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.evaluation.performance import EvaluationSettings, Evaluator, headline_metric
+from analysis.evaluation.sample import EVERYONE, Sample, ancestry_covariates, mostly_lacking, pc_columns, sample_of
+from analysis.evaluation.tuned_model import Grid, TunedModel, fit_tuned, optimism, training_problem
+from analysis.genetics.normalisation import Normalisation
+from analysis.runtime.errors import InputError
+from analysis.runtime.settings import Kind
+from analysis.runtime.tasks import Jobs, as_tasks
+
+if TYPE_CHECKING:
+    from analysis.genetics.score_model import ScoreModel
 
 ENSEMBLE = "ensemble"
 CONSTANT = "no weighting of the scores did better than chance in cross-validation"
+_PATCHY = "too many people lack it"
 
 
 @dataclass(frozen=True)
 class EnsembleSettings:
+    """These are the ensemble's parameters, for the stages that tune their models in the same way."""
+
     methods: Sequence[str]  # the fitted scores that may enter
     min_coverage: float  # the share of the training people who must have a score for it to enter
     grid: Grid
@@ -27,23 +34,156 @@ class EnsembleSettings:
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "EnsembleSettings":
-        """From the parameters of the ensemble's notebook, for the stages that tune their models in the same way."""
+        """Take them from the parameters of the ensemble's notebook."""
         grid = Grid.spanning(*(parameters[name] for name in ("n_alphas", "n_penalties", "penalty_range", "folds")))
         return cls(parameters["methods"], parameters["min_coverage"], grid, parameters["recalibrate"])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Ensemble:
-    """A trait's weighted sum of raw scores, or of z-scores if any came as a table. Without one, `note` says why."""
+    """A weighted sum of scores has been fitted, or else `model` is None and `problem` says why.
 
-    trait: str
+    `dropped` gives the reason for each score that did not enter, and `counts` the people and cases who trained it.
+    `optimism` says, for each of them, how far their own outcome moved their sum, in standard deviations.
+    """
+
     model: TunedModel | None = None
-    scale: Literal["raw", "z"] = "z"
+    problem: str = ""
+    dropped: dict[str, str] = field(default_factory=dict)
     counts: dict[str, float] = field(default_factory=dict)
-    note: str = ""
-    optimism: pd.Series | None = field(
-        default=None, compare=False
-    )  # by ID: how far a person's own outcome moved their z
+    optimism: pd.Series | None = field(default=None, compare=False)
+
+    @property
+    def note(self) -> str:
+        left_out = [f"left out, as {why}: {label}" for label, why in self.dropped.items() if why == _PATCHY]
+        return "; ".join(filter(None, [self.problem, *left_out]))
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """Each score's `coefficient`, the same `per_sd`, and its signed `share` of the total."""
+        return self._fitted.shares()
+
+    def apply(self, scores: pd.DataFrame) -> pd.Series:
+        """Return the weighted sum of scores that are on their training scale; NaN for someone who lacks one."""
+        if absent := [name for name in self._fitted.used if name not in scores]:
+            raise InputError(f"The ensemble uses the score {absent[0]!r}, which is not a column of scores.")
+        return pd.Series(self._fitted.weighted_sum(scores), scores.index, name=ENSEMBLE)
+
+    @property
+    def _fitted(self) -> TunedModel:
+        if self.model is None:
+            raise InputError(f"There is no ensemble: {self.problem}.")
+        return self.model
+
+    def __repr__(self) -> str:
+        left_out = [f"Left out {label}: {why}" for label, why in self.dropped.items()]
+        if self.model is None:
+            return "\n".join([f"No ensemble: {self.problem}", *left_out])
+        title = f"Ensemble of {len(self.model.used)} scores, fitted on {self.counts['n']:,} people"
+        return "\n".join([title, *left_out, self.weights.round(4).to_string(max_rows=20)])
+
+
+@dataclass(frozen=True)
+class FrozenEnsemble:
+    """This holds all that turns a person's scores into the ensemble's raw value and z-score."""
+
+    model: TunedModel
+    scale: str
+    offset: float  # taken off the weighted sum, so that the raw value is the scoring file's sum
+    normalisation: Normalisation
+
+    def raw(self, scores: pd.DataFrame) -> np.ndarray:
+        """Return the raw value, given a column for each input, on `scale`."""
+        return self.model.weighted_sum(scores) - self.offset
+
+
+def ensemble(
+    scores: pd.DataFrame,
+    outcome: pd.Series,
+    covariates: pd.DataFrame | None = None,
+    groups: pd.Series | None = None,
+    *,
+    kind: Kind | None = None,
+    min_cases: int = 10,
+    min_coverage: float = 0.8,
+    n_alphas: int = 11,
+    n_penalties: int = 50,
+    penalty_range: Sequence[float] = (1e-4, 10),
+    folds: int = 5,
+    recalibrate: bool = True,
+    seed: int | np.random.Generator = 1,
+    jobs: Jobs = None,
+) -> Ensemble:
+    """Fit a weighted sum of scores by a cross-validated elastic net, to be applied to other people.
+
+    All the tables are indexed by ID, and `scores` has a column for each score. Everyone who has an outcome trains the
+    model, so pass only the outcomes of people who are set aside for it, and judge the result on others.
+
+    Covariates are adjusted for without a penalty, and are no part of the sum. Without any named pc1, pc2 and so on,
+    `groups` is adjusted for too. A score that under `min_coverage` of the training people have is left out, and so is a
+    person who lacks any other. The search tries `n_alphas` mixtures from ridge to lasso with `n_penalties` penalties,
+    and `recalibrate` then puts the sum on the scale of the outcome, or of its log odds.
+
+    >>> genetic, error, other, environment = np.random.default_rng(1).normal(size=(4, 1000))
+    >>> scores = pd.DataFrame({"a": genetic + error, "b": genetic + other})
+    >>> outcome = pd.Series(genetic + environment)
+    >>> fitted = ensemble(scores, outcome[:500], n_alphas=2, n_penalties=5)
+    >>> bool(fitted.apply(scores[500:]).corr(outcome) > scores[500:].corrwith(outcome).max())
+    True
+    """
+    if folds < 2 or min(n_alphas, n_penalties) < 1 or min(penalty_range) <= 0 or not 0 <= min_coverage <= 1:
+        raise InputError("An ensemble needs 2 folds, 1 alpha, 1 positive penalty, and a min_coverage from 0 to 1.")
+    training = sample_of(scores, outcome, covariates, groups, kind).with_outcome()
+    if training.people.empty:
+        return Ensemble(problem="nobody with an outcome is there to train it")
+    dropped = _unusable(training.z, min_coverage)
+    features = training.z.drop(columns=list(dropped))
+    if features.shape[1] < 2:
+        return Ensemble(problem="fewer than two scores can enter it", dropped=dropped)
+
+    ancestry = ancestry_covariates(training.people, len(pc_columns(training.people)))
+    adjusted = ancestry.join(training.people[list(training.other_covariates)].dropna(axis=1, how="all"))
+    complete = (features.notna().all(axis=1) & adjusted.notna().all(axis=1)).to_numpy()
+    features, y, binary = features[complete], training.y[complete], training.kind == "binary"
+    grid = Grid.spanning(n_alphas, n_penalties, penalty_range, folds)
+    if problem := training_problem(y, grid, binary=binary, min_cases=min_cases):
+        return Ensemble(problem=f"among the training people: {problem}", dropped=dropped)
+    rng, tasks, terms = np.random.default_rng(seed), as_tasks(jobs).local(), adjusted[complete].to_numpy(float)
+    model = fit_tuned(features, y, grid, rng, binary=binary, recalibrate=recalibrate, covariates=terms, tasks=tasks)
+    if not model.used:
+        return Ensemble(problem=CONSTANT, dropped=dropped)
+    moved = None
+    if binary and recalibrate:
+        values = optimism(model, features, y, grid, rng, covariates=terms, tasks=tasks)
+        moved = pd.Series(values, features.index, name="optimism")
+    return Ensemble(model, "", dropped, {"n": len(y), "cases": y.sum() if binary else np.nan}, moved)
+
+
+def _unusable(scores: pd.DataFrame, min_coverage: float) -> dict[str, str]:
+    patchy, flat = scores.notna().mean() < min_coverage, ~(scores.max() > scores.min())
+    return {label: _PATCHY if patchy[label] else "it does not vary" for label in scores.columns[patchy | flat]}
+
+
+def ensemble_inputs(training: Sample, methods: Sequence[str], min_coverage: float) -> pd.DataFrame:
+    """Return the scores that may enter: these methods on all the discovery data, and imported ones but comparators."""
+    scores = training.main_scores().scores
+    eligible = ~scores["comparator"] & (scores["origin"].isin(["weights", "table"]) | scores.index.isin(methods))
+    z = training.z[scores.index[eligible]]
+    scale = input_scale(training, z.columns.difference(list(_unusable(z, min_coverage))))
+    return getattr(training, scale)[z.columns]
+
+
+def input_scale(sample: Sample, labels: Iterable[str]) -> Literal["raw", "z"]:
+    """Return `raw` if all these scores have weights, so that their sum has weights too, and otherwise `z`."""
+    return "z" if (sample.scores.loc[list(labels), "origin"] == "table").any() else "raw"
+
+
+def ensemble_weights(scores: "ScoreModel", mix: np.ndarray) -> pd.DataFrame | None:
+    """Return each variant's weight in this mix of a model's scores, or None if one of them is not additive."""
+    if mix[scores.by_genotype["column"].to_numpy(int)].any():
+        return None
+    sites = scores.variants.rename(columns={"alt": "effect_allele", "ref": "other_allele"})
+    return sites.assign(weight=scores.weights @ mix).query("weight != 0").dropna(subset="effect_allele")
 
 
 def development_samples(samples: Iterable[Sample]) -> list[Sample]:
@@ -51,68 +191,18 @@ def development_samples(samples: Iterable[Sample]) -> list[Sample]:
 
 
 def training_people(sample: Sample) -> Sample:
-    """The ensemble split or, where the user's splits have none, the tuning split. Never a test person."""
+    """Keep the ensemble split or, where the user's splits have none, the tuning split. No test person is kept."""
     return sample.split("ensemble" if (sample.people["split"] == "ensemble").any() else "tuning").with_outcome()
 
 
-def fit_ensembles(
-    samples: Iterable[Sample], recipe: EnsembleSettings, settings: EvaluationSettings, tasks: Tasks = SERIAL
-) -> list[Ensemble]:
-    with_outcomes = [sample for sample in development_samples(samples) if sample.people["y"].notna().any()]
-    outer, inner = share_threads(tasks, len(with_outcomes))
-    return outer.map(partial(fit_ensemble, recipe=recipe, settings=settings, tasks=inner), with_outcomes, "Ensembles")
-
-
-def fit_ensemble(
-    sample: Sample, recipe: EnsembleSettings, settings: EvaluationSettings, tasks: Tasks = SERIAL
-) -> Ensemble:
-    """Only the ensemble split is looked at. Ancestry is an unpenalised covariate, and no part of the result."""
-    training = sample.main_scores().split("ensemble").with_outcome()
-    if training.people.empty:
-        return Ensemble(sample.trait, note="nobody with an outcome is in the ensemble split")
-    scores = training.scores
-    eligible = ~scores["comparator"] & (scores["origin"].isin(["weights", "table"]) | scores.index.isin(recipe.methods))
-    patchy = eligible & (training.z.notna().mean() < recipe.min_coverage)
-    notes = [f"left out, as too many people lack it: {label}" for label in scores.index[patchy]]
-    labels = scores.index[eligible & ~patchy & (training.z.max() > training.z.min())]
-    if len(labels) < 2:
-        return Ensemble(sample.trait, note="; ".join(["fewer than two scores can enter it", *notes]))
-
-    scale: Literal["raw", "z"] = "z" if (scores.loc[labels, "origin"] == "table").any() else "raw"
-    features, ancestry = getattr(training, scale)[labels], ancestry_covariates(training.people, settings.pcs)
-    complete = (features.notna().all(axis=1) & ancestry.notna().all(axis=1)).to_numpy()
-    y, binary = training.y[complete], sample.kind == "binary"
-    if problem := training_problem(y, recipe.grid, binary=binary, min_cases=settings.min_cases):
-        return Ensemble(sample.trait, note=f"in the ensemble split: {problem}")
-    rng, covariates = stream(settings.seed, ENSEMBLE, sample.trait), ancestry[complete].to_numpy(float)
-    model = fit_tuned(
-        features[complete],
-        y,
-        recipe.grid,
-        rng,
-        binary=binary,
-        recalibrate=recipe.recalibrate,
-        covariates=covariates,
-        tasks=tasks,
-    )
-    if not model.used:
-        return Ensemble(sample.trait, note=CONSTANT)
-    moved = None
-    if binary and recipe.recalibrate:
-        values = optimism(model, features[complete], y, recipe.grid, rng, covariates=covariates, tasks=tasks)
-        moved = pd.Series(values, training.people["id"][complete], name="optimism")
-    counts = {"n": len(y), "cases": y.sum() if binary else np.nan}
-    return Ensemble(sample.trait, model, scale, counts, "; ".join(notes), moved)
-
-
 def as_if_unseen(sample: Sample, moved: pd.Series) -> Sample:
-    """With the ensemble's training people scored as new people are, so that a model built on it is not too sure."""
+    """Score the ensemble's training people as new people are, so that a model built on it is not too sure."""
     shift = moved.reindex(sample.people["id"], fill_value=0.0).to_numpy()
     return replace(sample, z=sample.z.assign(**{ENSEMBLE: sample.z[ENSEMBLE] - shift}))
 
 
 def best_single(sample: Sample, settings: EvaluationSettings, among: Sequence[str] | None = None) -> str:
-    """The score that does best on the training people, of those that most of them have; the first, if they cannot tell.
+    """Return the score that does best on the training people, of those that most have; the first if none does.
 
     By default it is chosen from the main scores, and is a comparator only if they all are.
     """
@@ -130,7 +220,7 @@ def best_single(sample: Sample, settings: EvaluationSettings, among: Sequence[st
 
 
 def with_leading_score(samples: Sequence[Sample], settings: EvaluationSettings) -> list[Sample]:
-    """Each sample with the one score that later stages use: its trait's ensemble, or else the best single score.
+    """Give each sample the one score that later stages use: its trait's ensemble, or else the best single score.
 
     The choice is made once for a trait, in the development cohort. A cohort that lacks that score is left out.
     """
@@ -142,38 +232,59 @@ def with_leading_score(samples: Sequence[Sample], settings: EvaluationSettings) 
     return [sample.where(sample.z.iloc[:, 0].notna()) for sample in chosen]
 
 
-def fit_table(ensembles: Iterable[Ensemble], cohort: str) -> pd.DataFrame:
+def leading_rows(performance: pd.DataFrame, samples: Sequence[Sample], settings: EvaluationSettings) -> pd.DataFrame:
+    """Return the rows of each trait's leading score, on people who had no part in choosing it.
+
+    Those are the test people, or everyone where a single imported score left nothing to choose.
+    """
+    choices = {each.trait: len(each.main_scores().scores) for each in development_samples(samples)}
+    keys = ["trait", "cohort", "discovery", "score", "split"]
+    wanted = [
+        (each.trait, each.cohort, *each.scores.iloc[0][keys[2:4]])
+        + ("test" if choices.get(each.trait) != 1 and each.people["split"].notna().any() else each.held_out_split,)
+        for each in with_leading_score(samples, settings)
+    ]
+    return performance[pd.MultiIndex.from_frame(performance[keys]).isin(wanted)]
+
+
+def fit_table(ensembles: Mapping[str, Ensemble], samples: Iterable[Sample]) -> pd.DataFrame:
+    """Describe the search for each trait's ensemble, or say why there is none."""
     rows = []
-    for each in ensembles:
-        row = {"trait": each.trait, "cohort": cohort, "split": "ensemble", **each.counts, "note": each.note}
-        if model := each.model:
-            row |= {"scale": each.scale, "scores": len(model.coefficients), "scores_used": len(model.used)}
-            row |= {name: getattr(model, name) for name in ("alpha", "penalty", "cv_accuracy", "slope")}
-        rows.append(row)
+    for sample in development_samples(samples):
+        if each := ensembles.get(sample.trait):
+            row = sample.keys | {"split": "ensemble", **each.counts, "note": each.note}
+            if model := each.model:
+                row |= {"scores": len(model.coefficients), "scores_used": len(model.used)}
+                row |= {name: getattr(model, name) for name in ("alpha", "penalty", "cv_accuracy", "slope")}
+                row["scale"] = input_scale(sample, model.coefficients)
+            rows.append(row)
     counts = dict.fromkeys(["n", "cases", "scores", "scores_used"], "Int64")
     columns = ["trait", "cohort", "split", *counts, "scale", "alpha", "penalty", "cv_accuracy", "slope", "note"]
     return pd.DataFrame(rows, columns=columns).astype(counts)
 
 
-def share_table(ensembles: Iterable[Ensemble]) -> pd.DataFrame:
-    shares = {each.trait: each.model.shares() for each in ensembles if each.model}
+def share_table(ensembles: Mapping[str, Ensemble]) -> pd.DataFrame:
+    """Return the weights of every ensemble, with the numbers of people and cases who trained it."""
+    shares = {trait: each.weights.assign(**each.counts) for trait, each in ensembles.items() if each.model}
     if not shares:
-        return pd.DataFrame(columns=["trait", "score", "coefficient", "per_sd", "share"])
+        return pd.DataFrame(columns=["trait", "score", "coefficient", "per_sd", "share", "n", "cases"])
     return pd.concat(shares, names=["trait", "score"]).reset_index()
 
 
-def unmeasured(samples: Iterable[Sample], ensembles: Iterable[Ensemble]) -> pd.DataFrame:
-    """Rows for the table of performance that say why a trait has no ensemble in a cohort."""
-    fitted, rows = {each.trait: each for each in ensembles}, []
+def with_unmeasured(
+    performance: pd.DataFrame, samples: Iterable[Sample], ensembles: Mapping[str, Ensemble]
+) -> pd.DataFrame:
+    """Add a row to the table of performance for each trait and cohort that has no ensemble, which says why."""
+    rows = []
     for sample in samples:
         if ENSEMBLE not in sample.z and sample.people["y"].notna().any():
-            ensemble = fitted.get(sample.trait, Ensemble(sample.trait, note="the development cohort cannot fit one"))
-            absent = [label for label in ensemble.model.used if label not in sample.z] if ensemble.model else []
-            why = f"{absent[0]} is absent here, or was made from these people" if absent else ensemble.note
+            fitted = ensembles.get(sample.trait, Ensemble(problem="the development cohort cannot fit one"))
+            absent = [label for label in fitted.model.used if label not in sample.z] if fitted.model else []
+            why = f"{absent[0]} is absent here, or was made from these people" if absent else fitted.note
             keys = {"split": "test", "group": EVERYONE, "discovery": EVERYONE, "score": ENSEMBLE}
-            metric = "auc" if sample.kind == "binary" else "r2"
+            metric = headline_metric(sample.kind)
             rows.append(sample.keys | keys | {"metric": metric, "n": 0, "note": f"no ensemble: {why}"})
-    return pd.DataFrame(rows)
+    return pd.concat([performance, pd.DataFrame(rows)], ignore_index=True).astype(performance.dtypes)
 
 
 Recipe = EnsembleSettings

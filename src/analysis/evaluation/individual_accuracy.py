@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from analysis.evaluation.discovery_sets import Composition
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED
 from analysis.genetics.jackknife import summarise
 from analysis.genetics.score_uncertainty import ScoreSpread
@@ -14,12 +15,30 @@ from analysis.stats import Test, incremental_r2
 from analysis.stats.inputs import is_constant
 
 FEWEST_PEOPLE = 30
+NO_HERITABILITY = "undefined: the heritability estimate is missing or not positive"
+NO_PCS = "no distance: the people have no principal components"
+NO_CENTRE = "no distance: nobody with principal components has the ancestry of one of its GWAS"
 _PEOPLE_PER_BIN, _MOST_BINS = 300, 4  # of each ancestry, for the check against the truth
 _INTERVAL = ["estimate", "ci_low", "ci_high"]
 
 
+def held_out_people(people: pd.DataFrame, cohort: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return a cohort's genotyped test people, or all where nothing was split, and the labels that say who they are."""
+    own = people[people["cohort"] == cohort]
+    split = "test" if own["split"].notna().any() else EVERYONE
+    chosen = (own["row"] >= 0) & (own["split"].isin([split]) | (split == EVERYONE))
+    return own[chosen].sort_values("row", ignore_index=True), {"cohort": cohort, "split": split}
+
+
+def genetic_distance(pcs: pd.DataFrame, centre: np.ndarray) -> tuple[np.ndarray, str]:
+    """Return each person's Euclidean distance from the centre, and the reason if it is unknown."""
+    if not len(centre):
+        return np.full(len(pcs), np.nan), NO_PCS
+    return np.linalg.norm(pcs.to_numpy(float) - centre, axis=1), NO_CENTRE if np.isnan(centre).any() else ""
+
+
 def accuracy_from(variance: np.ndarray, h2: float) -> np.ndarray:
-    """1 - posterior variance / genetic variance, for scores in SD of the trait; undefined unless h2 is positive.
+    """Return 1 - posterior variance / h2, for scores in SD of the trait. It is undefined unless h2 is positive.
 
     >>> accuracy_from(np.array([0.1, 0.5]), 0.4).round(2).tolist()
     [0.75, -0.25]
@@ -29,19 +48,23 @@ def accuracy_from(variance: np.ndarray, h2: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Accuracies:
-    """One trait and discovery set, for each of the same held-out people. `note` says why something is absent."""
+    """These are the held-out people's values under one trait's discovery set."""
 
     trait: str
     discovery: str
     h2: float
     spread: ScoreSpread
     distance: np.ndarray  # from the centre of this set's people; NaN where it is unknown
-    note: str = ""
+    distance_note: str = ""
     limits: tuple[float, float] = (0.0, 1.0)  # the accuracies that are shown as 0 and 1
 
     @property
     def keys(self) -> dict[str, str]:
         return {"trait": self.trait, "discovery": self.discovery}
+
+    @property
+    def note(self) -> str:
+        return "; ".join(filter(None, ["" if self.h2 > 0 else NO_HERITABILITY, self.distance_note]))
 
     @property
     def raw(self) -> np.ndarray:
@@ -60,15 +83,26 @@ class Accuracies:
 Pair = tuple[Accuracies, Accuracies]  # a single-ancestry set and a multi-ancestry one, of one trait
 
 
+def paired(results: Sequence[Accuracies], pairs: Sequence[tuple[Composition, Composition]]) -> list[Pair]:
+    found = {(each.trait, each.discovery): each for each in results}
+    return [(found[one.trait, one.name], found[many.trait, many.name]) for one, many in pairs if found]
+
+
+def with_one_heritability(results: Sequence[Accuracies], pairs: Sequence[Pair]) -> list[Accuracies]:
+    """Give every set of a trait the heritability of its single-ancestry set."""
+    shared = {single.trait: single.h2 for single, _ in pairs}
+    return [replace(each, h2=shared.get(each.trait, each.h2)) for each in results]
+
+
 def min_max_scaled(results: Sequence[Accuracies]) -> list[Accuracies]:
-    """One scale for all these traits and sets, from the least accurate person to the most."""
+    """Put all these traits and sets on one scale, from the least accurate person to the most."""
     known = [each.raw for each in results if each.h2 > 0]
     low, high = min(map(np.min, known), default=0), max(map(np.max, known), default=0)
     return [replace(each, limits=(low, high)) if high > low else each for each in results]
 
 
 def trend(distance: np.ndarray, by_batch: np.ndarray) -> dict[str, Test]:
-    """The slope and intercept of accuracy on distance, and Pearson's r.
+    """Return the slope and intercept of accuracy on distance, and Pearson's r.
 
     Errors add those of the sample of people and of the draws. Everyone shares the draws, so the second does not
     shrink with more people; a jackknife over batches of draws measures it.
@@ -97,7 +131,7 @@ def trend(distance: np.ndarray, by_batch: np.ndarray) -> dict[str, Test]:
 
 
 def trend_table(results: Sequence[Accuracies], about: dict[str, str]) -> pd.DataFrame:
-    """Each set's line, against the distance from its own centre. `about` names the cohort and split."""
+    """Fit each set's line against the distance from its own centre. `about` names the cohort and split."""
     rows = [
         each.keys | about | {"metric": name} | _row(test, each.note)
         for each in results
@@ -107,13 +141,13 @@ def trend_table(results: Sequence[Accuracies], about: dict[str, str]) -> pd.Data
 
 
 def decay_rows(trends: pd.DataFrame, pairs: Sequence[Pair]) -> pd.DataFrame:
-    """One correlation for each trait: of its pair's single-ancestry set, or else of `all`."""
+    """Return one correlation for each trait: that of its pair's single-ancestry set, or else of `all`."""
     chosen = dict.fromkeys(trends["trait"], EVERYONE) | {single.trait: single.discovery for single, _ in pairs}
     return trends[(trends["metric"] == "r") & (trends["discovery"] == [chosen[trait] for trait in trends["trait"]])]
 
 
 def slope_changes(pairs: Sequence[Pair], about: dict[str, str]) -> pd.DataFrame:
-    """The multi-ancestry slope minus the single-ancestry one, both against the distance from the former's centre."""
+    """Return the multi-ancestry slope minus the single-ancestry one, on the distance from the former's centre."""
     rows = []
     for single, multi in pairs:
         slopes = [trend(multi.distance, each.by_batch)["slope"].estimate for each in (single, multi)]
@@ -131,7 +165,7 @@ def _row(test: Test, note: str) -> dict[str, Any]:
 
 
 def by_group(results: Sequence[Accuracies], ancestry: pd.Series, about: dict[str, str]) -> pd.DataFrame:
-    """The mean accuracy and distance, for everyone and in each ancestry. Reliability is always within ancestry."""
+    """Return the mean accuracy and distance, for everyone and each ancestry. Reliability is within ancestry."""
     rows = []
     for each in results:
         offsets = pd.Series(each.spread.mean).groupby(ancestry.to_numpy()).transform("mean").to_numpy()
@@ -142,20 +176,8 @@ def by_group(results: Sequence[Accuracies], ancestry: pd.Series, about: dict[str
             rows.append(
                 each.keys | about | {"group": group, "n": members.sum(), "h2": each.h2, **means, "note": each.note}
             )
-    columns = [
-        "trait",
-        *about,
-        "discovery",
-        "group",
-        "n",
-        "h2",
-        "variance",
-        "accuracy",
-        "reliability",
-        "distance",
-        "note",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+    measures = ["h2", "variance", "accuracy", "reliability", "distance"]
+    return pd.DataFrame(rows, columns=["trait", *about, "discovery", "group", "n", *measures, "note"])
 
 
 def _groups(ancestry: pd.Series) -> Iterator[tuple[str, np.ndarray]]:
@@ -164,19 +186,22 @@ def _groups(ancestry: pd.Series) -> Iterator[tuple[str, np.ndarray]]:
         yield label, (ancestry == label).to_numpy()
 
 
-def against_truth(each: Accuracies, ancestry: pd.Series, genetic_value: np.ndarray) -> pd.DataFrame:
-    """In bins of distance within each ancestry: the mean `stated` accuracy, and the `true` one with its interval.
+def against_truth(
+    results: Sequence[Accuracies], ancestry: pd.Series, genetic_values: pd.DataFrame, about: dict[str, str]
+) -> pd.DataFrame:
+    """Set the mean `stated` accuracy beside the `true` one, in bins of distance within each ancestry.
 
-    The true accuracy is the squared correlation of the score with the genetic value among the bin's people.
+    The true accuracy is the squared correlation of the score with the genetic value, which has a column for each trait.
     """
     rows = []
-    for group, number, people in _bins(ancestry, each.distance):
-        true = incremental_r2(genetic_value[people], each.spread.mean[people])
-        interval = true.estimate, true.ci_low, true.ci_high
-        stated = each.distance[people].mean(), each.raw[people].mean(), each.spread.reliability(people)
-        rows.append((each.trait, each.discovery, group, number, len(people), *stated, *interval))
-    columns = [*each.keys, "group", "bin", "n", "distance", "stated", "reliability", "true", "ci_low", "ci_high"]
-    return pd.DataFrame(rows, columns=columns)
+    for each in results:
+        for group, number, people in _bins(ancestry, each.distance) if each.trait in genetic_values else ():
+            true = incremental_r2(genetic_values[each.trait].to_numpy(float)[people], each.spread.mean[people])
+            interval = true.estimate, true.ci_low, true.ci_high
+            stated = each.distance[people].mean(), each.raw[people].mean(), each.spread.reliability(people)
+            rows.append((each.trait, each.discovery, group, number, len(people), *stated, *interval))
+    measures = ["distance", "stated", "reliability", "true", "ci_low", "ci_high"]
+    return pd.DataFrame(rows, columns=["trait", "discovery", "group", "bin", "n", *measures]).assign(**about)
 
 
 def _bins(ancestry: pd.Series, distance: np.ndarray) -> Iterator[tuple[str, int, np.ndarray]]:
@@ -194,7 +219,7 @@ def private_table(each: Accuracies, people: pd.DataFrame) -> pd.DataFrame:
 
 
 def rows_to_draw(results: Sequence[Accuracies], pairs: Sequence[Pair]) -> dict[str, list[Sequence[Accuracies]]]:
-    """The `pairs` that have values, and `alone` each other trait's set `all`."""
+    """Return the `pairs` that have values, and `alone` each other trait's set `all`."""
 
     def drawable(row: Sequence[Accuracies]) -> bool:
         return all(trend(row[-1].distance, each.by_batch)["slope"].estimable for each in row)
@@ -205,3 +230,15 @@ def rows_to_draw(results: Sequence[Accuracies], pairs: Sequence[Pair]) -> dict[s
         [each] for each in results if each.discovery == EVERYONE and each.trait not in drawn
     ]
     return {name: rows for name, rows in {"pairs": both, "alone": list(filter(drawable, alone))}.items() if rows}
+
+
+def points_and_lines(rows: Sequence[Sequence[Accuracies]], people: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return each person's values and each set's line. A row's sets share the distance from the last one's centre."""
+    points, lines = [], []
+    for row in rows:
+        for each in row:
+            values = {"distance": row[-1].distance, "accuracy": each.shown}
+            points.append(people[["cohort", "ancestry"]].assign(**each.keys, **values))
+            line = {name: test.estimate for name, test in trend(row[-1].distance, each.by_batch).items()}
+            lines.append(each.keys | line | {"cohort": people["cohort"].iloc[0], "n": len(people)})
+    return pd.concat(points, ignore_index=True), pd.DataFrame(lines)

@@ -1,18 +1,26 @@
 """How well each score predicts, by trait, cohort, split and ancestry group; and which of two predicts better."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.sample import EVERYONE, Sample, ancestry_covariates, demographics
-from analysis.runtime.progress import track
+from analysis.evaluation.sample import (
+    EVERYONE,
+    Prevalence,
+    Sample,
+    ancestry_covariates,
+    pc_columns,
+    prevalence_in,
+    sample_of,
+)
+from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.seeds import stream
 from analysis.runtime.settings import Kind
-from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.runtime.tasks import SERIAL, Jobs, Tasks, as_tasks
 from analysis.stats import Estimate, Test, auc, bootstrap_auc, delong_test, on_liability_scale, r2_difference
 from analysis.stats.added_score import AddedScore, Baseline
 from analysis.stats.inputs import class_problem
@@ -22,12 +30,15 @@ from analysis.stats.ranks import rank_inverse_normal
 
 _KEYS = ["trait", "cohort", "split", "group", "discovery", "score", "metric"]
 _NUMBERS = {"estimate": float, "ci_low": float, "ci_high": float, "n": int, "cases": "Int64"}
+SMALLEST_CELL = "smallest_cell"  # of the two-by-two table behind a top group's odds ratio
+COLUMNS = [*_KEYS, *_NUMBERS, "note", SMALLEST_CELL]
+NO_EFFECT = {"auc": 0.5, "r2": 0.0, "r": 0.0}
 _SCORES_PER_TASK = 12
 
 
 @dataclass(frozen=True)
 class EvaluationSettings:
-    """How scores are measured. Stages that share one give figures that can be set side by side."""
+    """These say how scores are measured. Stages that share them give figures that can be set side by side."""
 
     pcs: int  # principal components adjusted for
     min_cases: int  # the fewest cases, and controls, to estimate from; twice as many people for a measurement
@@ -36,7 +47,100 @@ class EvaluationSettings:
     top_percents: Sequence[float]
     rank_normal: bool  # transform the score before the odds ratio per SD
     seed: int
-    few: Mapping[str, int] = field(default_factory=dict)  # by private cohort, the largest count that is kept secret
+
+    def __post_init__(self) -> None:
+        if self.interval not in (known := ("delong", "bootstrap")):
+            raise InputError(f"interval={self.interval!r} is not known. {suggestion(self.interval, known)}")
+        if not all(0 < percent < 100 for percent in self.top_percents):
+            raise InputError(f"top_percents={list(self.top_percents)}: each must lie between 0 and 100.")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that `evaluate` takes as keywords."""
+        return {name: value for name, value in asdict(self).items() if name != "pcs"}
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """`table` has a row for each group, score and metric, with a `note` where there is no estimate.
+
+    `dropped` counts the scored people who were left out, by reason.
+    """
+
+    table: pd.DataFrame
+    dropped: dict[str, int]
+    _everyone: "Evaluator"
+
+    @property
+    def headline(self) -> pd.DataFrame:
+        """Each score's AUC or incremental R² among everyone."""
+        metric = headline_metric(self._everyone.sample.kind)
+        rows = self.table[(self.table["group"] == EVERYONE) & (self.table["metric"] == metric)]
+        return rows.drop(columns=["group", SMALLEST_CELL]).set_index("score")
+
+    def compare(self, first: str, second: str) -> Test:
+        """Return the first score's gain in AUC or R² over the second, with a paired test on those who have both."""
+        for name in (first, second):
+            if name not in self._everyone.sample.z:
+                raise InputError(f"No score is named {name!r}. {suggestion(name, self._everyone.sample.z)}")
+        return self._everyone.compare(first, second)
+
+    def __repr__(self) -> str:
+        lines = [f"Evaluation of {len(self.headline)} scores in {len(self._everyone.y):,} people"]
+        lines += [f"Left out: {count:,} with {reason}" for reason, count in self.dropped.items()]
+        return "\n".join([*lines, self.headline.round(4).to_string(max_rows=20)])
+
+
+def evaluate(
+    scores: pd.DataFrame | pd.Series,
+    outcome: pd.Series,
+    covariates: pd.DataFrame | None = None,
+    groups: pd.Series | None = None,
+    *,
+    kind: Kind | None = None,
+    prevalence: Prevalence = None,
+    min_cases: int = 10,
+    interval: Literal["delong", "bootstrap"] = "delong",
+    n_boot: int = 1000,
+    top_percents: Sequence[float] = (20,),
+    rank_normal: bool = False,
+    seed: int = 1,
+    jobs: Jobs = None,
+) -> Evaluation:
+    """Measure how well each score predicts an outcome, among everyone and within each group.
+
+    All the tables are indexed by ID, and `scores` has a column for each score. Pass only the outcomes of people who had
+    no part in making the scores. An outcome of 0 and 1 is a disease, and gets the AUC, odds ratios and R²; any other
+    is a measurement, and gets the incremental R² and its signed root.
+
+    Covariates named pc1, pc2 and so on describe ancestry; without them, `groups` does. The AUC is that of the score's
+    residuals on ancestry. Odds ratios and R² are adjusted for the other covariates too, where a missing value takes the
+    mean. `prevalence` is the disease's share of the population, or a mapping of that by group, and gives R² on the
+    liability scale. `top_percents` are the top groups whose odds are set against the rest's. A group with fewer than
+    `min_cases` cases or controls, or twice as many people for a measurement, gets a note instead of an estimate.
+
+    >>> genetic, noise, environment = np.random.default_rng(1).normal(size=(3, 2000))
+    >>> scores = pd.DataFrame({"good": genetic, "weak": genetic + 2 * noise})
+    >>> result = evaluate(scores, pd.Series(genetic + environment > 1))
+    >>> result.headline["estimate"].round(1).to_dict()
+    {'good': 0.9, 'weak': 0.7}
+    >>> result.compare("good", "weak").p_value < 0.001
+    True
+    """
+    sample = replace(sample_of(scores, outcome, covariates, groups, kind), prevalence=prevalence)
+    pcs = len(pc_columns(sample.people))
+    settings = EvaluationSettings(pcs, min_cases, interval, n_boot, top_percents, rank_normal, seed)
+    labels, index = list(sample.z), sample.people.index
+    batches = [labels[start : start + _SCORES_PER_TASK] for start in range(0, len(labels), _SCORES_PER_TASK)]
+    # Groups are masks, so that the scores are not copied for each.
+    masks = {group: index.isin(part.people.index) for group, part in sample.with_scores([]).groups()}
+    work = [(group, members, batch) for group, members in masks.items() for batch in batches]
+    measured = as_tasks(jobs).local().map(partial(_measure_group, sample, settings), work, "Measuring scores")
+    columns = [name for name in COLUMNS if name not in ("trait", "cohort", "split", "discovery")]
+    table = _typed(pd.DataFrame([row for batch in measured for row in batch], columns=columns))
+    everyone, known = Evaluator(sample, settings), int(sample.people["y"].count())
+    dropped = {"no outcome": len(index) - known, "a missing principal component": known - len(everyone.y)}
+    return Evaluation(table, {reason: count for reason, count in dropped.items() if count}, everyone)
 
 
 def headline_metric(kind: Kind) -> str:
@@ -47,31 +151,65 @@ def metric_names(sample: Sample, settings: EvaluationSettings) -> list[str]:
     if sample.kind != "binary":
         return ["r2", "r"]
     tops = [_top_name(percent) for percent in settings.top_percents]
-    liability = ["liability_r2"] if sample.prevalence else []
+    liability = ["liability_r2"] if prevalence_in(sample.prevalence, EVERYONE) else []
     return ["auc", "auc_unadjusted", "or_per_sd", *tops, "r2", "nagelkerke_r2", *liability]
 
 
+def splits_to_measure(sample: Sample) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield the names of a set of people, with the scores to measure on them.
+
+    Every score is measured on the test split, and imported scores on everyone too. Where everyone is a test person,
+    those people have both names.
+    """
+    if sample.people["y"].isna().all():
+        return
+    made_here = sample.scores["origin"].isin(["fitted", "ensemble"])
+    every, imported = list(sample.scores.index), list(sample.scores.index[~made_here])
+    if sample.people["split"].isna().all():
+        wanted = [([EVERYONE], every)]
+    elif sample.people["split"].isin(["test"]).all():
+        wanted = [(["test", EVERYONE], imported), (["test"], list(sample.scores.index[made_here]))]
+    else:
+        wanted = [([EVERYONE], imported), (["test"], every)]
+    yield from ((splits, labels) for splits, labels in wanted if labels)
+
+
+def performance_rows(measured: Iterable[tuple[Sample, Sequence[str], pd.DataFrame]]) -> pd.DataFrame:
+    """Gather evaluations' tables into one, given the sample and the splits that each describes."""
+    tables = [
+        table.assign(
+            **sample.keys, split=split, **sample.scores.loc[table["score"], ["discovery", "score"]].to_dict("list")
+        )
+        for sample, splits, table in measured
+        for split in splits
+    ]
+    return _typed(pd.concat(tables, ignore_index=True)[COLUMNS] if tables else pd.DataFrame(columns=COLUMNS))
+
+
 def performance_table(
-    samples: Iterable[Sample], settings: EvaluationSettings, *, headline_only: bool = False, tasks: Tasks = SERIAL
+    samples: Iterable[Sample], settings: EvaluationSettings, *, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:
-    """Every score on the test split, and imported scores on everyone too; for all, and within each ancestry."""
-    rows: list[dict[str, Any]] = []
-    with_outcomes = [sample for sample in samples if sample.people["y"].notna().any()]
-    for sample in track(with_outcomes, "Measuring scores", len(with_outcomes)):
-        for splits, people, labels in _evaluations(sample):
-            groups = _group_members(sample, people)
-            batches = [labels[start : start + _SCORES_PER_TASK] for start in range(0, len(labels), _SCORES_PER_TASK)]
-            work = [(group, members, batch) for group, members in groups for batch in batches]
-            measure = partial(_measure_group, sample, settings, splits[0], headline_only)
-            measured = [row for batch in tasks.local().map(measure, work) for row in batch]
-            rows += [row | {"split": split} for split in splits for row in measured]
-    return pd.DataFrame(rows, columns=[*_KEYS, *_NUMBERS, "note"]).astype(_NUMBERS)
+    """Evaluate each sample's scores on their splits, as the benchmark's notebook does."""
+
+    def measure(sample: Sample, split: str, labels: list[str]) -> Evaluation:
+        tables = sample.z[labels], sample.outcome(split), sample.covariates(settings.pcs), sample.ancestry
+        return evaluate(*tables, kind=sample.kind, prevalence=sample.prevalence, **settings.options, jobs=tasks)
+
+    return performance_rows(
+        (sample, splits, measure(sample, splits[0], labels).table)
+        for sample in samples
+        for splits, labels in splits_to_measure(sample)
+    )
+
+
+def _typed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype(_NUMBERS | {SMALLEST_CELL: "Int64"})
 
 
 class Evaluator:
-    """A sample's people, less those without an outcome or ancestry covariates, with their covariate models.
+    """This measures and compares scores in the people who have an outcome and ancestry covariates.
 
-    It saves refitting those for each score. The AUC is adjusted for ancestry; models also hold age and sex.
+    Their covariate models are fitted once. The AUC is adjusted for ancestry; models also hold age and sex.
     """
 
     def __init__(self, sample: Sample, settings: EvaluationSettings, members: np.ndarray | None = None) -> None:
@@ -97,11 +235,12 @@ class Evaluator:
     @cached_property
     def _covariates(self) -> Baseline:
         """A missing age or sex takes the mean, so that every metric describes the same people."""
-        known = demographics(self._people).astype(float)
+        known = self._people.filter(self.sample.other_covariates).astype(float)
+        known = known.loc[:, known.nunique() > 1]
         return Baseline(self.y, np.hstack([self._ancestry.covariates, known.fillna(known.mean()).to_numpy()]))
 
     def having(self, *labels: str) -> "Evaluator":
-        """Without the people who lack one of these scores."""
+        """Return an evaluator without the people who lack one of these scores."""
         scored = np.all([np.isfinite(self._score(label)) for label in labels], axis=0)
         if scored.all():
             return self
@@ -110,7 +249,7 @@ class Evaluator:
         return Evaluator(self.sample, self.settings, members)
 
     def adjusted(self, label: str) -> np.ndarray:
-        """The score less its regression on ancestry, for the people at `rows`, who must all have it."""
+        """Return the score less its regression on ancestry, for the people at `rows`, who must all have it."""
         return AddedScore(self._ancestry, self._score(label)).residuals
 
     def measure(self, label: str, metrics: Sequence[str], *seed_labels: str) -> dict[str, Estimate]:
@@ -139,7 +278,7 @@ class Evaluator:
         settings = self.settings
         if settings.interval != "bootstrap":
             return {}
-        return {"n_boot": settings.n_boot, "rng": stream(settings.seed, *self.sample.keys.values(), *seed_labels)}
+        return {"n_boot": settings.n_boot, "rng": stream(settings.seed, *seed_labels)}
 
     def _metric(self, name: str, added: AddedScore, done: dict[str, Estimate], seed_labels: Sequence[str]) -> Estimate:
         resampling = self._resampling(seed_labels)
@@ -156,71 +295,42 @@ class Evaluator:
                 return correlation_of(added)
             case "nagelkerke_r2":
                 return nagelkerke_r2_of(added)
-            case "liability_r2" if self.sample.prevalence:
+            case "liability_r2" if prevalence := prevalence_in(self.sample.prevalence, EVERYONE):
                 observed = done.get("r2") or linear_r2_of(added)
-                return on_liability_scale(observed, self.sample.prevalence, float(self.y.mean()))
+                return on_liability_scale(observed, prevalence, float(self.y.mean()))
             case "or_per_sd" if self.settings.rank_normal:
                 return odds_ratio_of(AddedScore(added.baseline, rank_inverse_normal(added.score)))
             case "or_per_sd":
                 return odds_ratio_of(added)
-        return self._top_odds_ratio(name, added, done)
+        return top_odds_ratio_of(added, self._tops[name])
 
-    def _top_odds_ratio(self, name: str, added: AddedScore, done: dict[str, Estimate]) -> Estimate:
-        """With the numbers of people and cases, it gives the cases in the top group, which no table's gate can see."""
-        tops = {_top_name(percent): percent / 100 for percent in self.settings.top_percents}
-        ratio, few = top_odds_ratio_of(added, tops[name]), self.settings.few.get(self.sample.cohort, 0)
-        if few and ratio.estimable:
-            inside = top_group(added.score, tops[name])
-            others = [top_group(added.score, tops[each]) for each in tops if each in done and done[each].estimable]
-            for group in (inside, ~inside, *(inside ^ other for other in others)):
-                if any(0 < np.count_nonzero(self.y[group] == status) <= few for status in (0, 1)):
-                    return Estimate(n=added.n, note=f"withheld: it would give away a count of {few} or fewer")
-        return ratio
+    @cached_property
+    def _tops(self) -> dict[str, float]:
+        return {_top_name(percent): percent / 100 for percent in self.settings.top_percents}
+
+    def smallest_cell(self, label: str, metric: str) -> float:
+        """Count the fewest cases or controls inside or outside a top group. Other metrics have no such cell."""
+        if metric not in self._tops or self.problem:
+            return np.nan
+        inside = top_group(self._score(label), self._tops[metric])
+        cells = np.bincount(2 * inside + self.y.astype(int))
+        return cells[cells > 0].min()
 
 
 def _top_name(percent: float) -> str:
     return f"or_top{percent:g}"
 
 
-def _evaluations(sample: Sample) -> Iterator[tuple[list[str], np.ndarray, list[str]]]:
-    """The splits' names, their people and the scores judged there. Where everyone is a test person, once will do."""
-    everyone, test = np.ones(len(sample.people), bool), sample.people["split"].isin(["test"]).to_numpy()
-    if sample.people["split"].isna().all():
-        yield [EVERYONE], everyone, list(sample.scores.index)
-        return
-    made_here = sample.scores["origin"].isin(["fitted", "ensemble"])
-    imported = list(sample.scores.index[~made_here])
-    if test.all():
-        yield ["test", EVERYONE], everyone, imported
-        yield ["test"], everyone, list(sample.scores.index[made_here])
-    else:
-        yield [EVERYONE], everyone, imported
-        yield ["test"], test, list(sample.scores.index)
-
-
-def _group_members(sample: Sample, people: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """Masks over the sample, so that its scores are not copied for each group."""
-    index = sample.people.index
-    return [(group, people & index.isin(part.people.index)) for group, part in sample.with_scores([]).groups()]
-
-
 def _measure_group(
-    sample: Sample,
-    settings: EvaluationSettings,
-    split: str,
-    headline_only: bool,
-    work: tuple[str, np.ndarray, list[str]],
+    sample: Sample, settings: EvaluationSettings, work: tuple[str, np.ndarray, list[str]]
 ) -> list[dict[str, Any]]:
     group, members, labels = work
-    everyone = Evaluator(sample, settings, members)
-    metrics = [headline_metric(sample.kind)] if headline_only else metric_names(sample, settings)
-    rows = []
+    everyone, rows = Evaluator(sample, settings, members), []
     for label in labels:
         evaluator = everyone.having(label)
-        names = {column: sample.scores.at[label, column] for column in ("discovery", "score")}
-        keys = sample.keys | {"group": group} | names | evaluator.counts
-        results = evaluator.measure(label, metrics, split, group, label)
-        rows += [keys | {"metric": name} | result.row() for name, result in results.items()]
+        for name, result in evaluator.measure(label, metric_names(sample, settings), group, label).items():
+            keys = {"group": group, "score": label, "metric": name, SMALLEST_CELL: evaluator.smallest_cell(label, name)}
+            rows.append(keys | evaluator.counts | result.row())
     return rows
 
 

@@ -23,7 +23,7 @@ Score = tuple[str, str]  # a discovery set and a method
 
 
 def comparable_sets(sets: Sequence[Composition], accuracy: pd.DataFrame, methods: Sequence[str]) -> pd.DataFrame:
-    """The rows of `accuracy` for these methods, for traits that have a choice of set or several ancestries in one.
+    """Return these methods' rows of `accuracy`, for traits with a choice of set or several ancestries in one.
 
     `kind` is single, multi or unstated; `matched` marks a set of the very ancestry that it is judged in.
     """
@@ -37,7 +37,8 @@ def comparable_sets(sets: Sequence[Composition], accuracy: pd.DataFrame, methods
     )
     has_choice = described["trait"].duplicated(keep=False) | (described["kind"] == "multi")
     chosen = accuracy[accuracy["score"].isin(methods) & (accuracy["metric"] != "r")].dropna(subset="estimate")
-    rows = described[has_choice].merge(chosen)
+    rows = chosen.merge(described[has_choice].assign(place=range(has_choice.sum())))
+    rows = rows.sort_values("place", kind="stable").drop(columns="place")
     return rows.assign(matched=rows.pop("ancestry") == rows["group"])
 
 
@@ -49,7 +50,7 @@ def compare_sets(
     settings: EvaluationSettings,
     tasks: Tasks = SERIAL,
 ) -> pd.DataFrame:
-    """Paired gains in AUC or R² on the test people of each ancestry. The first of `methods` is the standard.
+    """Test paired gains in AUC or R² on each ancestry's test people. The first of `methods` is the standard.
 
     The false discovery rate is controlled over the traits and sets of each cohort, group, comparison and method.
     """
@@ -95,7 +96,7 @@ def _european_twin(composition: Composition, sets: Sequence[Composition], europe
 
 
 def summarise(comparisons: pd.DataFrame, false_discovery_rate: float) -> pd.DataFrame:
-    """Each comparison across traits, with the signed-rank test of its gains."""
+    """Sum up each comparison across traits, with the signed-rank test of its gains."""
     summary = across_traits(comparisons, _CONTEST, false_discovery_rate)
     gains = comparisons.dropna(subset="estimate").groupby(_CONTEST, sort=False)["estimate"]
     return summary.assign(signed_rank_p=[signed_rank_test(values).p_value for _, values in gains])
@@ -104,7 +105,7 @@ def summarise(comparisons: pd.DataFrame, false_discovery_rate: float) -> pd.Data
 def claimed_gains(
     comparisons: pd.DataFrame, sets: Sequence[Composition], cohort: str, european: str, african: str
 ) -> dict[str, tuple[Test, str]]:
-    """The mean gain behind each of the paper's claims about African ancestry, in R² where any trait is measured.
+    """Return the mean gain behind each claim about African ancestry, in R² where any trait is measured.
 
     The sets are chosen by their composition, never by their results.
     """

@@ -23,14 +23,14 @@ class Grid:
 
     @classmethod
     def spanning(cls, n_alphas: int, n_penalties: int, penalty_range: Sequence[float], folds: int) -> "Grid":
-        """Alphas evenly spaced from 0 (ridge) to 1 (lasso), and penalties evenly spaced in their logarithm."""
+        """Space alphas evenly from 0 (ridge) to 1 (lasso), and penalties evenly in their logarithm."""
         penalties = np.geomspace(min(penalty_range), max(penalty_range), n_penalties)
         return cls(np.linspace(0, 1, n_alphas).tolist(), penalties.tolist(), folds)
 
 
 @dataclass(frozen=True)
 class TunedModel:
-    """Plain numbers, so that it is stored as JSON. `spreads` are the features' SDs in the training people."""
+    """It holds plain numbers, to be stored as JSON. `spreads` are the features' SDs in the training people."""
 
     intercept: float
     coefficients: dict[str, float]
@@ -45,26 +45,26 @@ class TunedModel:
         return [name for name, value in self.coefficients.items() if value]
 
     def weighted_sum(self, features: pd.DataFrame) -> np.ndarray:
-        """Without the intercept; missing for a person who lacks a feature that is used.
+        """Return the sum without the intercept. It is missing for a person who lacks a feature that is used.
 
-        Summed term by term, so that a person's value does not depend on who else is there, even in its last digit.
+        Terms are added one by one, so that no digit of a person's value depends on who else is there.
         """
         known = features.reindex(columns=self.used)
         return sum((self.coefficients[name] * known[name].to_numpy(float) for name in known), np.zeros(len(known)))
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
-        """The outcome, or its log odds."""
+        """Predict the outcome, or its log odds."""
         return self.intercept + self.weighted_sum(features)
 
     def shares(self) -> pd.DataFrame:
-        """By feature: the coefficient per SD, and its signed share of the total of their sizes."""
+        """Return each feature's coefficient, the same per SD, and its signed share of the total of their sizes."""
         per_sd = pd.Series(self.coefficients) * pd.Series(self.spreads)
         share = per_sd / (per_sd.abs().sum() or nan)
         return pd.DataFrame({"coefficient": pd.Series(self.coefficients), "per_sd": per_sd, "share": share})
 
 
 def training_problem(y: np.ndarray, grid: Grid, *, binary: bool, min_cases: int) -> str:
-    """Why these training people cannot support a search, or nothing."""
+    """Say why these training people cannot support a search, or nothing."""
     fewest = max(min_cases, grid.folds)
     if binary:
         return class_problem(y, fewest)
@@ -74,7 +74,7 @@ def training_problem(y: np.ndarray, grid: Grid, *, binary: bool, min_cases: int)
 
 
 def share_threads(tasks: Tasks, traits: int) -> tuple[Tasks, Tasks]:
-    """Those for the traits, and those for each search's folds: the folds get them when the traits are too few."""
+    """Return the threads for the traits and those for a search's folds, which get them if traits are few."""
     return (tasks.local(), SERIAL) if traits >= 2 * tasks.jobs else (SERIAL, tasks.local())
 
 
@@ -128,7 +128,7 @@ def optimism(
     covariates: np.ndarray,
     tasks: Tasks = SERIAL,
 ) -> np.ndarray:
-    """For each person who trained a disease's model: their weighted sum in SDs, less that of a fit without them."""
+    """Return each training person's weighted sum in SDs, less that of a disease's model fitted without them."""
     x, (folds,) = features.to_numpy(float), assign_folds(y, folds=grid.folds, repeats=1, rng=rng)
     terms, count = np.hstack([x, covariates]), x.shape[1]
     adjusted, penalised = residualise(x, covariates), np.arange(terms.shape[1]) < count

@@ -14,6 +14,15 @@ PEOPLE_PER_PASS = 100_000
 
 
 @dataclass(frozen=True)
+class Posterior:
+    """These are draws of the weights for some of a cohort's variants, with the discovery data's allele frequencies."""
+
+    variants: np.ndarray
+    draws: np.ndarray
+    frequencies: np.ndarray
+
+
+@dataclass(frozen=True)
 class ScoreSpread:
     mean: np.ndarray  # each person's posterior mean score, from the centre
     by_batch: np.ndarray  # people x batches, whose mean is the posterior variance
@@ -23,7 +32,7 @@ class ScoreSpread:
         return self.by_batch.mean(axis=1)
 
     def reliability(self, people: np.ndarray) -> float:
-        """The share of a draw's variance among these people that all draws have in common. It needs no heritability."""
+        """Return the share of a draw's variance among these people that all the draws have in common."""
         common = self.mean[people].var()
         total = common + self.by_batch[people].mean()
         return float(common / total) if total > 0 else np.nan
@@ -37,10 +46,10 @@ def score_spread(
     people: np.ndarray,
     tasks: Tasks = SERIAL,
 ) -> ScoreSpread:
-    """`draws` is variants x draws, per ALT allele, and may be a memory map. `frequencies` are the discovery data's.
+    """Score people with every draw, which is per ALT allele. `draws` is variants x draws, and may be mapped.
 
-    Each draw's score is measured from that of the average discovery genotype. Otherwise its variance would depend on
-    which allele is counted.
+    Each draw's score is measured from that of the average genotype at the discovery data's `frequencies`. Otherwise its
+    variance would depend on which allele is counted.
     """
     n_draws = draws.shape[1]
     if n_draws < 2:

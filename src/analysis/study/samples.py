@@ -7,36 +7,33 @@ import numpy as np
 import pandas as pd
 
 from analysis.evaluation.performance import EvaluationSettings
-from analysis.evaluation.sample import EVERYONE, Sample
+from analysis.evaluation.sample import EVERYONE, SAMPLING_WEIGHT, Sample, score_label
+from analysis.evaluation.sampling import sampling_weights
 from analysis.study.run import Run
 
 _DESCRIPTION = ["score", "discovery", "origin", "comparator", "publication", "date"]
 
 
-def score_label(discovery: str, score: str) -> str:
-    return score if discovery == EVERYONE else f"{discovery}/{score}"
-
-
 def evaluation_settings(run: Run) -> EvaluationSettings:
     """Return the benchmark's settings, so that a later stage measures its scores in the same way."""
     chosen = run.parameters_of("benchmark")
-    names = [field.name for field in fields(EvaluationSettings) if field.name not in ("seed", "few")]
+    names = [field.name for field in fields(EvaluationSettings) if field.name != "seed"]
     return EvaluationSettings(**{name: chosen[name] for name in names}, seed=run.seed)
 
 
 def load_samples(run: Run, traits: Sequence[str] | None = None) -> list[Sample]:
-    """One sample for each trait, or each of `traits`, and each evaluated cohort that has scores."""
+    """Return a sample for each trait, or each of `traits`, and each evaluated cohort that has scores."""
     return list(_samples(run, run.study.traits if traits is None else traits)) if run.has("scores") else []
 
 
 def load_percentiles(run: Run, sample: Sample) -> pd.DataFrame:
-    """Like the sample's `z`. As stored: a percentile that the user gave must not be rounded across a threshold."""
+    """Return a table like the sample's `z`, as stored: a user's percentile must not be rounded across a threshold."""
     (percentiles,) = _wide_scores(run, sample.trait, sample.cohort, sample.people["id"], ["percentile"])
     return percentiles[sample.z.columns]
 
 
 def people_with_outcomes(run: Run, trait: str, cohort: str) -> pd.DataFrame:
-    """A sample's `people`, on the same index, with those who have no score too."""
+    """Return a sample's `people` on the same index, with those who have no score too."""
     return _with_outcomes(run, _evaluated_people(run, cohort), trait, cohort)
 
 
@@ -63,15 +60,19 @@ def _evaluated_people(run: Run, cohort: str) -> pd.DataFrame:
 
 
 def _with_outcomes(run: Run, people: pd.DataFrame, trait: str, cohort: str) -> pd.DataFrame:
-    if run.has("phenotypes"):
-        outcomes = run.load("phenotypes", trait=trait, cohort=cohort).drop(columns=["cohort", "trait"])
-        if len(outcomes):
-            return people.merge(outcomes, on="id", how="left", validate="one_to_one", suffixes=("_in_cohort", ""))
-    return people.assign(y=np.nan, measurement=np.nan, onset_age=np.nan)
+    outcomes = run.load("phenotypes", trait=trait, cohort=cohort) if run.has("phenotypes") else pd.DataFrame()
+    if len(outcomes):
+        outcomes = outcomes.drop(columns=["cohort", "trait"])
+        people = people.merge(outcomes, on="id", how="left", validate="one_to_one", suffixes=("_in_cohort", ""))
+    else:
+        people = people.assign(y=np.nan, measurement=np.nan, onset_age=np.nan)
+    settings = run.study.traits[trait]
+    prevalence = settings.prevalence if settings.kind == "binary" else None
+    return people.assign(**{SAMPLING_WEIGHT: sampling_weights(people, people["y"].to_numpy(float), prevalence)})
 
 
 def _wide_scores(run: Run, trait: str, cohort: str, ids: pd.Series, values: list[str]) -> list[pd.DataFrame]:
-    """For each of `values`, a table of these people by score."""
+    """Return a table of these people by score for each of `values`."""
     tables = [
         "scores",
         *(["ensemble_scores"] if run.declares("ensemble_scores") and run.has("ensemble_scores") else []),
@@ -87,7 +88,7 @@ def _wide_scores(run: Run, trait: str, cohort: str, ids: pd.Series, values: list
 
 
 def _places(long: pd.DataFrame, ids: pd.Series) -> tuple[list[str], np.ndarray]:
-    """The scores' labels, and each row's place among scores x people. Other people share a place before the first."""
+    """Return the scores' labels, and each row's place among scores x people. Other people share a spare place."""
     person, discovery, score = (long[name].astype("category").array for name in ("id", "discovery", "score"))
     column, pairs = pd.factorize(discovery.codes.astype(np.int32) * len(score.categories) + score.codes)
     sets, names = np.divmod(pairs, max(1, len(score.categories)))
@@ -97,7 +98,7 @@ def _places(long: pd.DataFrame, ids: pd.Series) -> tuple[list[str], np.ndarray]:
 
 
 def _describe(info: pd.DataFrame, cohort: str, present: pd.Index) -> pd.DataFrame:
-    """The scores that may be evaluated in this cohort, by label."""
+    """Describe the scores that may be evaluated in this cohort, by label."""
     info = info.set_axis([score_label(*key) for key in zip(info["discovery"], info["score"], strict=True)])
     info = info[~info.index.duplicated()]
     independent = [included is None or cohort not in included for included in info["includes_cohorts"]]

@@ -9,8 +9,8 @@ from analysis.report.style import canvas, panels, shared_legend
 _MOST_SCORES = 30
 
 
-def share_map(shares: pd.DataFrame, column: str) -> Figure:
-    """Traits by the values of `column`, the weightiest first."""
+def share_map(shares: pd.DataFrame, column: str = "score") -> Figure:
+    """Draw traits by the values of `column`, the weightiest first."""
     order = shares["share"].abs().groupby(shares[column]).sum().nlargest(_MOST_SCORES).index
     matrix = shares.pivot(index="trait", columns=column, values="share").loc[shares["trait"].unique(), order]
     figure, axes = canvas(1.3 + 0.26 * len(matrix))
@@ -19,12 +19,12 @@ def share_map(shares: pd.DataFrame, column: str) -> Figure:
 
 
 def with_every(rows: pd.DataFrame, by: str, series: pd.Series, label: str) -> pd.DataFrame:
-    """`rows` after a blank row for each series, which so keeps its colour and its place in every panel's forest."""
+    """Put a blank row for each series first, so that it keeps its colour and place in every panel's forest."""
     return pd.concat([pd.DataFrame({by: series.unique(), label: rows[label].iloc[0]}), rows])
 
 
 def gain_forests(comparisons: pd.DataFrame) -> Figure:
-    """A panel for each comparison, a row for each trait, and a colour for each cohort."""
+    """Draw a panel for each comparison, a row for each trait, and a colour for each cohort."""
     rows = comparisons.dropna(subset="ci_low")
     rows = rows.loc[rows.groupby(["trait", "cohort", "comparison"], sort=False)["estimate"].idxmin()]
     rows = rows.assign(label=rows["trait"].where(rows["metric"] == "auc", rows["trait"] + " (R²)"))

@@ -1,47 +1,41 @@
 """People's accuracy against genetic distance, against the truth, and the variants behind a difference."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from analysis.evaluation.individual_accuracy import Accuracies, trend
-from analysis.report.people_plots import scatter_people
+from analysis.report.figures.common import scatter
 from analysis.report.style import BLUE, GREY, INK, PALE, VERMILION, WIDTH, colours, panels, shared_legend, shorten
 
 _MOST_PANELS = 24
 _NAMED = 3
 
 
-def accuracy_by_distance(rows: Sequence[Sequence[Accuracies]], ancestry: pd.Series, *, private: bool) -> Figure:
-    """A panel per trait and set. The sets of a row share a y axis, and the distance from the last one's centre."""
-    rows = rows[: _MOST_PANELS // len(rows[0])]
-    titles = [f"{shorten(each.trait, 22)}\n{shorten(each.discovery, 14)}" for row in rows for each in row]
-    columns = 3 if len(rows[0]) == 1 else 2 if len(rows) < 3 else 4
-    grid_rows = -(-len(titles) // columns)
+def accuracy_by_distance(points: pd.DataFrame, lines: pd.DataFrame, *, scaled: bool = False) -> Figure:
+    """Draw a panel for each trait and set. The sets of a trait share a y axis."""
+    lines = lines.head(_MOST_PANELS)
+    columns = 3 if lines["trait"].is_unique else 2 if len(lines) < 6 else 4
+    grid_rows = -(-len(lines) // columns)
+    first: dict[str, Axes] = {}
     figure = Figure(figsize=(WIDTH, 2.3 * grid_rows + 0.4))
-    places = iter(enumerate(titles, 1))
-    for row in rows:
-        first, x = None, row[-1].distance
-        for each in row:
-            place, title = next(places)
-            axes = figure.add_subplot(grid_rows, min(columns, len(titles)), place, sharey=first)
-            first = first or axes
-            scatter_people(axes, x, each.shown, ancestry, private=private)
-            line = trend(x, each.by_batch)
-            ends = np.array(axes.get_xlim())
-            axes.plot(ends, line["intercept"].estimate + line["slope"].estimate * ends, color=INK, linewidth=1)
-            axes.set_xlim(*ends)
-            axes.set_title(f"{title}: r = {line['r'].estimate:.2f}", fontsize=8)
+    for place, line in enumerate(lines.to_dict("records"), 1):
+        axes = figure.add_subplot(grid_rows, min(columns, len(lines)), place, sharey=first.get(line["trait"]))
+        first.setdefault(line["trait"], axes)
+        own = points[(points["trait"] == line["trait"]) & (points["discovery"] == line["discovery"])]
+        scatter(axes, own, "distance", "accuracy", by="ancestry")
+        ends = pd.Series(axes.get_xlim())
+        axes.plot(ends, line["intercept"] + line["slope"] * ends, color=INK, linewidth=1)
+        axes.set_xlim(*ends)
+        title = f"{shorten(line['trait'], 22)}\n{shorten(line['discovery'], 14)}: r = {line['r']:.2f}"
+        axes.set_title(title, fontsize=8)
     figure.supxlabel("Genetic distance")
-    figure.supylabel("Accuracy" if rows[0][0].limits == (0, 1) else "Accuracy, min-max scaled")
+    figure.supylabel("Accuracy, min-max scaled" if scaled else "Accuracy")
     shared_legend(figure, "Ancestry")
     return figure
 
 
 def truth_dots(bins: pd.DataFrame) -> Figure:
-    """A panel per trait, and a dot for each bin of people under each discovery set."""
+    """Draw a panel for each trait, and a dot for each bin of people under each discovery set."""
     palette = colours(sorted(bins["group"].unique()))
     figure, grid = panels(list(bins["trait"].unique()), height=2.5)
     for trait, axes in grid.items():
@@ -58,7 +52,7 @@ def truth_dots(bins: pd.DataFrame) -> Figure:
 
 
 def association_scatter(points: pd.DataFrame, loci: pd.DataFrame) -> Figure:
-    """-log10 p in the two sets. A variant that the single-ancestry GWAS did not test is drawn at 0."""
+    """Draw -log10 p in the two sets. A variant that the single-ancestry GWAS did not test is drawn at 0."""
     figure, grid = panels(list(points["trait"].unique())[:_MOST_PANELS], height=2.5)
     for trait, axes in grid.items():
         part = points[points["trait"] == trait].fillna({"single_log_p": 0})

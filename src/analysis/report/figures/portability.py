@@ -17,7 +17,7 @@ _SIDE_BY_SIDE_TRAITS = 3
 
 
 def _by_ancestry(rows: pd.DataFrame) -> pd.DataFrame:
-    """Without the pooled rows, unless there are no others."""
+    """Leave out the pooled rows, unless there are no others."""
     within = rows[rows["group"] != EVERYONE]
     return (within if len(within) else rows).sort_values("group", kind="stable")
 
@@ -27,21 +27,20 @@ def _by_metric(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def _dots(axes: Axes, rows: pd.DataFrame, by: str, palette: dict[str, str], groups: pd.Index) -> None:
-    """A dot for each row and a bar at the median, with the values of `by` side by side in each group."""
+    """Draw a dot for each row and a bar at the median, with the values of `by` side by side in each group."""
+    import seaborn
+
+    where = {"x": "group", "y": "estimate", "hue": by, "order": list(groups), "hue_order": list(palette), "ax": axes}
+    dots = where | {"dodge": True, "jitter": False, "palette": palette, "legend": False}
+    seaborn.stripplot(rows, size=4.5, alpha=0.7, **dots)
+    if "matched" in rows and rows["matched"].any():
+        seaborn.stripplot(rows[rows["matched"]], size=5, edgecolor=INK, linewidth=0.9, **dots)
     width = 0.8 / len(palette)
     for number, (name, tint) in enumerate(palette.items()):
-        part = rows[rows[by] == name]
-        x = groups.get_indexer(part["group"]) + width * (number + 0.5) - 0.4
-        within = part.groupby("group")["group"]
-        spread = 0.6 * width * ((within.cumcount() + 0.5) / within.transform("size") - 0.5)
-        axes.scatter(x + spread, part["estimate"], s=18, color=tint, alpha=0.8, linewidths=0, label=shorten(name))
-        if "matched" in part:
-            ringed = part["matched"].to_numpy(bool)
-            axes.scatter(
-                (x + spread)[ringed], part["estimate"][ringed], s=26, facecolors="none", edgecolors=INK, linewidths=0.8
-            )
-        medians = part["estimate"].groupby(x).median()
-        axes.hlines(medians, medians.index - 0.45 * width, medians.index + 0.45 * width, color=tint, linewidth=2)
+        medians = rows[rows[by] == name].groupby("group")["estimate"].median()
+        x = groups.get_indexer(medians.index) + width * (number + 0.5) - 0.4
+        axes.hlines(medians, x - 0.45 * width, x + 0.45 * width, color=tint, linewidth=2, label=shorten(name))
+    axes.set(xlabel="", ylabel="")
     axes.set_xticks(range(len(groups)), [shorten(group, 14) for group in groups])
     axes.set_xticks(np.arange(len(groups) - 1) + 0.5, minor=True)
     axes.grid(axis="x", which="minor", color="#EEEEEE")
@@ -50,7 +49,7 @@ def _dots(axes: Axes, rows: pd.DataFrame, by: str, palette: dict[str, str], grou
 
 
 def accuracy_dots(accuracy: pd.DataFrame) -> Figure:
-    """A dot per trait, by target ancestry and discovery set."""
+    """Draw a dot for each trait, by target ancestry and discovery set."""
     rows = _by_ancestry(accuracy)
     parts, palette = _by_metric(rows), colours(accuracy["discovery"])
     figure, grid = panels([_METRICS[metric] for metric in parts], columns=1, height=2.7)
@@ -64,7 +63,7 @@ def accuracy_dots(accuracy: pd.DataFrame) -> Figure:
 
 
 def method_map(accuracy: pd.DataFrame) -> Figure:
-    """The median over traits, for each set and method in each ancestry; of the traits that have the most sets."""
+    """Draw the median accuracy of each set and method in each ancestry, over the traits with the most sets."""
     sets = accuracy.groupby(["metric", "trait"])["discovery"].transform("nunique")
     rows = accuracy[sets == sets.groupby(accuracy["metric"]).transform("max")]
     rows = rows.assign(label=rows["discovery"] + ", " + rows["score"])
@@ -79,7 +78,9 @@ def method_map(accuracy: pd.DataFrame) -> Figure:
 
 
 def best_set_maps(marked: pd.DataFrame) -> Figure:
-    """A panel per ancestry, of sets by traits. Colour is the share of the best set's gain over no score."""
+    """Draw sets by traits for each ancestry. Colour is the share of the best set's gain over no score."""
+    import seaborn
+
     rows = _by_ancestry(marked)
     sets, traits, groups = (
         list(table[name].unique()) for table, name in ((marked, "discovery"), (marked, "trait"), (rows, "group"))
@@ -94,22 +95,23 @@ def best_set_maps(marked: pd.DataFrame) -> Figure:
         gain = (part["estimate"] - part["metric"].map(_NO_EFFECT)).clip(lower=0)
         part = part.assign(share=(gain / gain.groupby(part["trait"]).transform("max")).fillna(0))
         shares = part.pivot(index="discovery", columns="trait", values="share").reindex(index=sets, columns=traits)
-        axes.imshow(shares.to_numpy(float), cmap="Blues", vmin=0, vmax=2, aspect="auto")
+        seaborn.heatmap(shares.to_numpy(float), cmap="Blues", vmin=0, vmax=2, cbar=False, ax=axes)
         for cell in part.to_dict("records"):
-            x, y = traits.index(cell["trait"]), sets.index(cell["discovery"])
+            x, y = traits.index(cell["trait"]) + 0.5, sets.index(cell["discovery"]) + 0.5
             value = f"{cell['estimate']:.3f}" if len(traits) <= _MOST_WRITTEN_TRAITS else ""
             axes.text(x, y, value + "*" * cell["better"], ha="center", va="center", fontsize=7).set_in_layout(False)
             if cell["share"] == 1:
                 axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, edgecolor=VERMILION, clip_on=False))
-        axes.set_xticks(range(len(traits)), map(shorten, traits), rotation=30, ha="right", rotation_mode="anchor")
-        axes.set_yticks(range(len(sets)), map(shorten, sets))
+        axes.set_xticks(
+            np.arange(len(traits)) + 0.5, map(shorten, traits), rotation=30, ha="right", rotation_mode="anchor"
+        )
+        axes.set_yticks(np.arange(len(sets)) + 0.5, map(shorten, sets), rotation=0)
         axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
     return figure
 
 
 def drop_forests(drops: pd.DataFrame) -> Figure:
-    """A panel per cohort and metric, a row per trait and a colour per group."""
+    """Draw a panel for each cohort and metric, a row for each trait and a colour for each group."""
     rows = drops.dropna(subset="estimate").sort_values("group", kind="stable")
     titles = rows["cohort"] + ": " + rows["metric"].map({"auc": "AUC", "r2": "R²"}) + " against " + rows["against"]
     groups, longest = rows["group"].unique(), rows.groupby(titles)["trait"].nunique().max()
@@ -126,7 +128,7 @@ def drop_forests(drops: pd.DataFrame) -> Figure:
 
 
 def drop_dots(drops: pd.DataFrame) -> Figure:
-    """A dot for each score of each trait, by group and cohort."""
+    """Draw a dot for each score of each trait, by group and cohort."""
     rows = drops.dropna(subset="estimate").sort_values("group", kind="stable")
     parts, palette = _by_metric(rows), colours(drops["cohort"])
     figure, grid = panels([f"{_METRICS[metric]}: change, %" for metric in parts], height=2.8)

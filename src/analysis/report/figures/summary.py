@@ -12,6 +12,7 @@ _METRICS = {"auc": "AUC", "r2": "Incremental R²"}
 
 
 def best_scores(performance: pd.DataFrame) -> Figure:
+    """Draw a forest of the most accurate scores for each trait."""
     traits = list(performance["trait"].unique())
     shown = _SCORES_SHOWN if len(traits) <= 9 else _SCORES_SHOWN_WITH_MANY_TRAITS
     leading = performance.sort_values("estimate", ascending=False, kind="stable").groupby("trait").head(shown)

@@ -1,104 +1,84 @@
-"""Applying the fitted ensembles to every cohort, and storing them: as scores, as a model and as scoring files."""
+"""Stores the fitted ensembles: as scoring files, as a model, and as scores in every cohort."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.ensemble import ENSEMBLE, Ensemble, unmeasured
-from analysis.evaluation.performance import EvaluationSettings, performance_table
+from analysis.evaluation.ensemble import ENSEMBLE, Ensemble, FrozenEnsemble, ensemble_weights, input_scale
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.evaluation.tuned_model import TunedModel
 from analysis.formats.weights import write_weights
 from analysis.genetics.normalisation import Normalisation
 from analysis.runtime.files import file_name
+from analysis.runtime.model_store import load_part, save_model
 from analysis.study.model import Study
+from analysis.study.registry import declare
 from analysis.study.run import Run
 from analysis.study.steps.scoring import write_scores
 from analysis.study.steps.scoring_model import load_model, load_normalisations
 from analysis.study.steps.scoring_people import Population, Scored, scored_cohorts
-from analysis.study.steps.stored_models import read_model, write_model
 
 _FILE = "ensembles.json"
+_NO_WEIGHTS = "an input came as a table, without weights"
+declare("ensemble_optimism", ["trait", "id", "optimism"])
 
 
-@dataclass(frozen=True)
-class FrozenEnsemble:
-    """All that turns a person's scores into the ensemble's raw value and z-score."""
-
-    model: TunedModel
-    scale: str
-    offset: float  # taken off the weighted sum, so that the raw value is the scoring file's sum
-    normalisation: Normalisation
-
-    def raw(self, scores: pd.DataFrame) -> np.ndarray:
-        """`scores` has a column for each input, on `scale`."""
-        return self.model.weighted_sum(scores) - self.offset
-
-
-def export_weights(run: Run, ensembles: Sequence[Ensemble]) -> pd.DataFrame:
-    """Write each ensemble of raw sums as one scoring file. By trait: its `file`, `variants`, `offset` and `note`."""
-    fitted = {each.trait: (each.scale, each.model) for each in ensembles if each.model}
-    rows = {trait: {"offset": 0.0, "note": "an input came as a table, without weights"} for trait in fitted}
-    if sums := {trait: model for trait, (scale, model) in fitted.items() if scale == "raw"}:
-        frozen, scores = load_model(run.folder("scoring_model"))
-        sites = frozen.variants.rename(columns={"alt": "effect_allele", "ref": "other_allele"})
-        for trait, model in sums.items():
-            own = (scores["trait"] == trait) & (scores["discovery"] == EVERYONE)
-            mix = scores["score"].map(model.coefficients).where(own).fillna(0).to_numpy(float)
-            if mix[frozen.by_genotype["column"].to_numpy(int)].any():
-                rows[trait]["note"] = "an input has weights that are not additive"
-                continue
-            weights = sites.assign(weight=frozen.weights @ mix).query("weight != 0").dropna(subset="effect_allele")
-            file = f"weights/{file_name(trait)}/{EVERYONE}/{ENSEMBLE}.txt.gz"
-            write_weights(run.export(file), weights, _header(run.study, trait, model))
-            rows[trait] = {"file": file, "variants": len(weights), "offset": frozen.constants @ mix, "note": ""}
-    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="trait"), ["file", "variants", "offset", "note"])
-    return table.astype({"variants": "Int64"})
-
-
-def _header(study: Study, trait: str, model: TunedModel) -> dict[str, object]:
-    return {
-        "pgs_name": f"{trait}_{EVERYONE}_{ENSEMBLE}",
-        "trait_reported": trait,
-        "genome_build": study.cohorts[study.development].build,
-        "method_name": f"Elastic net of {', '.join(model.used)}",
-    }
-
-
-def score_cohorts(run: Run, samples: Sequence[Sample], ensembles: Sequence[Ensemble], offsets: pd.Series) -> None:
-    """Freeze each ensemble, and store it with its scores in every cohort that has all that it uses."""
-    cohorts, frozen, scored = scored_cohorts(run), {}, []
+def save_ensembles(run: Run, samples: Sequence[Sample], ensembles: Mapping[str, Ensemble]) -> pd.DataFrame:
+    """Store each ensemble, with its scores in every cohort that has its inputs, and list the scoring files."""
+    cohorts, home = scored_cohorts(run), run.study.development
     inputs = load_normalisations(run.folder("scoring_model"))
-    for each in (each for each in ensembles if each.model):
-        assert each.model is not None
-        sums = dict(_sums(samples, each, each.model, cohorts, offsets[each.trait]))
-        home = run.study.development
-        at_home = _normalisation(run, cohorts[home], sums[home], each.scale)
-        frozen[each.trait] = asdict(FrozenEnsemble(each.model, each.scale, float(offsets[each.trait]), at_home))
+    frozen, scored, files, moved = {}, [], [], {}
+    for trait, fitted in ensembles.items():
+        if not (model := fitted.model):
+            continue
+        own = {each.cohort: each for each in samples if each.trait == trait and {*model.used} <= {*each.z}}
+        scale = input_scale(own[home], model.coefficients)
+        file, offset = _export(run, trait, model) if scale == "raw" else ({"note": _NO_WEIGHTS}, 0.0)
+        files.append({"trait": trait, **file})
+        sums = {
+            name: fitted.apply(getattr(each, scale)).reindex(cohorts[name].people.index).to_numpy() - offset
+            for name, each in own.items()
+        }
+        at_home = _normalisation(run, cohorts[home], sums[home], scale)
+        frozen[trait] = asdict(FrozenEnsemble(model, scale, offset, at_home))
         for name, raw in sums.items():
-            keys = [(each.trait, EVERYONE, score) for score in each.model.used]
+            keys = [(trait, EVERYONE, score) for score in model.used]
             # Raw sums mean the same in another cohort only if it has the same variants, and PCs on the same axes.
-            carries_over = each.scale == "z" or all(inputs[name][key] == inputs[home][key] for key in keys)
-            normalisation = at_home if carries_over else _normalisation(run, cohorts[name], raw, each.scale)
+            carries_over = scale == "z" or all(inputs[name][key] == inputs[home][key] for key in keys)
+            normalisation = at_home if carries_over else _normalisation(run, cohorts[name], raw, scale)
             z = normalisation.z(raw, cohorts[name].people)
-            scored.append(Scored(each.trait, EVERYONE, ENSEMBLE, name, raw, z, normalisation))
-    write_model(run.folder("ensemble_model") / _FILE, frozen)
+            scored.append(Scored(trait, EVERYONE, ENSEMBLE, name, raw, z, normalisation))
+        if fitted.optimism is not None:
+            moved[trait] = fitted.optimism.rename(own[home].people["id"])
+    save_model(run.folder("ensemble_model"), {_FILE: {"traits": frozen}})
+    for artefact in ("ensemble_scores", "ensemble_optimism"):
+        run.table_file(artefact).unlink(missing_ok=True)  # of an earlier run of the cell
     if scored:
         write_scores(run, "ensemble_scores", scored, cohorts)
-    if moved := {each.trait: each.optimism for each in ensembles if each.optimism is not None}:
+    if moved:
         run.save("ensemble_optimism", pd.concat(moved, names=["trait", "id"]).reset_index())
+    return pd.DataFrame(files, columns=["trait", "file", "variants", "note"]).astype({"variants": "Int64"})
 
 
-def _sums(
-    samples: Sequence[Sample], ensemble: Ensemble, model: TunedModel, cohorts: dict[str, Population], offset: float
-) -> Iterator[tuple[str, np.ndarray]]:
-    for sample in samples:
-        if sample.trait == ensemble.trait and {*model.used} <= {*sample.z}:
-            everyone = getattr(sample, ensemble.scale)[model.used].reindex(cohorts[sample.cohort].people.index)
-            yield sample.cohort, model.weighted_sum(everyone) - offset
+def _export(run: Run, trait: str, model: TunedModel) -> tuple[dict[str, object], float]:
+    """Write an ensemble of raw sums as one scoring file. Return its description and the constant that it omits."""
+    frozen, scores = load_model(run.folder("scoring_model"))
+    own = (scores["trait"] == trait) & (scores["discovery"] == EVERYONE)
+    mix = scores["score"].map(model.coefficients).where(own).fillna(0).to_numpy(float)
+    if (weights := ensemble_weights(frozen, mix)) is None:
+        return {"note": "an input has weights that are not additive"}, 0.0
+    file = f"weights/{file_name(trait)}/{EVERYONE}/{ENSEMBLE}.txt.gz"
+    header = {
+        "pgs_name": f"{trait}_{EVERYONE}_{ENSEMBLE}",
+        "trait_reported": trait,
+        "genome_build": run.study.cohorts[run.study.development].build,
+        "method_name": f"Elastic net of {', '.join(model.used)}",
+    }
+    write_weights(run.export(file), weights, header)
+    return {"file": file, "variants": len(weights), "note": ""}, float(frozen.constants @ mix)
 
 
 def _normalisation(run: Run, cohort: Population, raw: np.ndarray, scale: str) -> Normalisation:
@@ -113,21 +93,12 @@ def load_ensembles(folder: Path) -> dict[str, FrozenEnsemble]:
         trait: FrozenEnsemble(
             TunedModel(**each["model"]), each["scale"], each["offset"], Normalisation(**each["normalisation"])
         )
-        for trait, each in read_model(folder / _FILE).items()
+        for trait, each in load_part(folder, _FILE)["traits"].items()
     }
 
 
-def ensemble_performance(
-    run: Run, samples: Sequence[Sample], ensembles: Sequence[Ensemble], settings: EvaluationSettings
-) -> pd.DataFrame:
-    """The benchmark's rows for the ensemble, with a note for each trait and cohort that has none."""
-    alone = [sample.with_scores([ENSEMBLE]) for sample in samples if ENSEMBLE in sample.z]
-    measured = performance_table(alone, settings, tasks=run.tasks)
-    return pd.concat([measured, unmeasured(samples, ensembles)], ignore_index=True).astype(measured.dtypes)
-
-
 def one_biobank_sets(study: Study) -> dict[str, list[str]]:
-    """For each trait with several sources of GWAS, its discovery sets that name just one."""
+    """Return the discovery sets that name one source of GWAS, for each trait that has several."""
     return {
         name: [key for key, chosen in trait.discovery_sets.items() if len(chosen.studies) == 1]
         for name, trait in study.traits.items()

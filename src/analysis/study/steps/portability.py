@@ -5,5 +5,5 @@ from analysis.study.run import Run
 
 
 def load_compositions(run: Run) -> list[Composition]:
-    """Empty for a study that fits no weights."""
+    """Return what each discovery set is made of. A study that fits no weights has none."""
     return compositions(run.load("discovery"), run.load("gwas_studies")) if run.has("discovery") else []

@@ -1,15 +1,13 @@
 """The associations that a multi-ancestry discovery set has and a single-ancestry one lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from analysis.evaluation.discovery_sets import Composition
 from analysis.evaluation.sample import EVERYONE
-from analysis.report.ledger import LARGEST_SMALL_COUNT
-from analysis.study.run import Run
-from analysis.study.steps.meta_sets import GENOME_WIDE
+from analysis.genetics.gwas.signals import GENOME_WIDE
 
 _PLOTTED = 2000  # weak variants per trait; all the strong ones are drawn
 _STRONG = 3  # -log10 p
@@ -18,18 +16,22 @@ _LOCI += ["ancestry_log_p", "single_log_p", "multi_log_p", "in_score"]
 
 
 def compare_associations(
-    run: Run, pairs: Sequence[tuple[Composition, Composition]], *, window_kb: float, most: int
+    pairs: Sequence[tuple[Composition, Composition]],
+    statistics: Callable[[Composition, str], pd.DataFrame],
+    scored: Callable[[Composition], np.ndarray],
+    *,
+    window_kb: float,
+    most: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """-log10 p in both sets, thinned for plotting; and the lead variants that the added ancestries bring.
+    """Return -log10 p in both sets of each pair, thinned for plotting, and the lead variants of added ancestries.
 
     Such a variant is genome-wide significant in an added ancestry, and stronger there than in the single one.
+    `statistics` gives a set's meta-analysis in one ancestry or `all`, and `scored` the variants that have weights.
     """
-    files = run.load("discovery").set_index(["trait", "discovery", "ancestry"])["file"]
-    weights = run.load("fits", score="prscs").set_index(["trait", "discovery"])["file"]
 
     def read(composition: Composition, ancestry: str = EVERYONE) -> pd.DataFrame:
-        table = pd.read_parquet(run.folder("discovery_stats") / files[composition.trait, composition.name, ancestry])
-        return table.set_index("variant").assign(eaf=_shareable_frequency(table, private=not run.study.public))
+        table = pd.DataFrame(statistics(composition, ancestry)).set_index("variant")
+        return table.assign(eaf=table["eaf"].astype(float).round(2))
 
     points, loci = [], []
     for single, multi in pairs:
@@ -40,10 +42,7 @@ def compare_associations(
         hits = [read(multi, name).query(f"neg_log10_p > {GENOME_WIDE}").assign(ancestry=name) for name in added]
         if hits:
             found = pd.concat(hits).join(both).join(alone["eaf"].rename("single_frequency"))
-            scored = pd.read_parquet(
-                run.folder("fitted_weights") / weights[multi.trait, multi.name], columns=["variant"]
-            )
-            found = found.assign(trait=multi.trait, in_score=found.index.isin(scored["variant"]))
+            found = found.assign(trait=multi.trait, in_score=found.index.isin(scored(multi)))
             loci.append(lead_variants(found.reset_index(drop=True), window_kb, most))
     table = pd.concat(loci, ignore_index=True) if loci else pd.DataFrame()
     drawn = pd.concat(points) if points else pd.DataFrame(columns=["trait", "single_log_p", "multi_log_p"])
@@ -51,7 +50,7 @@ def compare_associations(
 
 
 def lead_variants(hits: pd.DataFrame, window_kb: float, most: int) -> pd.DataFrame:
-    """Those that gain most on the single-ancestry GWAS, no two within the window. An untested one counts as 0."""
+    """Return those that gain most on the single-ancestry GWAS, no two in one window. Untested counts as 0."""
     gain = hits["neg_log10_p"] - hits["single_log_p"].fillna(0)
     left = hits.loc[gain[gain > 0].sort_values(ascending=False, kind="stable").index]
     chosen: list[int] = []
@@ -61,13 +60,6 @@ def lead_variants(hits: pd.DataFrame, window_kb: float, most: int) -> pd.DataFra
         left = left[(left["chrom"] != lead["chrom"]) | ((left["pos"] - lead["pos"]).abs() > 1000 * window_kb)]
     leads = hits.loc[chosen].rename(columns={"neg_log10_p": "ancestry_log_p", "eaf": "frequency"})
     return leads.assign(variant=leads["rsid"].fillna(leads["chrom"].astype(str) + ":" + leads["pos"].astype(str)))
-
-
-def _shareable_frequency(table: pd.DataFrame, *, private: bool) -> np.ndarray:
-    minor_alleles = 2 * table["n"] * np.minimum(table["eaf"], 1 - table["eaf"])
-    return (
-        table["eaf"].astype(float).round(2).mask(private & (minor_alleles <= 2 * LARGEST_SMALL_COUNT + 0.5)).to_numpy()
-    )
 
 
 def _thinned(both: pd.DataFrame) -> pd.DataFrame:
