@@ -45,7 +45,11 @@ def compare_associations(
             found = found.assign(trait=multi.trait, in_score=found.index.isin(scored(multi)))
             loci.append(lead_variants(found.reset_index(drop=True), window_kb, most))
     table = pd.concat(loci, ignore_index=True) if loci else pd.DataFrame()
-    drawn = pd.concat(points) if points else pd.DataFrame(columns=["trait", "single_log_p", "multi_log_p"])
+    drawn = (
+        pd.concat(points, ignore_index=True)
+        if points
+        else pd.DataFrame(columns=["trait", "single_log_p", "multi_log_p"])
+    )
     return drawn, table.reindex(columns=_LOCI).round(dict.fromkeys(_LOCI[7:10], 1))
 
 

@@ -16,7 +16,7 @@ from analysis.runtime.settings import Kind
 from analysis.runtime.tasks import Jobs, as_tasks
 
 if TYPE_CHECKING:
-    from analysis.genetics.score_model import ScoreModel
+    from analysis.genetics.scoring.model import ScoreModel
 
 ENSEMBLE = "ensemble"
 CONSTANT = "no weighting of the scores did better than chance in cross-validation"

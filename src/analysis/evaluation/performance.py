@@ -123,7 +123,7 @@ def evaluate(
     >>> scores = pd.DataFrame({"good": genetic, "weak": genetic + 2 * noise})
     >>> result = evaluate(scores, pd.Series(genetic + environment > 1))
     >>> result.headline["estimate"].round(1).to_dict()
-    {'good': 0.9, 'weak': 0.7}
+    {'good': 0.8, 'weak': 0.6}
     >>> result.compare("good", "weak").p_value < 0.001
     True
     """

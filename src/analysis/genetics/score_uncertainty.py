@@ -6,7 +6,7 @@ import numpy as np
 
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.chunks import variant_chunks
-from analysis.genetics.scoring import score
+from analysis.genetics.scoring.sums import weighted_sums
 from analysis.runtime.tasks import SERIAL, Tasks
 
 BATCHES = 20  # of consecutive draws; their spread measures the error of having few, correlated draws
@@ -60,7 +60,7 @@ def score_spread(
     mean, by_batch = np.empty(len(people)), np.empty((len(people), n_batches))
     for start in range(0, len(people), PEOPLE_PER_PASS):
         block = slice(start, start + PEOPLE_PER_PASS)
-        scores = score(genotypes, variants, draws, frequencies, people[block], tasks) - centre
+        scores = weighted_sums(genotypes, variants, draws, frequencies, people[block], tasks) - centre
         mean[block] = scores.mean(axis=1)
         squares = np.square(scores - mean[block, None])
         by_batch[block] = np.add.reduceat(squares, starts, axis=1) * n_batches / (n_draws - 1)

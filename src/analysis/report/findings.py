@@ -64,7 +64,7 @@ def dropped_findings(dropped: pd.DataFrame | None) -> Iterator[tuple[str, dict[s
     """Yield a sentence for each of the first few reasons why scores were dropped, and one for the rest."""
     if dropped is None:
         return
-    where = dropped["trait"] + (" in " + dropped["cohort"].astype("string").replace("", None)).fillna("")
+    where = dropped["trait"] + (" in " + dropped["cohort"]).where(dropped["cohort"] != "all", "")
     names = (dropped["score"] + " (" + where + ")").groupby(dropped["reason"].str.rstrip("."), sort=False).unique()
     for reason, scores in names.head(_TRAITS_IN_SENTENCES).items():
         yield "**Dropped:** {scores}: {reason}.", {"scores": list(scores), "reason": reason}

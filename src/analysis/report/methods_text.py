@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.report.text import listed
 
 Published = Callable[[str, str], pd.DataFrame | None]  # a stage and the name of one of its tables
-_LIBRARIES_CITED = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "papermill")
+_LIBRARIES_CITED = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "papermill")
 _NORMALISATIONS = {
     "mean and variance on PCs": "regressing their mean and variance on principal components",
     "mean on PCs": "regressing their mean on principal components",

@@ -12,17 +12,17 @@ from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.evaluation.tuned_model import TunedModel
 from analysis.formats.weights import write_weights
 from analysis.genetics.normalisation import Normalisation
+from analysis.genetics.scoring.cohorts import CohortScore, ScoredCohort
 from analysis.runtime.files import file_name
 from analysis.runtime.model_store import load_part, save_model
 from analysis.study.model import Study
 from analysis.study.registry import declare
 from analysis.study.run import Run
-from analysis.study.steps.scoring import write_scores
-from analysis.study.steps.scoring_model import load_model, load_normalisations
-from analysis.study.steps.scoring_people import Population, Scored, scored_cohorts
+from analysis.study.steps.scoring import load_model, load_normalisations, scored_cohorts, write_scores
 
 _FILE = "ensembles.json"
 _NO_WEIGHTS = "an input came as a table, without weights"
+declare("ensemble_scores", ["cohort", "id", "trait", "discovery", "score", "raw", "z", "percentile"])
 declare("ensemble_optimism", ["trait", "id", "optimism"])
 
 
@@ -50,7 +50,7 @@ def save_ensembles(run: Run, samples: Sequence[Sample], ensembles: Mapping[str, 
             carries_over = scale == "z" or all(inputs[name][key] == inputs[home][key] for key in keys)
             normalisation = at_home if carries_over else _normalisation(run, cohorts[name], raw, scale)
             z = normalisation.z(raw, cohorts[name].people)
-            scored.append(Scored(trait, EVERYONE, ENSEMBLE, name, raw, z, normalisation))
+            scored.append(CohortScore(trait, EVERYONE, ENSEMBLE, name, raw, z, normalisation))
         if fitted.optimism is not None:
             moved[trait] = fitted.optimism.rename(own[home].people["id"])
     save_model(run.folder("ensemble_model"), {_FILE: {"traits": frozen}})
@@ -81,7 +81,7 @@ def _export(run: Run, trait: str, model: TunedModel) -> tuple[dict[str, object],
     return {"file": file, "variants": len(weights), "note": ""}, float(frozen.constants @ mix)
 
 
-def _normalisation(run: Run, cohort: Population, raw: np.ndarray, scale: str) -> Normalisation:
+def _normalisation(run: Run, cohort: ScoredCohort, raw: np.ndarray, scale: str) -> Normalisation:
     if scale == "z":  # the inputs are already adjusted for ancestry
         return Normalisation("one mean and SD", (np.nanmean(raw[cohort.fitting]), np.nanstd(raw[cohort.fitting])))
     settings = run.parameters_of("scoring")
