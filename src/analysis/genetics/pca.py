@@ -1,11 +1,9 @@
 """Principal components of genotypes, and the projection of new people onto them."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy import linalg, sparse
 
 from analysis.formats.genotypes.packing import CALL_OF_CODE
@@ -94,12 +92,6 @@ def fit_pca(source: MarkerSource, components: int, rng: np.random.Generator, tas
     shrinkage = _shrinkage(values, vectors, trace, probes, images)
     signatures = np.asarray(sums / np.sqrt(len(signs)), np.float32)
     return Pca(frequencies, loadings, values / trace, shrinkage, signs, signatures)
-
-
-def pc_columns(people: pd.DataFrame, count: int | None = None) -> list[str]:
-    """Return the names of the leading principal components that these people have."""
-    present = [name for name in people.columns if re.fullmatch(r"pc\d+", name) and people[name].notna().any()]
-    return sorted(present, key=lambda name: int(name[2:]))[:count]
 
 
 def inverse_sd(frequencies: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
+from analysis.genetics.ancestry.columns import UNASSIGNED
 from analysis.genetics.ancestry.fitting import AncestryFit
-from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.chunks import standardised
 from analysis.genetics.qc import alt_frequencies
 from analysis.runtime.tasks import SERIAL, Tasks

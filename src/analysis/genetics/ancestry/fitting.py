@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes, open_genotypes
-from analysis.genetics.ancestry.labels import UNASSIGNED, fit_classifier
+from analysis.genetics.ancestry.columns import UNASSIGNED, pc_columns
+from analysis.genetics.ancestry.labels import fit_classifier
 from analysis.genetics.ancestry.local import fit_local_ancestry
 from analysis.genetics.ancestry.model import AncestryModel
 from analysis.genetics.ancestry.proportions import fit_sources
 from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.markers import GenotypeSubset, Markers, common_markers, genotyped, pruned_markers, shared_markers
-from analysis.genetics.pca import fit_pca, pc_columns
+from analysis.genetics.pca import fit_pca
 from analysis.genetics.pruning import spread_evenly
 from analysis.genetics.relatives import Relatives, find_relatives
 from analysis.genetics.splits import lottery, unrelated

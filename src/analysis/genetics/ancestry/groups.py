@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
+from analysis.genetics.ancestry.columns import UNASSIGNED, ancestry_groups, pc_columns
 from analysis.genetics.ancestry.fitting import ORIGINS, AncestryFit
-from analysis.genetics.ancestry.labels import UNASSIGNED, ancestry_groups
 from analysis.genetics.fst import pairwise_fst
 from analysis.genetics.hardy_weinberg import fails_hardy_weinberg
 from analysis.genetics.markers import Markers, genotyped
-from analysis.genetics.pca import pc_columns
 from analysis.genetics.relatives import Relatives
 from analysis.runtime.tasks import SERIAL, Tasks
 

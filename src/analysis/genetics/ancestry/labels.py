@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from analysis.genetics.ancestry.columns import UNASSIGNED, ancestry_groups  # noqa: F401
 from analysis.runtime.kernels import kernel
 
-UNASSIGNED = "unassigned"
 TREES = 100
 UNCERTAIN, OUTLIER = "no group is probable enough", "far from the most probable group"
 
@@ -44,12 +44,6 @@ class Classifier:
         ancestry = np.where(pd.isna(reason), self.labels[best], UNASSIGNED)
         columns = {"ancestry": ancestry, "most_similar": self.labels[best], "probability": probability}
         return pd.DataFrame(columns).assign(reason=pd.Series(reason, dtype="str"))
-
-
-def ancestry_groups(people: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Return the people of each label. If nobody has a label, everyone forms one group."""
-    labelled = people[people["ancestry"] != UNASSIGNED]
-    return {str(label): members for label, members in (labelled if len(labelled) else people).groupby("ancestry")}
 
 
 def fit_classifier(pcs: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Classifier:

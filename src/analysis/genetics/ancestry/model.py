@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
-from analysis.genetics.ancestry.labels import UNASSIGNED, Classifier
+from analysis.genetics.ancestry.columns import UNASSIGNED
+from analysis.genetics.ancestry.labels import Classifier
 from analysis.genetics.ancestry.local import LocalAncestry
 from analysis.genetics.ancestry.proportions import Sources
 from analysis.genetics.markers import GenotypeSubset, MarkerSource

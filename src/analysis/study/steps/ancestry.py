@@ -9,8 +9,8 @@ from analysis.formats.genotypes.source import genotyped_people
 from analysis.formats.kinship import read_kinship
 from analysis.formats.people import read_people, with_standard_columns
 from analysis.formats.regions import read_bed
+from analysis.genetics.ancestry.columns import UNASSIGNED
 from analysis.genetics.ancestry.fitting import ORIGINS, AncestryFit
-from analysis.genetics.ancestry.labels import UNASSIGNED, ancestry_groups  # noqa: F401
 from analysis.genetics.ancestry.model import save_ancestry_model
 from analysis.genetics.markers import GenotypeSubset, Markers, genotyped
 from analysis.genetics.relatives import find_relatives
