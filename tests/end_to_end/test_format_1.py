@@ -39,8 +39,10 @@ def test_it_can_be_run_again_and_compared_with_what_it_was(stored, capsys):
     assert main(["compare", "before", "run"]) == 0
     assert "No result moved" in capsys.readouterr().out
 
+    Path("run/private/stages/scoring/notes.txt").write_text("mine")
     run_in_process(stored / "study.yml", stored / "run", "diagnostic_test")
     assert statuses(stored / "run") == statuses(stored / "before")
+    assert Path("run/private/stages/scoring/notes.txt").read_text() == "mine"
     assert not Path("run/private/kept").exists()
     assert main(["compare", "before", "run"]) == 0
 

@@ -1,33 +1,20 @@
-import errno
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
-import pandas as pd
 import pytest
-from support.tiny_project import make_project, shareable_text, statuses, write_notebook
+from support.tiny_project import command_line, make_project, shareable_text, statuses, total, write_notebook
 
 from analysis.runtime.run_folder import RunFolder
-from analysis.study.cli import main
 
 
 @pytest.fixture
 def project(tmp_path, capsys):
-    study = make_project(tmp_path)
-
-    def run(*arguments, command="run"):
-        status = main([command, str(study), "--output", str(tmp_path / "run"), *arguments])
-        printed = capsys.readouterr()
-        return status, printed.out + printed.err
-
-    return run
-
-
-def total(folder, name="total"):
-    return pd.read_csv(folder / "run" / "tables" / f"{name}.csv")["value"].item()
+    return command_line(make_project(tmp_path), capsys)
 
 
 def test_only_what_changed_runs_again_and_nothing_stale_survives(project, tmp_path):
@@ -53,10 +40,6 @@ def test_only_what_changed_runs_again_and_nothing_stale_survives(project, tmp_pa
     assert (run / "tables" / "mine.csv").read_text() == "my notes"
     assert [file.read_text() for file in (run / "private" / "kept").rglob("*.csv")] == ["in the way"]
 
-    assert "1 stages to run" in project("--set", "overview.factor=5e-1", "--only", "overview")[1]
-    assert statuses(run)["table"] == "not run yet"
-    assert [file.name for file in (run / "tables").iterdir()] == ["mine.csv"]
-
     people = tmp_path / "people.csv"
     before = people.stat()
     people.write_text(people.read_text().replace("0000,0", "0000,1"))
@@ -72,7 +55,7 @@ def test_a_failure_names_its_cell_keeps_its_notebook_and_publishes_nobody(projec
     status, printed = project()
     assert status == 1
     assert "01_table.ipynb stopped at cell 4" in printed
-    assert "MARKER0007" in (tmp_path / "run/private/stages/table/executed.ipynb").read_text()
+    assert "MARKER0007" in Path(printed.partition("As far as it got: ")[2].strip()).read_text()
     assert statuses(tmp_path / "run")["table"] == "failed"
     assert "MARKER" not in shareable_text(tmp_path / "run")
     assert "is withheld" in (tmp_path / "run/report/00_overview.html").read_text()
@@ -87,7 +70,7 @@ def test_an_undeclared_read_is_refused(project, tmp_path):
 
 def test_a_killed_run_resumes_and_a_second_run_is_refused(project, tmp_path):
     waiting = "import os, time\nopen('../reached', 'w').close()\nwhile os.path.exists('../hold'): time.sleep(0.05)"
-    show = "shown = run.show.table(run.load('total'), 'total', 'The total.')"
+    show = "shown = run.show.table(run.load('total'), 'total', 'The total.', numbers=['value'])"
     write_notebook(tmp_path, "01_table", show, waiting, needs=["total"])
     (tmp_path / "hold").touch()
     command = [sys.executable, "-m", "analysis.study", "run", tmp_path / "study.yml", "--output", tmp_path / "run"]
@@ -102,20 +85,6 @@ def test_a_killed_run_resumes_and_a_second_run_is_refused(project, tmp_path):
     assert not (tmp_path / "run" / "tables").exists()
     with RunFolder(tmp_path / "run").kernel_lock().acquire(timeout=30):  # the orphaned kernel ends by itself
         (tmp_path / "hold").unlink()
-    assert "1 stages to run" in project()[1]
-    assert total(tmp_path) == 50
-
-
-def test_a_full_disk_loses_no_finished_stage(project, tmp_path, monkeypatch):
-    def fill_up(source, target):
-        target.write_text("half a fi")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr("shutil.copyfile", fill_up)
-        status, printed = project()
-    assert (status, "Free some space" in printed) == (1, True)
-    assert "half a fi" not in shareable_text(tmp_path / "run")
     assert "1 stages to run" in project()[1]
     assert total(tmp_path) == 50
 
@@ -144,30 +113,3 @@ def test_check_says_what_would_run_and_writes_nothing(project, tmp_path):
     assert "01_table                 will run" in printed
     assert "will not run: needs a cohort with `genotypes`" in printed
     assert not (tmp_path / "run").exists()
-
-
-def test_a_lesson_opened_by_hand_reads_the_run_and_leaves_it_alone(project, tmp_path):
-    import papermill
-
-    assert project("--stage", "table", "--prepare", "--set", "overview.factor=2", command="lab")[0] == 0
-    assert statuses(tmp_path / "run")["table"] == "not run yet"
-    before = shareable_text(tmp_path / "run")
-    lab = tmp_path / "run" / "private" / "lab"
-    executed = papermill.execute_notebook(
-        lab / "01_table.ipynb", None, kernel_name="python3", cwd=lab, progress_bar=False
-    )
-    assert ">100<" in executed.cells[-1].outputs[0].data["text/html"]
-    assert shareable_text(tmp_path / "run") == before
-
-    (lab / "01_table.ipynb").write_text("edited")
-    project("--stage", "table", "--prepare", "--set", "overview.factor=2", command="lab")
-    assert (lab / "01_table.ipynb").read_text() == "edited"
-
-
-def test_the_lesson_that_simulates_finds_the_files_that_the_study_points_at(project, tmp_path):
-    (tmp_path / "study.yml").write_text(
-        "simulate: {cohorts: {home: {people: 100}}, traits: {ldl: {kind: quantitative}}}"
-    )
-    write_notebook(tmp_path, "00a_data", "run.folder('simulation')", makes=["simulation"])
-    assert project("--stage", "data", "--prepare", command="lab")[0] == 0
-    assert RunFolder(tmp_path / "run").simulation.is_dir()

@@ -3,6 +3,9 @@
 import json
 
 import nbformat
+import pandas as pd
+
+from analysis.study.cli import main
 
 OPEN = "import pandas as pd\nfrom analysis.study.run import open_stage\nrun = open_stage({!r})"
 STUDY = """\
@@ -33,19 +36,34 @@ def make_project(folder):
         folder,
         "00_overview",
         "people = pd.read_csv(run.study.cohorts['biobank'].people)",
-        "run.save('total', pd.DataFrame({'value': [factor * people.ill.sum()]}))",
+        "run.save('total', pd.DataFrame({'value': [factor * people.ill.sum()], 'n': 100}))",
         parameters="factor: float = 1.0  # scales the total",
         makes=["total"],
     )
     write_notebook(
         folder,
         "01_table",
-        "shown = run.show.table(run.load('total'), name, 'The total.')",
+        "shown = run.show.table(run.load('total'), name, 'The total.', numbers=['value'])",
         parameters="name: str = 'total'",
         needs=["total"],
     )
     write_notebook(folder, "02_genes", "run.genotypes('biobank')", requires=["genotypes"])
     return folder / "study.yml"
+
+
+def command_line(study, capsys):
+    """Return a function that runs a command on the study, and gives its exit status and all that it printed."""
+
+    def run(*arguments, command="run"):
+        status = main([command, str(study), "--output", str(study.parent / "run"), "--jobs", "1", *arguments])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run
+
+
+def total(folder, name="total", run="run"):
+    return pd.read_csv(folder / run / "tables" / f"{name}.csv")["value"].item()
 
 
 def statuses(run):

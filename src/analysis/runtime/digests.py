@@ -37,5 +37,6 @@ class Digests:
     def remember(self) -> None:
         with self._lock:
             if self._changed:
-                write_text(self._memory, json.dumps(self._known))
+                present = {path: each for path, each in self._known.items() if Path(path).exists()}
+                write_text(self._memory, json.dumps(present))
                 self._changed = False

@@ -1,72 +1,124 @@
-"""Keeps the visible files of a run folder equal to its finished stages, touching nothing of the user's."""
+"""Replaces the results in a run folder, all at once, touching nothing of the user's."""
 
 import hashlib
 import json
+import os
 import shutil
+import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 from analysis.runtime.digests import Digests
-from analysis.runtime.files import atomic, write_text
-from analysis.runtime.run_folder import RunFolder
+from analysis.runtime.files import write_text
+from analysis.runtime.run_folder import Move, RunFolder, StageFolder
 
 Content = Path | bytes
 
+_MEMORY = "private/published.json"  # the hash of each file that we wrote: one with other content is the user's
+_OURS_ALONE = (_MEMORY, "private/context.json")
+_SIGNS_OF_A_WHOLE_RUN = ("report/index.html", "manifest.json")
 
-class Publisher:
-    """Remembers the hash of each file that it wrote. A file with any other content is the user's.
 
-    The user's files stay where they are. If one is in the way of a result, it moves to `private/kept/`.
+class Replacement:
+    """The renames that make a run folder hold new results.
+
+    All that needs space is written before the first rename, and all that is old leaves before anything new arrives. So
+    a full disk changes nothing, and old and new results never lie side by side.
     """
 
     def __init__(self, folder: RunFolder, digests: Digests) -> None:
-        self._folder = folder
-        self._digests = digests
-        self._memory = folder.private / "published.json"
-        self._ours: dict[str, list[str]] = json.loads(self._memory.read_bytes()) if self._memory.exists() else {}
-        self.moved: list[Path] = []
+        self._folder, self._digests = folder, digests
+        self._scratch = folder.scratch / uuid.uuid4().hex
+        self._leaving: list[Move] = []
+        self._arriving: list[Move] = []
+        self._kept: list[Path] = []
 
-    def publish(self, wanted: dict[str, Content]) -> None:
-        """Make the run folder hold these files, and none that we wrote earlier."""
+    def publish(self, stages: Mapping[str, StageFolder], files: Mapping[str, Content]) -> list[Path]:
+        """Publish these stages and files, and no others. Return where the user's files that were in the way went."""
+        try:
+            for name in {*self._folder.published_keys(), *stages}:
+                self._replace_stage(name, stages.get(name))
+            self._replace_files(files)
+            for _, target in self._leaving:
+                target.parent.mkdir(parents=True, exist_ok=True)
+        except BaseException:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            raise
+        if self._leaving or self._arriving:
+            self._folder.swap([*reversed(self._leaving), *self._arriving])
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for source, _ in self._leaving:
+            _remove_empty_folders(source.parent, self._folder.root)
+        return self._kept
+
+    def _replace_stage(self, name: str, new: StageFolder | None) -> None:
+        old = self._folder.stage(name)
+        if new == old:
+            return
+        if new:
+            self._arriving.append((new.root, old.root))
+        if not old.root.exists():
+            return
+        spare = self._folder.aside(name, old.key or "").root
+        retired = spare if old.is_whole() and not spare.exists() else self._scratch / "stages" / name
+        os.utime(old.root)  # pruning keeps the latest
+        self._leaving.append((old.root, retired))
+        for file in old.users_files():
+            # Without a record, the user's files cannot be told from those of a stage that stopped half-way.
+            doubtful = old.key is None and file.parts[0] in (old.artefacts.name, old.exports.name)
+            blocked = doubtful or (new is not None and (new.root / file).exists())
+            self._arriving.append((retired / file, self._keep(old.root / file) if blocked else old.root / file))
+
+    def _replace_files(self, wanted: Mapping[str, Content]) -> None:
+        root = self._folder.root
+        ours = json.loads((root / _MEMORY).read_bytes()) if (root / _MEMORY).exists() else {}
         hashes = {name: self._hash(content) for name, content in wanted.items()}
-        present = {name: self._digests.of(self._folder.root / name) for name in {*self._ours, *wanted}}
-        foreign = {name for name, digest in present.items() if digest not in ("absent", *self._ours.get(name, []))}
-        # Recorded before writing, so that a run that is killed half-way still knows its own files.
-        self._remember(self._ours | {name: [*{*self._ours.get(name, []), digest}] for name, digest in hashes.items()})
-        for name in present:
-            path = self._folder.root / name
-            if present[name] == hashes.get(name, "absent"):
+        memory = json.dumps({name: [digest] for name, digest in hashes.items()}).encode()
+        wanted, hashes = {**wanted, _MEMORY: memory}, hashes | {_MEMORY: self._hash(memory)}
+        for number, name in enumerate(sorted({*ours, *wanted}, key=lambda name: name in _SIGNS_OF_A_WHOLE_RUN)):
+            present = self._digests.of(root / name)
+            if present == hashes.get(name, "absent"):
                 continue
-            if name in foreign:
-                self._move_aside(name, present[name])
+            if present in ours.get(name, []) or (name in _OURS_ALONE and present != "absent"):
+                self._leaving.append((root / name, self._scratch / f"old-{number}"))
+            elif os.path.lexists(root / name):
+                self._leaving.append((root / name, self._keep(root / name)))
             if name in wanted:
-                self._write(path, wanted[name])
-            else:
-                path.unlink(missing_ok=True)
-                self._remove_empty_folders(path.parent)
-        self._remember({name: [digest] for name, digest in hashes.items()})
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                _write(self._scratch / f"new-{number}", wanted[name])
+                self._arriving.append((self._scratch / f"new-{number}", root / name))
 
     def _hash(self, content: Content) -> str:
         return self._digests.of(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
 
-    def _remember(self, ours: dict[str, list[str]]) -> None:
-        if ours != self._ours:
-            write_text(self._memory, json.dumps(ours))
-            self._ours = ours
+    def _keep(self, file: Path) -> Path:
+        self._kept.append(self._folder.private / "kept" / self._scratch.name[:8] / file.relative_to(self._folder.root))
+        return self._kept[-1]
 
-    def _write(self, path: Path, content: Content) -> None:
-        # Assembled under private/, so that a killed run leaves no fragment among the shareable files.
-        with atomic(path, scratch=self._folder.scratch) as partial:
-            if isinstance(content, Path):
-                shutil.copyfile(content, partial)
-            else:
-                partial.write_bytes(content)
 
-    def _move_aside(self, name: str, digest: str) -> None:
-        kept = self._folder.private / "kept" / digest[:8] / name
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        self.moved.append((self._folder.root / name).replace(kept))
+def write_copy(folder: Path, files: Mapping[str, Content]) -> None:
+    """Write the shareable files to a folder under private/, to be looked at, in the place of the last such copy."""
+    listing = folder / ".files.json"
+    for name in json.loads(listing.read_bytes()) if listing.exists() else []:
+        (folder / name).unlink(missing_ok=True)
+        _remove_empty_folders((folder / name).parent, folder)
+    listing.unlink(missing_ok=True)
+    if names := [name for name in files if not name.startswith("private/")]:
+        write_text(listing, json.dumps(names))
+    for name in names:
+        _write(folder / name, files[name])
+    _remove_empty_folders(folder, folder.parent)
 
-    def _remove_empty_folders(self, folder: Path) -> None:
-        while folder != self._folder.root and folder.is_dir() and not any(folder.iterdir()):
-            folder.rmdir()
-            folder = folder.parent
+
+def _write(path: Path, content: Content) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, Path):
+        shutil.copyfile(content, path)
+    else:
+        path.write_bytes(content)
+
+
+def _remove_empty_folders(folder: Path, root: Path) -> None:
+    while folder != root and folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+        folder.rmdir()
+        folder = folder.parent

@@ -1,11 +1,14 @@
-"""Where things are in a run folder."""
+"""Where things are in a run folder, and the swap by which new results take the place of the old."""
 
+import errno
 import json
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -13,7 +16,10 @@ from analysis.runtime.errors import InputError
 from analysis.runtime.files import write_text
 
 FORMAT_VERSION = 1
+SIMULATION = Path("private/stages/data/artefacts/simulation")
 _RESERVED = ("private", "report", "notebooks", "figures", "tables", "weights", "manifest.json")
+
+Move = tuple[Path, Path]
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class StageFolder:
 
     @property
     def exports(self) -> Path:
-        """Files that are copied to the same relative place in the run folder."""
+        """These files are copied to the same relative place in the run folder."""
         return self.root / "exports"
 
     @property
@@ -37,7 +43,7 @@ class StageFolder:
 
     @property
     def page(self) -> Path:
-        """The notebook's part of the report, as HTML."""
+        """This holds the notebook's part of the report, as HTML."""
         return self.root / "page.json"
 
     @property
@@ -49,29 +55,47 @@ class StageFolder:
         return self.root / "claims.json"
 
     @property
-    def _record(self) -> Path:
+    def _record_file(self) -> Path:
         return self.root / "record.json"
+
+    def _record(self) -> dict[str, Any]:
+        try:
+            return json.loads(self._record_file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {"key": None, "files": {}}
+
+    @property
+    def key(self) -> str | None:
+        """The key is None unless the stage finished."""
+        return self._record()["key"]
+
+    @property
+    def cost(self) -> dict[str, float]:
+        """The cost is the time and memory that the stage took."""
+        return {name: value for name, value in self._record().items() if name not in ("key", "files")}
 
     def finish(self, key: str, **cost: float) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
         sizes = {file.relative_to(self.root).as_posix(): file.stat().st_size for file in files_under(self.root)}
-        write_text(self._record, json.dumps({"key": key, "files": sizes, **cost}))
+        write_text(self._record_file, json.dumps({"key": key, "files": sizes, **cost}))
 
-    def is_current(self, key: str) -> bool:
-        if not self._record.exists():
-            return False
-        record = json.loads(self._record.read_bytes())
-        files = [(self.root / name, size) for name, size in record["files"].items()]
-        return record["key"] == key and all(file.is_file() and file.stat().st_size == size for file, size in files)
+    def is_whole(self) -> bool:
+        record = self._record()
+        return record["key"] is not None and all(self._intact(*each) for each in record["files"].items())
 
-    def forget(self) -> None:
-        self._record.unlink(missing_ok=True)
+    def exported(self) -> list[Path]:
+        """List the exports that the stage wrote. A file that someone put among them is never published."""
+        return [self.root / name for name in self._record()["files"] if name.startswith("exports/")]
 
-    @property
-    def cost(self) -> dict[str, float]:
-        """The time and memory that the stage took."""
-        record = json.loads(self._record.read_bytes())
-        return {name: value for name, value in record.items() if name not in ("key", "files")}
+    def users_files(self) -> list[Path]:
+        """List, relative to this folder, the files that the stage did not write or that have been edited."""
+        ours = {name for name, size in self._record()["files"].items() if self._intact(name, size)}
+        ours.add(self._record_file.name)
+        found = [file.relative_to(self.root) for file in self.root.rglob("*") if file.is_symlink() or file.is_file()]
+        return sorted(file for file in found if file.as_posix() not in ours)
+
+    def _intact(self, name: str, size: int) -> bool:
+        return (self.root / name).is_file() and (self.root / name).stat().st_size == size
 
 
 @dataclass(frozen=True)
@@ -84,8 +108,26 @@ class RunFolder:
 
     @property
     def context(self) -> Path:
-        """The checked study and the plan, for the kernels."""
+        """This holds the study and plan of the published results."""
         return self.private / "context.json"
+
+    @property
+    def building_context(self) -> Path:
+        """This holds the study and plan of the run in progress, for its kernels."""
+        return self.private / "building.json"
+
+    @property
+    def lab_context(self) -> Path:
+        return self.lab / ".context.json"
+
+    @property
+    def manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    @property
+    def preview(self) -> Path:
+        """This holds a report of new results that are too few to replace the published ones."""
+        return self.private / "preview"
 
     @property
     def digests(self) -> Path:
@@ -105,7 +147,7 @@ class RunFolder:
 
     @property
     def simulation(self) -> Path:
-        return self.stage("data").artefacts / "simulation"
+        return self.root / SIMULATION
 
     @property
     def _marker(self) -> Path:
@@ -114,11 +156,33 @@ class RunFolder:
     def stage(self, name: str) -> StageFolder:
         return StageFolder(self.private / "stages" / name)
 
+    def aside(self, name: str, key: str) -> StageFolder:
+        """Return the place where a stage is built, and where it is kept once newer results have replaced it."""
+        return StageFolder(self.private / "aside" / name / key[:16])
+
+    def find(self, name: str, key: str) -> StageFolder:
+        """Return the stage's results with this key, whether or not they are published."""
+        aside, published = self.aside(name, key), self.stage(name)
+        return published if aside.key is None and published.key == key else aside
+
+    def published_keys(self) -> dict[str, str]:
+        keys = {path.name: StageFolder(path).key for path in self.private.glob("stages/*") if path.is_dir()}
+        return {name: key for name, key in keys.items() if key}
+
+    def prune(self, in_use: set[StageFolder]) -> None:
+        """Of each stage's results that lie aside unused, keep only the latest, so that a change can be undone."""
+        for stage in self.private.glob("aside/*"):
+            found = [StageFolder(path) for path in sorted(stage.glob("*"), key=lambda path: path.stat().st_mtime_ns)]
+            whole = [each for each in found if each.is_whole()]
+            kept = {*in_use.intersection(whole), *[each for each in whole if each not in in_use][-1:]}
+            for each in set(found) - kept:
+                shutil.rmtree(each.root, ignore_errors=True)
+
     def cache(self, stage: str) -> Path:
         return self.private / "cache" / stage
 
     def kernel_lock(self) -> FileLock:
-        """Held by the kernel that is writing, which outlives a killed runner by a moment."""
+        """Return the lock of the kernel that is writing, which outlives a killed runner by a moment."""
         return FileLock(self.private / "kernel.lock")
 
     def check_usable(self) -> None:
@@ -146,13 +210,47 @@ class RunFolder:
             raise InputError(
                 f"{self.root}: another run is using this folder. Wait, or choose another --output."
             ) from None
+        except OSError as error:
+            if error.errno != errno.ENOLCK:
+                raise
+            raise InputError(
+                f"{self.root}: its file system has no locks, which keep two runs from writing at once. Choose an "
+                "--output on another disk, or have this one mounted with locks (`flock` on Lustre, `lock` on NFS)."
+            ) from None
         try:
+            self.finish_swap()
             write_text(self.private / "format", str(FORMAT_VERSION))
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir()
             yield
         finally:
             lock.release()
+
+    def swap(self, moves: Sequence[Move]) -> None:
+        """Make these renames as one step: once they are listed on disk, whoever opens the folder completes them."""
+        listed = [[path.relative_to(self.root).as_posix() for path in move] for move in moves]
+        write_text(self._journal, json.dumps(listed))
+        try:
+            self.finish_swap()
+        except KeyboardInterrupt:
+            self.finish_swap()
+            raise
+
+    def finish_swap(self) -> None:
+        """Complete a swap that was cut short. Every reader of a run folder calls this first."""
+        if not self._journal.exists():
+            return
+        with FileLock(self.private / "swap.lock"):
+            for source, target in json.loads(self._journal.read_bytes()) if self._journal.exists() else []:
+                # No target exists before the swap reaches it, so one that does marks a move that was made.
+                if os.path.lexists(self.root / source) and not os.path.lexists(self.root / target):
+                    (self.root / target).parent.mkdir(parents=True, exist_ok=True)
+                    (self.root / source).rename(self.root / target)
+            self._journal.unlink(missing_ok=True)
+
+    @property
+    def _journal(self) -> Path:
+        return self.private / "swap.json"
 
 
 def files_under(folder: Path) -> list[Path]:

@@ -15,23 +15,31 @@ from analysis.study.stages import bundled, find_stages, notebook_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    own = given[: given.index("--")] if given[:1] == ["lab"] and "--" in given else given
+    options, others = parser.parse_known_args(own)
+    if others and options.command is not _lab:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    options.jupyter = [*others, *given[len(own) + 1 :]]
     try:
-        options.command(options)
-    except InputError as error:
-        print(*(f"error: {problem}" for problem in error.problems), sep="\n", file=sys.stderr)
-        return 2
-    except StageError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except OSError as error:
-        advice = " Free some space and run again: finished work is kept." if error.errno == errno.ENOSPC else ""
-        print(f"error: {error}.{advice}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("Interrupted. Run again to go on: finished work is kept.", file=sys.stderr)
-        return 130
-    return 0
+        return options.command(options) or 0
+    except (InputError, StageError, OSError, KeyboardInterrupt) as error:
+        return _report(error)
+
+
+def _report(error: BaseException) -> int:
+    """Say what went wrong, and return the exit status."""
+    if isinstance(error, InputError):
+        status, lines = 2, [f"error: {problem}" for problem in error.problems]
+    elif isinstance(error, KeyboardInterrupt):
+        status, lines = 130, ["Interrupted. Run again to go on: finished work is kept."]
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        status, lines = 1, [f"error: {error}. Free some space and run again: finished work is kept."]
+    else:
+        status, lines = 1, [f"error: {error}"]
+    print(*lines, *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
+    return status
 
 
 def _runner(options: argparse.Namespace) -> Runner:
@@ -46,16 +54,25 @@ def _run(options: argparse.Namespace) -> None:
     if options.check:
         from analysis.study.preview import preview
 
-        preview(runner, options.only)
+        preview(runner, options.only, force=options.force)
     else:
-        runner.run(options.only, force=options.force)
-        print(f"Report: {runner.folder.root / 'report' / 'index.html'}")
+        print(f"Report: {runner.run(options.only, force=options.force)}")
 
 
-def _lab(options: argparse.Namespace) -> None:
-    from analysis.study.lab import open_lab
+def _lab(options: argparse.Namespace) -> int:
+    from analysis.study.lab import prepare_lab, start_lab
 
-    open_lab(_runner(options), options.stage, start=not options.prepare)
+    runner = _runner(options)
+    stage = options.stage and runner.stage_named(options.stage, "--stage")
+    wanted = runner.plans[stage].upstream if stage else runner.wanted([options.through] if options.through else [])
+    again = [str(runner.project.file.resolve()), f"--output={runner.folder.root}", f"--jobs={runner.jobs}"]
+    again += [f"--set={setting}" for setting in options.set]
+    failure = prepare_lab(runner, wanted, again + [f"--scheduler={options.scheduler}"] * bool(options.scheduler))
+    status = _report(failure) if failure else 0
+    if options.prepare:
+        return status
+    address = [f"--{name}={value}" for name in ("ip", "port") if (value := getattr(options, name))]
+    return start_lab(runner, stage or next(iter(runner.keys)), [*address, *options.jupyter])
 
 
 def _init(options: argparse.Namespace) -> None:
@@ -116,12 +133,20 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", parents=[study], help="execute a study and write its report")
     run.add_argument("--only", action="append", default=[], metavar="STAGE", help="this stage, after what it needs")
-    run.add_argument("--force", action="store_true", help="run stages even if they are up to date")
+    run.add_argument("--force", action="store_true", help="run stages that are up to date, or replace another study")
     run.add_argument("--check", action="store_true", help="check the inputs and say what would run")
     run.set_defaults(command=_run)
 
-    lab = commands.add_parser("lab", parents=[study], help="open a study's notebooks in JupyterLab")
-    lab.add_argument("--stage", metavar="STAGE", help="prepare only what this lesson needs, and open it")
+    lab = commands.add_parser(
+        "lab",
+        parents=[study],
+        help="open a study's notebooks in JupyterLab",
+        epilog="Other options, such as --no-browser, and all that follows `--` are passed on to JupyterLab.",
+    )
+    lab.add_argument("--stage", metavar="STAGE", help="open this lesson, by name or number, after what it needs")
+    lab.add_argument("--through", help=argparse.SUPPRESS)  # for a lesson that asks for a later stage's table
+    lab.add_argument("--ip", help="the address on which JupyterLab listens")
+    lab.add_argument("--port", type=_count, help="and its port")
     lab.add_argument("--prepare", action="store_true", help="prepare the notebooks without starting JupyterLab")
     lab.set_defaults(command=_lab)
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.runtime.errors import InputError
+from analysis.runtime.run_folder import RunFolder
+from analysis.study.results import read_manifest
 
 _SETTINGS = ("seed", "study", "parameters", "inputs", "versions")
 _NUMERIC_KEYS = ("threshold", "top", "margin")
@@ -16,7 +17,8 @@ _MOVES_SHOWN = 5
 
 
 def compare_runs(first: Path, second: Path, tolerance: float) -> str:
-    before, after = (dict(_leaves({key: _manifest(run)[key] for key in _SETTINGS})) for run in (first, second))
+    manifests = [read_manifest(RunFolder(run)) for run in (first, second)]
+    before, after = (dict(_leaves({key: manifest[key] for key in _SETTINGS})) for manifest in manifests)
     changed = [key for key in before | after if before.get(key) != after.get(key) and key != "study.seed"]
     lines = ["Settings that differ:" if changed else "The settings, inputs and versions are the same."]
     lines += [f"  {key}: {before.get(key, '(unset)'):.40} -> {after.get(key, '(unset)'):.40}" for key in changed]
@@ -28,12 +30,6 @@ def compare_runs(first: Path, second: Path, tolerance: float) -> str:
     for name, (headline, *details) in moved.items():
         lines += [f"  {name}: {headline}", *(f"    {detail}" for detail in details)]
     return "\n".join(lines)
-
-
-def _manifest(run: Path) -> dict[str, Any]:
-    if not (run / "manifest.json").is_file():
-        raise InputError(f"{run}: not a run folder, as it has no manifest.json.")
-    return json.loads((run / "manifest.json").read_bytes())
 
 
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
@@ -68,12 +64,13 @@ def _table_moves(first: Path, second: Path, tolerance: float) -> list[str]:
     largest = [divmod(int(at), len(values)) for at in np.argsort(-size, axis=None, kind="stable")[:_MOVES_SHOWN]]
     return [
         f"{moved.any(axis=1).sum()} of {len(shared)} shared rows moved; {gone} gone, {added} new",
-        *(f"{shared[r]} {values[c]}: {old[r, c]:.5g} -> {new[r, c]:.5g}" for r, c in largest if size[r, c] >= 0),
+        *(f"{shared[r]}: {values[c]} {old[r, c]:.5g} -> {new[r, c]:.5g}" for r, c in largest if size[r, c] >= 0),
     ]
 
 
 def _by_row_name(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    names = pd.Series([" ".join(str(part) for part in row if pd.notna(part)) for row in table[keys].to_numpy(object)])
+    rows = (zip(keys, row, strict=True) for row in table[keys].to_numpy(object))
+    names = pd.Series([", ".join(f"{key} {part}" for key, part in row if pd.notna(part)) or "row" for row in rows])
     repeat = names.groupby(names).cumcount()
     return table.set_axis(
         [f"{name} #{number + 1}" if number else name for name, number in zip(names, repeat, strict=True)]

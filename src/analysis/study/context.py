@@ -1,13 +1,12 @@
-"""What the runner tells the kernels, and how a notebook that is opened by hand finds its run."""
+"""What the runner tells the kernels: the study, the plan, and where each stage's results are."""
 
-import subprocess
-import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from analysis.runtime.run_folder import RunFolder
+from analysis.runtime.run_folder import SIMULATION, RunFolder, StageFolder
 from analysis.study.model import Study
 
 RUN_VARIABLE = "PRSBOOK_RUN"
@@ -28,18 +27,40 @@ class Context(BaseModel):
     local_folders: list[Path]  # never published
     jobs: int
     scheduler: str | None
+    keys: dict[str, str] = {}  # of results that may not be published yet
+    lab_arguments: list[str] = []  # with which a lesson has the stages that it needs prepared
+
+    @classmethod
+    def read(cls, file: Path) -> "Context":
+        return cls.model_validate_json(file.read_bytes())
+
+    def text(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_unset=True)
+
+    def place(self, folder: RunFolder, stage: str) -> StageFolder:
+        return folder.find(stage, self.keys[stage]) if stage in self.keys else folder.stage(stage)
+
+    def study_with(self, data: StageFolder) -> Study:
+        """Return the study with its simulated files in this folder, as they move with the stage that wrote them."""
+        if self.study.simulate is None:
+            return self.study
+
+        def moved(path: Path) -> Path:
+            inner = simulated_file(path)
+            return data.artefacts / SIMULATION.name / inner if inner else path
+
+        return Study.model_validate(with_paths(self.study.model_dump(by_alias=True, exclude_unset=True), moved))
 
 
-def find_run_by_hand(stage: str) -> RunFolder:
-    """The run whose lab folder we are in; for a bare notebook, the demo, brought up to this stage."""
-    here = Path.cwd()
-    for parent in here.parents[:2]:
-        folder = RunFolder(parent)
-        if folder.context.exists() and here in (folder.lab, folder.root / "notebooks"):
-            return folder
-    demo = RunFolder(here.parent / "outputs" / "demo")
-    print("No study was named, so this notebook uses the demo. Stages that it needs are run first, once.")
-    study = here.parent / "params" / "demo.yml"
-    command = [sys.executable, "-m", "analysis.study", "lab", *([str(study)] if study.exists() else [])]
-    subprocess.run([*command, "--output", str(demo.root), "--stage", stage, "--prepare"], check=True)
-    return demo
+def simulated_file(path: Path) -> str:
+    """Return a path's place within a run's simulated files, or nothing if it is not one of them."""
+    return path.as_posix().partition(f"/{SIMULATION.as_posix()}/")[2]
+
+
+def with_paths(value: Any, change: Callable[[Path], Any]) -> Any:
+    """Return a dumped study with each of its paths changed."""
+    if isinstance(value, dict):
+        return {key: with_paths(part, change) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_paths(part, change) for part in value]
+    return change(value) if isinstance(value, Path) else value

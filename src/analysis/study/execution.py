@@ -19,9 +19,8 @@ from papermill.engines import NBClientEngine, NotebookExecutionManager
 from analysis.runtime.files import write_text
 from analysis.runtime.progress import STATUS_VARIABLE
 from analysis.runtime.run_folder import RunFolder
-from analysis.runtime.source import imported_modules
 from analysis.study.context import RUN_VARIABLE
-from analysis.study.stages import Stage
+from analysis.study.stages import Stage, with_values
 
 ONE_BLAS_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -38,16 +37,14 @@ class Failure:
 
 
 def parameterised(stage: Stage, parameters: dict[str, Any], *, lessons: bool) -> nbformat.NotebookNode:
-    """The notebook with the study's values in a cell after its defaults."""
+    """Return the notebook with the study's values in the place of its defaults."""
     notebook = nbformat.read(stage.path, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if lessons or "lesson" not in cell.metadata.get("tags", [])]
     defaults = stage.resolve({})
     changed = {name: value for name, value in parameters.items() if value != defaults[name]}
-    if changed:
-        lines = ["# Set by the study file", *(f"{name} = {value!r}" for name, value in changed.items())]
-        cell = nbformat.v4.new_code_cell("\n".join(lines), id="injected", metadata={"tags": ["injected-parameters"]})
-        last = max(at for at, each in enumerate(notebook.cells) if "parameters" in each.metadata.get("tags", []))
-        notebook.cells.insert(last + 1, cell)
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.source = with_values(cell.source, changed)
     notebook.metadata["papermill"] = {"version": papermill.__version__, "parameters": changed}
     return notebook
 
@@ -62,7 +59,7 @@ class Kernel:
         if sys.platform == "win32":
             transport = {"transport_encryption": "required"}
         self._manager = AsyncKernelManager(connection_file=str(self._sockets / "kernel.json"), **transport)
-        preload = [f"import {module}" for module in sorted(imported_modules("\n".join(stage.sources("code"))))]
+        preload = [f"import {module}" for module in stage.modules]
         self._manager._kernel_spec = KernelSpec(
             argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
             + ["--HistoryManager.enabled=False", "--Completer.use_jedi=False"]

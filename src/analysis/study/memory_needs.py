@@ -18,7 +18,7 @@ def estimate_bytes(stage: str, context: Context, folder: RunFolder) -> float:
     plan, weights = context.stages[stage], dict(_BYTES_PER_ROW)
     if "fitted_weights" in plan.makes:
         weights["usable_variants"] += _FITTING_BYTES_PER_VARIANT
-    files = [file for name in plan.upstream for file in folder.stage(name).artefacts.glob("*.parquet")]
+    files = [file for name in plan.upstream for file in context.place(folder, name).artefacts.glob("*.parquet")]
     needed = [file for file in files if file.stem in plan.needs and file.stem in weights]
     held = sum(weights[file.stem] * pyarrow.parquet.read_metadata(file).num_rows for file in needed)
     if "aligned_gwas" in plan.makes:

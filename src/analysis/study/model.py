@@ -5,13 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from analysis.evaluation.phenotype_rules import PhenotypeRules, RecordTables, file_by_default
+from analysis.evaluation.phenotypes.rules import RecordTables, TraitDefinition, file_by_default
 from analysis.runtime.settings import (
     Build,
     CountOrZero,
     Fraction,
     InputPath,
-    Kind,
     Name,
     Names,
     Positive,
@@ -128,11 +127,9 @@ class Carriers(Settings):
     variants: InputPath | None = None  # looked up in each cohort's `rare_genotypes`
 
 
-class Trait(PhenotypeRules):
-    kind: Kind
+class Trait(TraitDefinition):
     prevalence: Fraction | dict[Name, Fraction] | None = None  # one for everyone, or by ancestry label and `all`
     heritability: Fraction | None = None  # on the liability scale for a disease
-    risk_factors: Names = []  # other traits, or columns of the people table
     carriers: Carriers | None = None
     gwas: list[Annotated[Gwas, BeforeValidator(file_by_default)]] = Field([], max_length=MAX_FILES_PER_TRAIT)
     discovery_sets: dict[Name, DiscoverySet] = {}

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from analysis.methods import names as method_names
 from analysis.runtime.errors import InputError, suggestion
-from analysis.runtime.source import imported_modules, source_hash
+from analysis.runtime.source import source_hash
 from analysis.runtime.versions import versions
-from analysis.study.context import StagePlan
+from analysis.study.context import StagePlan, simulated_file, with_paths
 from analysis.study.loading import Project
 from analysis.study.model import Study, Trait
+from analysis.study.stages import Stage
 
 ALL_STAGES = "claims"  # a notebook that needs this depends on every stage before it
 _PUBLISHING = {"analysis.privacy.notebooks", "analysis.report.page"}  # they make each stage's shared copy and page
@@ -78,8 +79,12 @@ def plan_stages(project: Project) -> dict[str, StagePlan]:
 
 
 def stage_keys(project: Project, plans: dict[str, StagePlan], input_hashes: dict[str, str]) -> dict[str, str]:
-    """A hash of all that a stage's results could depend on: study, inputs, parameters, notebook, code and upstream."""
-    shared = [project.study.model_dump(mode="json", exclude={"parameters"}), input_hashes, versions()]
+    """Hash all that a stage's results could depend on: study, inputs, parameters, notebook, code and upstream.
+
+    A file counts by its name and content, and not by its folder. No stage sees the title.
+    """
+    study = project.study.model_dump(exclude={"parameters", "title"})
+    shared = [with_paths(study, lambda path: simulated_file(path) or path.name), input_hashes, versions()]
     keys: dict[str, str] = {}
     for name, plan in plans.items():
         if not plan.lacks:
@@ -90,13 +95,13 @@ def stage_keys(project: Project, plans: dict[str, StagePlan], input_hashes: dict
                 (cell["cell_type"], cell["source"], cell["metadata"].get("tags")) for cell in stage.notebook["cells"]
             ]
             upstream = [keys[other] for other in plan.upstream]
-            own = [stage.path.name, cells, plan.model_dump(), _code_hash(code), listed, upstream]
-            keys[name] = hashlib.sha256(json.dumps([shared, own]).encode()).hexdigest()
+            own = [stage.path.name, cells, plan.model_dump(), _code_hash(stage), listed, upstream]
+            keys[name] = hashlib.sha256(json.dumps([shared, own], default=str).encode()).hexdigest()
     return keys
 
 
-def _code_hash(code: str) -> str:
-    modules = imported_modules(code)
+def _code_hash(stage: Stage) -> str:
+    modules = set(stage.modules)
     if method_names.__name__ in modules:  # the registry imports the methods by these names
         modules |= {f"analysis.methods.{name}" for name in method_names.METHOD_NAMES}
     return source_hash(modules | _PUBLISHING)

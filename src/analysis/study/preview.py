@@ -1,6 +1,7 @@
 """What a run would do and what can be set, without starting a kernel or writing a file."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from analysis.runtime.errors import InputError, suggestion
@@ -9,11 +10,12 @@ from analysis.study.runner import Runner
 from analysis.study.stages import Stage
 
 
-def preview(runner: Runner, only: Sequence[str]) -> None:
+def preview(runner: Runner, only: Sequence[str], *, force: bool) -> None:
     study, wanted = runner.project.study, runner.wanted(only)
     runner.folder.check_usable()
-    runner.current = set()
-    if runner.folder.context.exists():  # without an earlier run, there is no need to hash large inputs
+    if not force:
+        runner.check_name()
+    if runner.folder.context.exists() and not force:  # otherwise, there is no need to hash large inputs
         runner.find_keys()
     print(f"Study {study.name}, written to {runner.folder.root}")
     for name, plan in runner.plans.items():
@@ -22,19 +24,26 @@ def preview(runner: Runner, only: Sequence[str]) -> None:
         else:
             outlook = "is up to date" if name in runner.current else "will run" if name in wanted else "not asked for"
         print(f"  {runner.project.stages[name].path.stem:<24} {outlook}")
-    runner.check_headers()
+    runner.check_inputs()
     if study.simulate is None:
         print(*summarise_inputs(study), sep="\n")
-    print("No problem was found in the study file or the inputs' headers.")
+    print("No problem was found in the study file or its inputs.")
 
 
 def parameter_listing(stages: dict[str, Stage], names: Sequence[str]) -> str:
-    """The defaults as YAML, ready to paste into a study file."""
+    """List the defaults as YAML, ready to paste into a study file."""
     lines = ["parameters:"]
     for name in names or stages:
         if name not in stages:
             raise InputError(f"No stage is named {name!r}. {suggestion(name, stages)}")
         defaults = stages[name].parameters
         lines += [f"  {name}:"] * bool(defaults)
-        lines += [f"    {key}: {json.dumps(each.default)}  # {each.comment}" for key, each in defaults.items()]
+        lines += [
+            f"    {key}: {json.dumps(each.default)}  # {_in_yaml(each.comment)}" for key, each in defaults.items()
+        ]
     return "\n".join(lines)
+
+
+def _in_yaml(comment: str) -> str:
+    """A notebook's comments spell values as Python does."""
+    return re.sub(r"\b(True|False|None)\b", lambda word: "null" if word[0] == "None" else word[0].lower(), comment)

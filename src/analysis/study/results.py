@@ -8,38 +8,51 @@ from pathlib import Path
 from typing import Any
 
 from analysis.report.site import Chapter, build_site
+from analysis.runtime.errors import InputError
 from analysis.runtime.publishing import Content
-from analysis.runtime.run_folder import FORMAT_VERSION, files_under
+from analysis.runtime.run_folder import FORMAT_VERSION, RunFolder, StageFolder
 from analysis.runtime.versions import versions
-from analysis.study.context import StagePlan
+from analysis.study.context import StagePlan, with_paths
 from analysis.study.loading import Project
 
-FINISHED = "finished"
+FINISHED, NOT_APPLICABLE = "finished", "not applicable"
 
 
 def visible_files(
-    project: Project, plans: dict[str, StagePlan], statuses: dict[str, str], input_hashes: dict[str, str]
+    project: Project,
+    plans: dict[str, StagePlan],
+    finished: dict[str, StageFolder],
+    failed: str | None,
+    input_hashes: dict[str, str],
 ) -> dict[str, Content]:
+    """Return each file of the run folder, by its place there."""
     sources: dict[str, list[Path]] = defaultdict(list)
-    chapters = []
+    chapters, stages = [], {}
     for name, plan in plans.items():
-        stage = project.folder.stage(name)
-        page = json.loads(stage.page.read_bytes()) if statuses[name] == FINISHED else None
-        reason = f"Needs {plan.lacks}." if plan.lacks else f"This stage is {statuses[name]}."
-        chapters.append(Chapter(project.stages[name].path.stem, plan.title, page, reason))
-        for file in files_under(stage.exports) if page else []:
-            sources[file.relative_to(stage.exports).as_posix()].append(file)
+        notebook = project.stages[name].path
+        if stage := finished.get(name):
+            chapters.append(Chapter(notebook.stem, plan.title, json.loads(stage.page.read_bytes()), ""))
+            stages[name] = {"notebook": notebook.name, "status": FINISHED, **stage.cost}
+            for file in stage.exported():
+                sources[file.relative_to(stage.exports).as_posix()].append(file)
+        elif plan.lacks:
+            chapters.append(Chapter(notebook.stem, plan.title, None, f"Needs {plan.lacks}."))
+            stages[name] = {"notebook": notebook.name, "status": NOT_APPLICABLE, "needs": plan.lacks}
+        else:
+            status = "failed" if name == failed else "not run yet"
+            chapters.append(Chapter(notebook.stem, plan.title, None, f"This stage is {status}."))
+            stages[name] = {"notebook": notebook.name, "status": status}
     files: dict[str, Content] = {
         name: paths[0] if len(paths) == 1 else _stack(paths) for name, paths in sources.items()
     }
     study = project.study
     files |= build_site(study.title or study.name, chapters, simulated=study.simulate is not None)
-    files["manifest.json"] = json.dumps(_manifest(project, plans, statuses, input_hashes), indent=2).encode()
+    files["manifest.json"] = json.dumps(_manifest(project, stages, input_hashes), indent=2, default=str).encode()
     return files
 
 
 def _stack(paths: list[Path]) -> bytes:
-    """Tables of one name from several stages, one under the other."""
+    """Put the tables of one name from several stages one under the other."""
     if paths[0].suffix != ".csv":
         raise ValueError(f"Two stages both write {paths[0].name}: give one of them another name.")
     tables = [csv.DictReader(io.StringIO(path.read_text(encoding="utf-8"))) for path in paths]
@@ -51,23 +64,13 @@ def _stack(paths: list[Path]) -> bytes:
     return text.getvalue().encode()
 
 
-def _manifest(
-    project: Project, plans: dict[str, StagePlan], statuses: dict[str, str], input_hashes: dict[str, str]
-) -> dict[str, Any]:
-    stages: dict[str, dict[str, Any]] = {}
-    for name, plan in plans.items():
-        stages[name] = {"notebook": project.stages[name].path.name, "status": statuses[name]}
-        if statuses[name] == FINISHED:
-            stages[name] |= project.folder.stage(name).cost
-        elif plan.lacks:
-            stages[name]["needs"] = plan.lacks
+def _manifest(project: Project, stages: dict[str, Any], input_hashes: dict[str, str]) -> dict[str, Any]:
+    study = project.study.model_dump(exclude={"parameters"}, exclude_defaults=True, by_alias=True)
     return {
         "format_version": FORMAT_VERSION,
         "name": project.study.name,
         "seed": project.study.seed,
-        "study": _without_folders(
-            project.study.model_dump(exclude={"parameters"}, exclude_defaults=True, by_alias=True)
-        ),
+        "study": with_paths(study, lambda path: path.name),
         "parameters": project.parameters,
         "inputs": input_hashes,
         "versions": versions(),
@@ -75,11 +78,19 @@ def _manifest(
     }
 
 
-def _without_folders(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_folders(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_folders(part) for part in value]
-    if isinstance(value, Path):
-        return value.name
-    return value if value is None or isinstance(value, bool | int | float) else str(value)
+def read_manifest(folder: RunFolder) -> dict[str, Any]:
+    """Return the manifest of the published results."""
+    folder.finish_swap()
+    if not folder.manifest.is_file():
+        raise InputError(f"{folder.root}: not a run folder, as it has no manifest.json. Name a run's --output.")
+    try:
+        manifest = json.loads(folder.manifest.read_bytes())
+        found = manifest["format_version"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder.root}: its manifest.json is damaged. Run the study again.") from None
+    if found != FORMAT_VERSION:
+        raise InputError(
+            f"{folder.root}: it has format {found}, and this prsbook reads format {FORMAT_VERSION}. "
+            "Use the version that made it, or run the study again."
+        )
+    return manifest

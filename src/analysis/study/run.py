@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,41 +17,57 @@ from analysis.privacy.gate import Gate
 from analysis.privacy.tables import Gated
 from analysis.report.claims import CLAIMS
 from analysis.report.gate import Gate as Show
-from analysis.report.text import from_spreadsheet_text
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import atomic, file_name, write_text
 from analysis.runtime.parquet import read_rows
 from analysis.runtime.run_folder import RunFolder, StageFolder
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import Tasks
 from analysis.runtime.versions import versions
-from analysis.study.context import RUN_VARIABLE, Context, find_run_by_hand
+from analysis.study import by_hand
+from analysis.study.context import RUN_VARIABLE, Context
 from analysis.study.model import Study
 from analysis.study.registry import check_columns
+from analysis.study.stored_run import read_table
 
 if TYPE_CHECKING:
     from analysis.formats.genotypes.source import Genotypes
 
 
 class Run:
-    def __init__(self, folder: RunFolder, stage: str, scratch: Path | None = None) -> None:
-        self._folder = folder
-        self._context = Context.model_validate_json(folder.context.read_bytes())
+    """One stage's view of a run. With `scratch`, as by hand, it may read every result and changes none."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        stage: str,
+        scratch: Path | None = None,
+        *,
+        context: Path | None = None,
+        exports: Path | None = None,
+    ) -> None:
+        self._folder, self._by_hand = folder, scratch is not None
+        self._context = Context.read(context or folder.context)
         if stage not in self._context.stages:
             raise InputError(
                 f"No notebook of this study is named {stage!r}: open_stage takes the name without its number."
             )
         self._plan = self._context.stages[stage]
-        self._own = StageFolder(scratch / stage) if scratch else folder.stage(stage)
+        if scratch:
+            self._own = StageFolder(scratch / stage)
+        else:
+            key = self._context.keys.get(stage)
+            self._own = folder.aside(stage, key) if key else folder.stage(stage)
+        self._exports = exports or self._own.exports
         self._cache = scratch / "cache" if scratch else folder.cache(stage)
         self._digests = scratch / "digests.json" if scratch else folder.digests
         self._genotypes: dict[Path, Genotypes] = {}
         self._claims: dict[str, dict[str, Any]] = {}
         pa.set_cpu_count(self._context.jobs)
         self.stage = stage
-        self.study: Study = self._context.study
+        self.study: Study = self._context.study_with(self._stage_folder("data"))
         self.seed = self.study.seed
         self.simulated = self.study.simulate is not None
 
@@ -73,22 +88,22 @@ class Run:
             people=self._known_people,
             named=self.study.model_dump_json(),
         )
-        return Show(self._own.exports, gate)
+        return Show(self._exports, gate)
 
     @property
     def scratch(self) -> Path:
-        """A private folder for this stage's working files, which is removed when the stage ends."""
+        """This is a private folder for this stage's working files, which is removed when the stage ends."""
         self._own.scratch.mkdir(parents=True, exist_ok=True)
         return self._own.scratch
 
     @property
     def plan(self) -> pd.DataFrame:
-        """Each stage, with its question and, if it does not run, what it needs."""
+        """The plan lists each stage, with its question and, if it does not run, what it needs."""
         stages = self._context.stages.items()
         return pd.DataFrame({"stage": name, "question": plan.title, "needs": plan.lacks} for name, plan in stages)
 
     def parameters_of(self, stage: str) -> dict[str, Any]:
-        """The parameters of an earlier stage on which this one depends."""
+        """Return the parameters of an earlier stage on which this one depends."""
         if stage not in (self.stage, *self._plan.upstream):
             raise LookupError(f"Stage {self.stage!r} needs nothing from stage {stage!r}.")
         return self._context.stages[stage].parameters
@@ -107,12 +122,14 @@ class Run:
             self.show.gate.forget_people()
 
     def table_file(self, name: str) -> Path:
-        """Where `save` writes, for a table that is too large to build in memory."""
+        """Return where `save` writes, for a table that is too large to build in memory."""
         return self._made(name).with_suffix(".parquet")
 
     def load(self, name: str, columns: Sequence[str] | None = None, **equal_to: str) -> pd.DataFrame:
-        """A table of an earlier stage; `trait="chd"` reads only those rows."""
+        """Read a table of an earlier stage; `trait="chd"` reads only those rows."""
         file = self._artefact(name).with_suffix(".parquet")
+        if self._by_hand and not file.exists():
+            file = self._of_any_stage(name)
         if not file.exists():
             raise LookupError(f"{name!r} was not made in this run: ask run.has({name!r}) first.")
         return read_rows(file, columns, equal_to)
@@ -131,9 +148,11 @@ class Run:
         return path
 
     def export(self, relative: str | Path) -> Path:
-        """Where to write a file that belongs at this place in the run folder. Only `private/` may hold people."""
-        path = self._own.exports / relative
-        if not path.resolve().is_relative_to(self._own.exports.resolve()):
+        """Return where to write a file that belongs at this place in the run folder. Only private/ may hold people."""
+        if self._exports != self._own.exports:  # a page's links start in report/, and a lesson's beside it
+            relative = Path(relative).as_posix().removeprefix("report/")
+        path = self._exports / relative
+        if not path.resolve().is_relative_to(self._exports.resolve()):
             raise ValueError(f"{relative} lies outside the run folder: pass names through file_name.")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
@@ -149,16 +168,15 @@ class Run:
         write_text(self._own.claims, json.dumps(self._claims))
 
     def claims(self) -> dict[str, dict[str, Any]]:
-        files = [self._folder.stage(name).claims for name in self._plan.upstream]
+        files = [self._stage_folder(name).claims for name in self._plan.upstream]
         return {key: claim for file in files if file.exists() for key, claim in json.loads(file.read_bytes()).items()}
 
     def published(self, stage: str, table: str) -> Gated | None:
         """Return a table as an earlier stage published it."""
-        file = self._folder.stage(stage).exports / "tables" / f"{table}.csv"
-        if not (self.ran(stage) and file.exists()):
+        file = self._context.place(self._folder, stage).exports / "tables" / f"{table}.csv"
+        if not ((self.ran(stage) or self._by_hand) and file.exists()):
             return None
-        names = dict.fromkeys(("trait", "cohort", "group", "discovery", "score"), from_spreadsheet_text)
-        return Gate.read_back(pd.read_csv(file, converters=names, keep_default_na=False, na_values=[""]))
+        return Gate.read_back(read_table(file))
 
     def genotypes(self, cohort: str) -> "Genotypes":
         imputed = self.study.cohorts[cohort].impute
@@ -186,10 +204,10 @@ class Run:
         return self._genotypes[path]
 
     def _stage_folder(self, stage: str) -> StageFolder:
-        return self._own if stage == self.stage else self._folder.stage(stage)
+        return self._own if stage == self.stage else self._context.place(self._folder, stage)
 
     def _made(self, name: str) -> Path:
-        if name not in self._plan.makes:
+        if name not in self._plan.makes and not self._by_hand:
             raise LookupError(
                 f"Stage {self.stage!r} does not declare {name!r}: add it to `makes` in the notebook's metadata."
             )
@@ -198,12 +216,22 @@ class Run:
     def _artefact(self, name: str) -> Path:
         if name in self._plan.makes:
             return self._made(name)
-        if name not in self._plan.needs:
+        if name not in self._plan.needs and not self._by_hand:
             raise LookupError(
                 f"Stage {self.stage!r} does not declare {name!r}: add it to `needs` in the notebook's metadata."
             )
         makers = [stage for stage in self._plan.upstream if name in self._context.stages[stage].makes]
-        return (self._folder.stage(makers[-1]) if makers else self._own).artefacts / name
+        return (self._stage_folder(makers[-1]) if makers else self._own).artefacts / name
+
+    def _of_any_stage(self, name: str) -> Path:
+        makers = {each: stage for stage, plan in self._context.stages.items() for each in plan.makes}
+        if name not in makers:
+            raise LookupError(f"No stage makes {name!r}. {suggestion(name, makers)}")
+        place = self._context.place(self._folder, makers[name])
+        if place.key is None and not self._context.stages[makers[name]].lacks:
+            by_hand.prepare(self._context.lab_arguments, "--through", makers[name])
+            place = self._context.place(self._folder, makers[name])
+        return place.artefacts / f"{name}.parquet"
 
     def _known_people(self) -> pd.DataFrame | None:
         """Return the fullest table of people that this stage or an earlier one has made."""
@@ -217,22 +245,21 @@ class Run:
         return None
 
 
-_held: list[object] = []
+_locks: list[object] = []
 
 
 def open_stage(stage: str) -> Run:
-    """The run that this notebook belongs to. By hand, it reads a finished run and writes to a scratch folder."""
+    """Return the run that this notebook belongs to. By hand, it reads a run's results and changes none of them."""
     if root := os.environ.get(RUN_VARIABLE):
         folder = RunFolder(Path(root))
-        if not _held:
-            _held.append(folder.kernel_lock().acquire())
-        run = Run(folder, stage)
+        if not _locks:
+            _locks.append(folder.kernel_lock().acquire())
+        run = Run(folder, stage, context=folder.building_context)
     else:
-        folder = find_run_by_hand(stage)
-        scratch = tempfile.TemporaryDirectory(prefix="scratch-", dir=folder.private)
-        _held.append(scratch)
-        run = Run(folder, stage, Path(scratch.name))
-        run.show.text("*By hand: this reads the study {name} and leaves its results untouched.*", name=run.study.name)
+        session = by_hand.open_session(stage)
+        run = Run(session.folder, stage, session.scratch, context=session.context, exports=session.exports)
+        by_hand.watch_parameters(run.parameters_of(stage))
+        run.show.text(session.notice, name=run.study.name)
     if run.simulated:
         run.show.text("*The people, genotypes and outcomes on this page are **simulated**.*")
     return run

@@ -1,12 +1,14 @@
-"""Brings a run folder up to date: finds the stale stages, runs them in order, and publishes each as it ends."""
+"""Brings a run folder up to date: builds the stale stages aside, and publishes them when no result would be lost."""
 
+import errno
 import json
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from analysis.privacy.notebooks import shareable
 from analysis.privacy.text import folder_remover
@@ -14,14 +16,15 @@ from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import write_text
 from analysis.runtime.memory import GB, PeakMemory
-from analysis.runtime.publishing import Publisher
+from analysis.runtime.publishing import Content, Replacement, write_copy
+from analysis.runtime.run_folder import StageFolder
 from analysis.runtime.source import PACKAGE
 from analysis.study.context import Context
 from analysis.study.display import StageDisplay
 from analysis.study.loading import Project
 from analysis.study.plan import plan_stages, stage_keys
 from analysis.study.registry import check_inputs
-from analysis.study.results import FINISHED, visible_files
+from analysis.study.results import FINISHED, NOT_APPLICABLE, read_manifest, visible_files
 
 if TYPE_CHECKING:
     from analysis.study.execution import Kernel
@@ -42,56 +45,129 @@ class Runner:
         )
         self.digests = Digests(self.folder.digests)
         self.failed: str | None = None
+        self.current: set[str] = set()  # the stages whose results are up to date, whether published or aside
+
+    def stage_named(self, given: str, option: str) -> str:
+        """Return the stage that a user means by `benchmark`, `9`, `09` or `09_benchmark`."""
+        for name, stage in self.project.stages.items():
+            number = stage.path.stem.partition("_")[0]
+            if given in (name, number, number.removeprefix("0"), stage.path.stem, stage.path.name):
+                if self.plans[name].lacks:
+                    raise InputError(f"{option} {given}: this stage needs {self.plans[name].lacks}.")
+                return name
+        raise InputError(f"{option} {given}: no stage has this name or number. {suggestion(given, self.plans)}")
 
     def wanted(self, only: Sequence[str]) -> list[str]:
-        """These stages and those that they depend on; with none named, every stage that can run."""
-        for name in only:
-            if name not in self.plans:
-                raise InputError(f"--only {name}: no stage has this name. {suggestion(name, self.plans)}")
-            if self.plans[name].lacks:
-                raise InputError(f"--only {name}: this stage needs {self.plans[name].lacks}.")
+        """List these stages and those that they depend on; with none named, every stage that can run."""
+        only = [self.stage_named(given, "--only") for given in only]
         reach = {*only, *(other for name in only for other in self.plans[name].upstream)}
         return [name for name, plan in self.plans.items() if not plan.lacks and (name in reach or not only)]
 
-    def check_headers(self) -> None:
+    def check_inputs(self) -> None:
         if self.project.study.simulate is None:
             check_inputs(self.project.study)
+
+    def check_name(self) -> None:
+        name = self.project.study.name
+        if self.folder.published_keys() and (earlier := self._manifest().get("name", name)) != name:
+            raise InputError(
+                f"{self.folder.root}: it holds the results of the study {earlier!r}, and this study is named {name!r}. "
+                "Choose another --output, or replace them with `prsbook run --force`."
+            )
 
     def find_keys(self) -> None:
         self.input_hashes = self._hash_inputs()
         self.keys = stage_keys(self.project, self.plans, self.input_hashes)
-        self.current = {name for name, key in self.keys.items() if self.folder.stage(name).is_current(key)}
+        self.current = {name for name, key in self.keys.items() if self.folder.find(name, key).is_whole()}
+        untitled = self.project.study.model_copy(update={"title": None})
+        self.building = self.context.model_copy(update={"study": untitled, "keys": self.keys})
 
-    def run(self, only: Sequence[str] = (), *, force: bool = False, only_upstream: bool = False) -> None:
-        wanted = [name for name in self.wanted(only) if not (only_upstream and name in only)]
-        checked = not self.folder.context.exists()
-        if checked:
-            self.check_headers()  # before a new folder is made
-        with self.folder.claimed():
-            self.digests = Digests(self.folder.digests)
-            self.find_keys()
-            forced = set(only or wanted) if force else set()
-            stale = [name for name in wanted if name not in self.current or name in forced]
-            if stale and not checked:
-                self.check_headers()
-            self.publisher = Publisher(self.folder, self.digests)
-            with self.folder.kernel_lock():
-                write_text(self.folder.context, self.context.model_dump_json(by_alias=True, exclude_unset=True))
-            for name in stale:
-                self.folder.stage(name).forget()
-            for name in forced:
-                shutil.rmtree(self.folder.cache(name), ignore_errors=True)
-            self.current -= set(stale)
+    def run(self, only: Sequence[str] = (), *, force: bool = False) -> Path:
+        """Bring these stages, or all, up to date. Return the report, which is a preview if they are not published."""
+        wanted = self.wanted(only)
+        forced = {self.stage_named(given, "--only") for given in only} or set(wanted)
+        with self._holding_folder(any_name=force):
+            self._build(wanted, forced if force else set(), publish=True)
+            if missing := [name for name in self._replaced() if name in self.keys and name not in self.current]:
+                write_copy(self.folder.preview, self.files())
+                print(
+                    f"The results in {self.folder.root} are still the earlier run's. The new ones replace them when "
+                    f"these stages have run too: {', '.join(sorted(missing, key=list(self.keys).index))}."
+                )
+                return self.folder.preview / "report" / "index.html"
             self._publish()
-            print(f"{self.project.study.name}: {len(stale)} stages to run, {len(wanted) - len(stale)} up to date")
-            self._run_stages(stale)
+        return self.folder.root / "report" / "index.html"
+
+    def prepare(self, wanted: list[str]) -> None:
+        """Build these stages for the lab, which never changes a published result or adds to a whole run."""
+        with self._holding_folder(any_name=False):
+            statuses = {stage["status"] for stage in self._manifest().get("stages", {}).values()}
+            self._build(wanted, set(), publish=not statuses or bool(statuses - {FINISHED, NOT_APPLICABLE}))
+
+    def files(self) -> dict[str, Content]:
+        return visible_files(self.project, self.plans, self._finished(), self.failed, self.input_hashes)
+
+    @contextmanager
+    def _holding_folder(self, *, any_name: bool) -> Iterator[None]:
+        self._checked = not self.folder.private.exists()
+        if self._checked:
+            self.check_inputs()  # before a new folder is made
+        with self.folder.claimed():
+            if not any_name:
+                self.check_name()
+            earlier = self.folder.published_keys()
+            try:
+                with self.folder.kernel_lock():
+                    self.digests = Digests(self.folder.digests)
+                    self.find_keys()
+                    self._prune()
+                yield
+            except BaseException as error:
+                if earlier and earlier.items() <= self.folder.published_keys().items():
+                    error.add_note(f"The results in {self.folder.root} are the earlier run's, and are unharmed.")
+                raise
+            self._prune()
+            self.digests.remember()
+
+    def _build(self, wanted: list[str], forced: set[str], *, publish: bool) -> None:
+        stale = [name for name in wanted if name not in self.current or name in forced]
+        if stale and not self._checked:
+            self.check_inputs()
+        for name in forced:
+            shutil.rmtree(self.folder.cache(name), ignore_errors=True)
+        self.current -= set(stale)
+        print(f"{self.project.study.name}: {len(stale)} stages to run, {len(wanted) - len(stale)} up to date")
+        # Where no earlier result is at stake, each stage is published as it ends.
+        stepwise = publish and not self._replaced()
+        if stepwise:
+            self._publish()
+        elif stale and publish:
+            print("The earlier run's results stay in place until the new ones are whole.", flush=True)
+        if stale:
+            write_text(self.folder.building_context, self.building.text())
+            self._run_stages(stale, stepwise=stepwise)
+
+    def _finished(self) -> dict[str, StageFolder]:
+        return {name: self.folder.find(name, key) for name, key in self.keys.items() if name in self.current}
+
+    def _replaced(self) -> list[str]:
+        """List the published stages that this run would replace or remove."""
+        finished = self._finished()
+        return [name for name in self.folder.published_keys() if finished.get(name) != self.folder.stage(name)]
+
+    def _manifest(self) -> dict[str, Any]:
+        with suppress(InputError):  # a run writes it again
+            return read_manifest(self.folder)
+        return {}
+
+    def _prune(self) -> None:
+        lab = json.loads(self.folder.lab_context.read_bytes())["keys"] if self.folder.lab_context.exists() else {}
+        self.folder.prune({self.folder.aside(*each) for each in (*self.keys.items(), *lab.items())})
 
     def _hash_inputs(self) -> dict[str, str]:
         return {label: self.digests.of(file) for each in self.project.inputs for label, file in each.labelled.items()}
 
-    def _run_stages(self, names: list[str]) -> None:
-        if not names:
-            return
+    def _run_stages(self, names: list[str], *, stepwise: bool) -> None:
         from analysis.study.execution import Kernel
         from analysis.study.memory_needs import estimate_bytes, memory_notice
 
@@ -103,14 +179,15 @@ class Runner:
                     if upcoming not in kernels:
                         kernels[upcoming] = Kernel(self.project.stages[upcoming], self.folder)
                 label = f"[{position + 1}/{len(names)}] {self.project.stages[name].path.stem}"
-                if notice := memory_notice(estimate_bytes(name, self.context, self.folder)):
+                if notice := memory_notice(estimate_bytes(name, self.building, self.folder)):
                     print(f"{label:<32} {notice}", flush=True)
                 try:
                     with StageDisplay(label, self.folder.status):
                         self.run_stage(name, kernels[name])
                 finally:
                     kernels.pop(name).stop()
-                    self._publish()
+                    if stepwise:
+                        self._publish()
         finally:
             for kernel in kernels.values():
                 kernel.stop()
@@ -119,7 +196,7 @@ class Runner:
         from analysis.report.page import render_page
         from analysis.study.execution import parameterised
 
-        stage, folder, started = self.project.stages[name], self.folder.stage(name), time.time()
+        stage, folder, started = self.project.stages[name], self.folder.aside(name, self.keys[name]), time.time()
         if folder.root.exists():
             shutil.rmtree(folder.root)
         notebook = parameterised(stage, self.plans[name].parameters, lessons=self.project.study.lessons)
@@ -130,6 +207,8 @@ class Runner:
             where = f"{stage.path.name} stopped at cell {failure.cell} (`{failure.first_line}`)"
             if failure.error == InputError.__name__:
                 raise InputError(*failure.message.splitlines(), where)
+            if f"[Errno {errno.ENOSPC}]" in failure.message:
+                raise OSError(errno.ENOSPC, f"No space left on device: {where}")
             raise StageError(f"{where}\n{failure.error}: {failure.message}\nAs far as it got: {folder.notebook}")
         if changed := [key for key, digest in self._hash_inputs().items() if digest != self.input_hashes[key]]:
             raise InputError(f"{changed[0]}: this file changed while the study was running. Run again.")
@@ -144,14 +223,8 @@ class Runner:
             if entry.stat().st_mtime < started - 1:
                 entry.unlink()
 
-    def status(self, name: str) -> str:
-        if self.plans[name].lacks:
-            return "not applicable"
-        return FINISHED if name in self.current else "failed" if name == self.failed else "not run yet"
-
     def _publish(self) -> None:
-        statuses = {name: self.status(name) for name in self.plans}
-        self.publisher.publish(visible_files(self.project, self.plans, statuses, self.input_hashes))
-        self.digests.remember()
-        while self.publisher.moved:
-            print(f"A file of yours was in the way of a result. It is now {self.publisher.moved.pop()}")
+        files = self.files() | {"private/context.json": self.context.text().encode()}
+        for kept in Replacement(self.folder, self.digests).publish(self._finished(), files):
+            print(f"A file of yours was in the way of a result. It is now {kept}")
+        write_copy(self.folder.preview, {})

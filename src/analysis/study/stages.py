@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import sys
 import typing
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from analysis.methods import names as method_names
 from analysis.runtime import settings
 from analysis.runtime.errors import InputError
-from analysis.runtime.source import PACKAGE
+from analysis.runtime.source import PACKAGE, imported_modules
+from prsbook import _HOMES
 
 _NOTEBOOK_NAME = re.compile(r"(\d+[a-z]?)_(\w+)\.ipynb")
 _TYPE_NAMES = (
@@ -61,6 +63,15 @@ class Stage:
         cells = [cell for cell in self.notebook["cells"] if kind in (None, cell["cell_type"])]
         return ["".join(cell["source"]) for cell in cells if tag in (None, *cell["metadata"].get("tags", []))]
 
+    @cached_property
+    def modules(self) -> list[str]:
+        """These are the package's modules that the notebook imports, itself or by a name of `prsbook`."""
+        code = "\n".join(self.sources("code"))
+        aliases = "|".join(["prsbook", *re.findall(r"import prsbook as (\w+)", code)])
+        used = re.findall(rf"\b(?:{aliases})\.(\w+)|from prsbook import (\([^)]*\)|.*)", code)
+        homes = [_HOMES[name] for name in re.findall(r"\w+", " ".join(map(" ".join, used))) if name in _HOMES]
+        return sorted({*imported_modules(code), *(home.partition(":")[0] for home in homes)})
+
     @property
     def title(self) -> str:
         heading = re.search(r"^# (.+)", "\n".join(self.sources("markdown")), re.MULTILINE)
@@ -68,7 +79,7 @@ class Stage:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        """Read with `ast`, because papermill's own inspection garbles annotated cells."""
+        """These are read with `ast`, because papermill's own inspection garbles annotated cells."""
         source = "\n".join(self.sources("code", "parameters"))
         lines = source.splitlines()
         found = {}
@@ -80,7 +91,7 @@ class Stage:
                 above = lines[statement.lineno - 2] if statement.lineno > 1 else ""
                 comment = " ".join(comments) or (above.removeprefix("# ") if above.startswith("#") else "")
                 found[name] = Parameter(annotation, default, comment)
-        except (SyntaxError, ValueError, NameError) as error:
+        except (SyntaxError, ValueError, NameError, ArithmeticError, TypeError) as error:
             raise InputError(
                 f"{self.path}: the parameters cell may hold only lines such as `pcs: int = 4` ({error})."
             ) from None
@@ -93,7 +104,7 @@ class Stage:
         return create_model(self.name, __config__=config, **fields)
 
     def resolve(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Every parameter as a JSON value. One item stands for a list of one."""
+        """Return every parameter as a JSON value. One item stands for a list of one."""
         lists = {name for name, each in self.parameters.items() if isinstance(each.default, list)}
         given = {name: [value] if name in lists and isinstance(value, str) else value for name, value in given.items()}
         return self.parameter_model.model_validate(given).model_dump(mode="json")
@@ -102,11 +113,33 @@ class Stage:
 def _assignment(statement: ast.stmt) -> tuple[str, Any, Any]:
     match statement:
         case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation, value=ast.expr() as value):
-            return name, eval(ast.unparse(annotation), dict(_TYPE_NAMES)), ast.literal_eval(value)
+            return name, eval(ast.unparse(annotation), dict(_TYPE_NAMES)), _constant(value)
         case ast.Assign(targets=[ast.Name(id=name)], value=value):
-            default = ast.literal_eval(value)
+            default = _constant(value)
             return name, _type_of(default), default
     raise ValueError(f"line {statement.lineno}")
+
+
+def _constant(value: ast.expr) -> Any:
+    """Evaluate a literal, or arithmetic on literals such as `0.05 / 3`."""
+    if any(isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Lambda) for node in ast.walk(value)):
+        raise ValueError(f"line {value.lineno} holds `{ast.unparse(value)}`")
+    return eval(ast.unparse(value), {})
+
+
+def with_values(source: str, values: dict[str, Any]) -> str:
+    """Return a parameters cell with these values written over its own, so that each is set in one place."""
+    lines = source.encode().split(b"\n")  # ast counts columns in bytes
+    for statement in reversed(ast.parse(source).body):
+        match statement:
+            case (
+                ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as old)
+                | ast.Assign(targets=[ast.Name(id=name)], value=old)
+            ) if name in values:
+                first, last = old.lineno - 1, (old.end_lineno or old.lineno) - 1
+                line = lines[first][: old.col_offset] + repr(values[name]).encode() + lines[last][old.end_col_offset :]
+                lines[first : last + 1] = [line + b"  # set by the study file"]
+    return b"\n".join(lines).decode()
 
 
 def _type_of(default: Any) -> Any:
@@ -116,13 +149,13 @@ def _type_of(default: Any) -> Any:
 
 
 def bundled(name: str) -> Path:
-    """The project's own `notebooks` or `params`: in the checkout, or inside an installed wheel."""
+    """Find the project's own `notebooks` or `params`: in the checkout, or inside an installed wheel."""
     installed = PACKAGE / "study" / "bundled" / name
     return installed if installed.is_dir() else PACKAGE.parents[1] / name
 
 
 def notebook_folder(study_file: Path) -> Path:
-    """The notebooks that `prsbook init` put beside the study file or one folder up; else the project's own."""
+    """Find the notebooks that `prsbook init` put beside the study file or one folder up; else the project's own."""
     for parent in study_file.parents[:2]:
         overview = parent / "notebooks" / "00_overview.ipynb"
         if overview.exists() and "papermill" not in Stage("overview", overview).notebook["metadata"]:
@@ -134,7 +167,12 @@ def find_stages(folder: Path) -> dict[str, Stage]:
     stages: dict[str, Stage] = {}
     for path in sorted(folder.glob("*.ipynb")):
         if match := _NOTEBOOK_NAME.fullmatch(path.name):
-            if match.group(2) in stages:
-                raise InputError(f"{path}: another notebook is also named {match.group(2)!r}. Rename one.")
-            stages[match.group(2)] = Stage(match.group(2), path)
+            stage = Stage(match.group(2), path)
+            opened = re.search(r"""open_stage\(["'](\w+)["']\)""", "\n".join(stage.sources("code")))
+            if opened and opened[1] != stage.name:
+                print(f"Passed over {path}, which opens the stage {opened[1]!r} and so is a copy.", file=sys.stderr)
+                continue
+            if stage.name in stages:
+                raise InputError(f"{path}: another notebook is also named {stage.name!r}. Rename one.")
+            stages[stage.name] = stage
     return stages

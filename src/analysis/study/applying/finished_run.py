@@ -1,6 +1,5 @@
 """The stored models of a run, opened for reading alone."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +11,10 @@ from analysis.evaluation.diagnostic_test import Cutoffs
 from analysis.evaluation.risk_models import Ladder
 from analysis.genetics.normalisation import Normalisation
 from analysis.runtime.errors import InputError
-from analysis.runtime.run_folder import FORMAT_VERSION, RunFolder
+from analysis.runtime.run_folder import RunFolder
 from analysis.study.context import Context
 from analysis.study.model import Study
+from analysis.study.results import read_manifest
 from analysis.study.steps.diagnostic_test import load_cutoffs
 from analysis.study.steps.ensemble import FrozenEnsemble, load_ensembles
 from analysis.study.steps.risk_models import load_inputs, load_ladders
@@ -30,24 +30,19 @@ class FinishedRun:
     folder: RunFolder
     context: Context
     stages: dict[str, dict[str, Any]]  # the manifest's
+    keys: dict[str, str]  # of the stages, when the run was opened
 
     @classmethod
     def open(cls, root: Path) -> "FinishedRun":
         folder = RunFolder(root)
-        if not ((root / "manifest.json").is_file() and folder.context.is_file()):
+        folder.finish_swap()
+        if not (folder.manifest.is_file() and folder.context.is_file()):
             raise InputError(
                 f"{root}: not a whole run folder, as it lacks manifest.json or private/. Name a run's --output."
             )
+        keys, manifest = folder.published_keys(), read_manifest(folder)
         try:
-            manifest = json.loads((root / "manifest.json").read_bytes())
-            if manifest["format_version"] != FORMAT_VERSION:
-                raise InputError(
-                    f"{root}: it has format {manifest['format_version']}, and this prsbook reads format "
-                    f"{FORMAT_VERSION}. Use the version that made it, or run the study again."
-                )
-            run = cls(folder, Context.model_validate_json(folder.context.read_bytes()), manifest["stages"])
-        except InputError:
-            raise
+            run = cls(folder, Context.read(folder.context), manifest["stages"], keys)
         except (ValueError, KeyError) as error:
             raise InputError(
                 f"{root}: its manifest.json or private/context.json is damaged. Run the study again."
@@ -56,9 +51,9 @@ class FinishedRun:
             raise InputError(f"{root}: its scoring stage has not finished, so it has nothing to apply. Run the study.")
         return run
 
-    @property
+    @cached_property
     def study(self) -> Study:
-        return self.context.study
+        return self.context.study_with(self.folder.stage("data"))
 
     def finished(self, stage: str) -> bool:
         return self.stages.get(stage, {}).get("status") == "finished"
@@ -70,6 +65,8 @@ class FinishedRun:
         return [name for name in possible if not self.finished(name)]
 
     def artefact(self, stage: str, name: str) -> Path:
+        if self.folder.stage(stage).key != self.keys.get(stage):
+            raise InputError(f"{self.folder.root}: a run replaced its models while they were being read. Try again.")
         return self.folder.stage(stage).artefacts / name
 
     @cached_property

@@ -1,0 +1,114 @@
+"""How a notebook that is opened by hand finds its run, gets what it needs, and has its parameters checked."""
+
+import ast
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from analysis.runtime.errors import InputError
+from analysis.runtime.run_folder import RunFolder
+from analysis.study.context import Context
+
+SCRATCH_VARIABLE = "PRSBOOK_SCRATCH"  # a folder that the lab removes when it ends, however its kernels do
+_COPY = "*By hand: this reads the study {name} and leaves its results untouched. Its files go to private/lab.*"
+_MASTER = (
+    "*This is a **master notebook**, trying itself on the study {name}. Running it changes no result, but what you "
+    "save here is what the next `prsbook run` computes. For a try-out, use the copies that `prsbook lab` opens.*"
+)
+
+
+@dataclass(frozen=True)
+class Session:
+    folder: RunFolder
+    context: Path
+    scratch: Path  # for artefacts and the task cache
+    exports: Path  # for tables and figures
+    notice: str
+
+
+def open_session(stage: str) -> Session:
+    """Find the run whose folder holds this notebook; for a master notebook, use the demo."""
+    here = Path.cwd()
+    folders = (RunFolder(parent) for parent in here.parents)
+    folder = next((each for each in folders if each.context.exists() or each.lab_context.exists()), None)
+    if folder is None:
+        folder, study = RunFolder(here.parent / "outputs" / "demo"), here.parent / "params" / "demo.yml"
+        print("No study was named, so this notebook uses the demo. Stages that it needs are run first, once.")
+        prepare([*([str(study)] if study.exists() else []), "--output", str(folder.root)], "--stage", stage)
+        return Session(folder, folder.lab_context, Path(_scratch(folder).name), folder.lab, _MASTER)
+    folder.finish_swap()
+    in_lab = here.is_relative_to(folder.lab)
+    file = folder.lab_context if in_lab and folder.lab_context.exists() else folder.context
+    context = Context.read(file)
+    upstream = context.stages[stage].upstream if stage in context.stages else []
+    if not all(context.place(folder, name).is_whole() for name in upstream):
+        print("Stages that this lesson needs are run first, once.")
+        prepare(context.lab_arguments, "--stage", stage)
+    return Session(folder, file, Path(_scratch(folder).name), here if in_lab else folder.lab, _COPY)
+
+
+def prepare(arguments: Sequence[str], option: str, stage: str) -> None:
+    """Have `prsbook lab` run the stages that are needed."""
+    if not arguments:
+        raise InputError("This needs a stage that has not run. Open the study with `prsbook lab`.")
+    command = [sys.executable, "-m", "analysis.study", "lab", *arguments, option, stage, "--prepare"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        for line in process.stdout or []:
+            print(line, end="", flush=True)
+    if process.returncode:
+        raise InputError("A stage that this needs could not be run, for the reason above.")
+
+
+@cache
+def _scratch(folder: RunFolder) -> tempfile.TemporaryDirectory[str]:
+    """Keep one folder for the kernel's life, so that opening a stage again loses nothing that it has saved."""
+    return tempfile.TemporaryDirectory(prefix="scratch-", dir=os.environ.get(SCRATCH_VARIABLE, folder.private))
+
+
+def check_parameters(variables: dict[str, Any], names: Collection[str]) -> None:
+    """Check these of a notebook's variables against the types with which its parameters cell declares them."""
+    problems = []
+    for name, annotation in variables.get("__annotations__", {}).items():
+        if name in names and name in variables:
+            try:
+                TypeAdapter(annotation).validate_python(variables[name], strict=True)
+            except ValidationError as error:
+                problems.append(f"{name} = {variables[name]!r:.60}: {error.errors()[0]['msg']}.")
+    if problems:
+        raise InputError(*problems)
+
+
+@dataclass
+class _ParameterCheck(ast.NodeTransformer):
+    """Adds a check to a cell, after the last line on which it sets a parameter."""
+
+    names: list[str]
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        body, found = getattr(node, "body", []), {}
+        for at, statement in enumerate(body):
+            match statement:
+                case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]):
+                    found |= {name: at} if name in self.names else {}
+        if found:
+            body.insert(max(found.values()) + 1, ast.parse(f"_check_parameters(globals(), {list(found)})").body[0])
+        return node
+
+
+def watch_parameters(names: Collection[str]) -> None:
+    """Check the parameters now, and again whenever a cell sets one."""
+    from IPython.core.getipython import get_ipython
+
+    if shell := get_ipython():
+        shell.user_ns["_check_parameters"] = check_parameters
+        others = [each for each in shell.ast_transformers if not isinstance(each, _ParameterCheck)]
+        shell.ast_transformers = [*others, _ParameterCheck(list(names))]
+        check_parameters(shell.user_ns, names)

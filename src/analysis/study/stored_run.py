@@ -1,0 +1,135 @@
+"""A run folder, opened from Python."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from analysis.report.text import from_spreadsheet_text
+from analysis.runtime.errors import InputError, suggestion
+from analysis.runtime.run_folder import RunFolder
+from analysis.runtime.settings import canonical_build
+from analysis.runtime.tasks import Jobs, as_tasks
+from analysis.study.results import FINISHED, read_manifest
+
+if TYPE_CHECKING:
+    from analysis.study.applying.command import Applied
+
+File = str | os.PathLike[str]
+_NAME_COLUMNS = ("trait", "cohort", "group", "discovery", "score")
+
+
+def read_table(file: Path) -> pd.DataFrame:
+    """Read a table that a run wrote, keeping names such as `NA` and `007` as text."""
+    names = dict.fromkeys(_NAME_COLUMNS, from_spreadsheet_text)
+    return pd.read_csv(file, converters=names, keep_default_na=False, na_values=[""])
+
+
+class Tables(Mapping[str, pd.DataFrame]):
+    """The CSV files of these folders by name, each read when it is asked for. A later folder comes first."""
+
+    def __init__(self, *folders: Path) -> None:
+        self._files = {file.stem: file for folder in folders for file in sorted(folder.glob("*.csv"))}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._files:
+            raise KeyError(f"The run has no table {name!r}. {suggestion(name, self._files)}")
+        return read_table(self._files[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __repr__(self) -> str:
+        return f"Tables({', '.join(self._files)})"
+
+
+class StoredRun:
+    """The published results of a study.
+
+    `tables` are as they may be shared. `exact_tables` have a private cohort's counts before rounding.
+    """
+
+    def __init__(self, path: File) -> None:
+        self._folder = RunFolder(Path(path).expanduser().resolve())
+        self.path = self._folder.root
+        self.manifest = read_manifest(self._folder)
+        self.tables = Tables(self.path / "tables")
+
+    def __repr__(self) -> str:
+        finished = sum(stage["status"] == FINISHED for stage in self.manifest["stages"].values())
+        return f"StoredRun({self.manifest['name']!r}: {finished} stages finished, {len(self.tables)} tables)"
+
+    @property
+    def exact_tables(self) -> Tables:
+        return Tables(self.path / "tables", self._private("stages").with_name("tables"))
+
+    @property
+    def people(self) -> pd.DataFrame:
+        """This table has each person's cohort, ancestry, split and principal components."""
+        return pd.read_parquet(self._private("people.parquet"))
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """This table has each person's raw score, z-score and percentile, for each score."""
+        return pd.read_parquet(self._private("scores"))
+
+    def apply(
+        self,
+        *,
+        genotypes: File | None = None,
+        people: File | None = None,
+        scores: File | Mapping[str, File] | None = None,
+        build: str | None = None,
+        id_column: str | None = None,
+        traits: str | Sequence[str] = (),
+        scores_only: bool = False,
+        jobs: Jobs = None,
+    ) -> "Applied":
+        """Apply the stored models to new people without refitting, as `prsbook apply` does.
+
+        `scores` is a table of scores, or one for each trait. The result has the tables `people`, `scores` and `risks`.
+        """
+        from analysis.study.applying import command
+        from analysis.study.applying.finished_run import FinishedRun
+        from analysis.study.applying.new_people import NewFiles
+
+        run = FinishedRun.open(self.path)
+        if isinstance(scores, Mapping):
+            given = [f"{trait}={os.fspath(file)}" for trait, file in scores.items()]
+        else:
+            given = [os.fspath(scores)] if scores else []
+        table, calls = (Path(file) if file else None for file in (people, genotypes))
+        files = NewFiles(table, calls, build and canonical_build(build), id_column, command.score_files(run, given))
+        traits = [traits] if isinstance(traits, str) else traits
+        applied = command.apply_run(run, files, traits, scores_only=scores_only, tasks=as_tasks(jobs))
+        for warning in applied.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return applied
+
+    def _private(self, name: str) -> Path:
+        if not (self._folder.private / name).exists():
+            raise InputError(f"{self.path}: it has no private/{name}. It is a shared copy, or that stage has not run.")
+        return self._folder.private / name
+
+
+def load_run(path: File) -> StoredRun:
+    """Open a run folder, to read its tables or apply its models to new people. Nothing is computed again.
+
+    Here a folder of one table stands in for one that `prsbook run` wrote:
+
+    >>> import tempfile
+    >>> folder = Path(tempfile.mkdtemp())
+    >>> (folder / "tables").mkdir()
+    >>> _ = (folder / "manifest.json").write_text('{"format_version": 1, "name": "mine", "stages": {}}')
+    >>> _ = (folder / "tables" / "performance.csv").write_text("score,metric,estimate\\nprscs,auc,0.71\\n")
+    >>> load_run(folder).tables["performance"]
+       score metric  estimate
+    0  prscs    auc      0.71
+    """
+    return StoredRun(path)
