@@ -49,6 +49,25 @@ def test_a_table_of_scores_is_joined_to_its_people_by_id():
     assert normalise(scores)["b"].note == "not adjusted for ancestry"
 
 
+@pytest.mark.parametrize("pcs", [0, 4])
+def test_a_sampling_weight_counts_as_that_many_copies_of_a_person(pcs):
+    rng = np.random.default_rng(5)
+    people, copies = cohort(600, rng), rng.integers(4, size=600)
+    raw = copies + (people["pc1"] / 30 + rng.normal(size=600) * np.exp(people["pc2"] / 100)).to_numpy()
+    repeated = normalise(raw.repeat(copies), people.loc[people.index.repeat(copies)], pcs=pcs)
+    assert_allclose(normalise(raw, people, pcs=pcs, weights=copies).z(raw, people), repeated.z(raw, people), atol=1e-4)
+
+
+def test_within_sex_evens_out_the_wider_spread_of_men_on_x():
+    rng = np.random.default_rng(6)
+    people = cohort(4000, rng).assign(sex=np.arange(4000) % 2)
+    raw = np.where(people["sex"] == 1, 2 * rng.binomial(50, 0.3, 4000), rng.binomial(100, 0.3, 4000))
+    together, apart = (normalise(raw, people, within_sex=flag).z(raw, people).reshape(-1, 2) for flag in (False, True))
+    assert together[:, 1].std() / together[:, 0].std() == pytest.approx(2**0.5, abs=0.08)
+    assert_allclose([apart.mean(axis=0), apart.std(axis=0)], [[0, 0], [1, 1]], atol=1e-9)
+    assert "known sex" in normalise(raw, people.drop(columns="sex"), within_sex=True).note
+
+
 def test_what_cannot_be_normalised_says_so():
     rng = np.random.default_rng(3)
     people = cohort(400, rng).assign(pc1=lambda each: (each["pc1"] > 0) * 1.0, pc4=0.0)

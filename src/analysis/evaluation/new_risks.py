@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from analysis.evaluation.diagnostic_test import Cutoffs
-from analysis.evaluation.risk_features import FACTORS, feature_table, kind_of
-from analysis.evaluation.risk_models import FULL, Ladder
+from analysis.evaluation.risk.models import FACTORS, FULL, Ladder, feature_table, kind_of
 
 RISK_COLUMNS = ["id", "trait", "score", "risk", "population_risk", "top", "positive", "note"]
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -25,7 +24,8 @@ _MOST_STEPS = 100
 class Normalisation:
     """z = (score - mean) / SD. For a person with PCs, the mean and log variance are linear in them (intercept first).
 
-    Anyone else gets the mean and SD of their ancestry in `groups`, or failing that `overall`.
+    Anyone else gets the mean and SD of their ancestry in `groups`, or failing that `overall`. With `sexes`,
+    z is then standardised again by the mean and SD of the person's sex.
     """
 
     method: str
@@ -35,6 +35,7 @@ class Normalisation:
     mean: Sequence[float] = ()
     log_variance: Sequence[float] = ()
     note: str = ""
+    sexes: Sequence[Sequence[float]] = ()  # of women, then of men
 
     def __repr__(self) -> str:
         return f"Normalisation: {'; '.join(filter(None, [self.method, ', '.join(self.pcs), self.note]))}"
@@ -57,6 +58,9 @@ class Normalisation:
             codes, labels = pd.factorize(people["ancestry"].iloc[rest])
             mean, sd = np.array([*(self.groups.get(label, self.overall) for label in labels), self.overall])[codes].T
             z[rest] = (raw[rest] - mean) / sd
+        if self.sexes and "sex" in people:
+            for code, (shift, spread) in enumerate(self.sexes):
+                z = np.where(people["sex"].to_numpy(float) == code, (z - shift) / spread, z)
         return z
 
 
@@ -83,7 +87,14 @@ def normalise(scores: pd.DataFrame, people: pd.DataFrame | None = None, **option
 @overload
 def normalise(scores: pd.Series | np.ndarray, people: pd.DataFrame | None = None, **options: Any) -> Normalisation: ...
 def normalise(  # type: ignore[misc]
-    scores: Any, people: pd.DataFrame | None = None, *, pcs: int = 4, variance: bool = True, jobs: Jobs = None
+    scores: Any,
+    people: pd.DataFrame | None = None,
+    *,
+    pcs: int = 4,
+    variance: bool = True,
+    weights: Any = None,
+    within_sex: bool = False,
+    jobs: Jobs = None,
 ) -> Normalisation | Normalisations:
     """Fit the scale on which a score means the same in every ancestry. The result's `z` and `percentiles` apply it.
 
@@ -92,7 +103,11 @@ def normalise(  # type: ignore[misc]
     `score` are, and is otherwise in the same order.
 
     The mean, and with `variance` the log variance, are linear in the first `pcs` PCs: these are the models of
-    pgsc_calc's Z_norm1 and Z_norm2. Without PCs, each ancestry has its own mean and SD.
+    pgsc_calc's Z_norm1 and Z_norm2. Without PCs, each ancestry has its own mean and SD. A score with variants on X
+    should be normalised `within_sex`, for which `people` has `sex`: 1 for men and 0 for women.
+
+    Give sampling `weights`, one for each score, if these people are not a fair sample, as when cases were sought out.
+    The percentiles are then the population's.
 
     >>> people = pd.DataFrame({"ancestry": ["AFR", "EUR"] * 50})
     >>> fitted = normalise(np.tile([1.0, 11.0, 3.0, 13.0], 25), people)
@@ -104,7 +119,14 @@ def normalise(  # type: ignore[misc]
     people = _described(scores, people)
     present = [name for name in people if re.fullmatch(r"pc\d+", str(name)) and people[name].notna().any()]
     names = sorted(present, key=lambda name: int(name[2:]))[:pcs]
-    fit = partial(_fit, people=people, pcs=names, variance=variance)
+    weights = _checked_weights(weights, scores)
+
+    def fit(raw: np.ndarray) -> Normalisation:
+        known = np.isfinite(raw) & (weights > 0)
+        raw, own, shares = (raw, people, weights) if known.all() else (raw[known], people[known], weights[known])
+        fitted = _fit(raw, own, shares, names, variance)
+        return _within_sex(fitted, raw, own, shares) if within_sex and fitted.method != "none" else fitted
+
     if not isinstance(scores, pd.DataFrame):
         return fit(np.asarray(scores, float))
     fitted = as_tasks(jobs).local().map(fit, [scores[name].to_numpy(float) for name in scores], "Normalising")
@@ -130,17 +152,46 @@ def _described(scores: Any, people: pd.DataFrame | None) -> pd.DataFrame:
     return people if "ancestry" in people else people.assign(ancestry=None)
 
 
-def _fit(raw: np.ndarray, people: pd.DataFrame, pcs: Sequence[str], variance: bool) -> Normalisation:
-    if not (known := np.isfinite(raw)).all():
-        raw, people = raw[known], people[known]
+def _checked_weights(weights: Any, scores: Any) -> np.ndarray:
+    if isinstance(weights, pd.Series) and isinstance(scores, pd.Series | pd.DataFrame):
+        weights = weights.reindex(scores.index)
+    weights = np.ones(len(scores)) if weights is None else np.asarray(weights, float)
+    if weights.shape != (len(scores),) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"`weights` needs a number of 0 or more for each of the {len(scores):,} people.")
+    return weights
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    mean = np.average(values, weights=weights)
+    return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))
+
+
+def _within_sex(fitted: Normalisation, raw: np.ndarray, people: pd.DataFrame, weights: np.ndarray) -> Normalisation:
+    """Add each sex's mean and SD of z. A sex that few of these people have keeps the z of everyone."""
+    z, sex = fitted.z(raw, people), people.reindex(columns=["sex"])["sex"].to_numpy(float)
+    members = [sex == code for code in (0, 1)]
+    own = [each.sum() >= FEWEST_FOR_OWN_SD and np.ptp(raw[each]) > 0 for each in members]
+    if not any(own):
+        return replace(
+            fitted, note="; ".join(filter(None, [fitted.note, "too few of known sex to normalise within it"]))
+        )
+    sexes = [
+        _moments(z[each], weights[each]) if enough else (0.0, 1.0) for each, enough in zip(members, own, strict=True)
+    ]
+    return replace(fitted, method=f"{fitted.method}, within sex", sexes=sexes)
+
+
+def _fit(
+    raw: np.ndarray, people: pd.DataFrame, weights: np.ndarray, pcs: Sequence[str], variance: bool
+) -> Normalisation:
     if len(raw) < FEWEST_PEOPLE:
         return Normalisation("none", note="too few people to normalise on: add a `reference` panel")
     if np.ptp(raw) == 0:
         return Normalisation("none", (float(raw[0]), 1.0), note="the score does not vary")
-    by_label = _within_ancestry(raw, people["ancestry"])
+    by_label = _within_ancestry(raw, people["ancestry"], weights)
     design = _design(people, pcs)
     if not (complete := np.isfinite(design).all(axis=0)).all():
-        raw, design = raw[complete], design[:, complete]
+        raw, design, weights = raw[complete], design[:, complete], weights[complete]
     if not pcs or len(raw) < FEWEST_FOR_PCS or np.ptp(raw) == 0:
         return by_label
 
@@ -152,9 +203,9 @@ def _fit(raw: np.ndarray, people: pd.DataFrame, pcs: Sequence[str], variance: bo
         slopes = coefficients / scale
         return [float(slopes[0] - slopes @ centre), *slopes[1:].tolist()]
 
-    mean = _solve(design @ design.T, design @ raw)
-    log_variance = np.append(np.log(np.mean((raw - mean @ design) ** 2)), np.zeros(len(pcs)))
-    joint = _maximum_likelihood(raw, design, mean, log_variance) if variance else None
+    mean = _solve((design * weights) @ design.T, design @ (weights * raw))
+    log_variance = np.append(np.log(np.average((raw - mean @ design) ** 2, weights=weights)), np.zeros(len(pcs)))
+    joint = _maximum_likelihood(raw, design, weights, mean, log_variance) if variance else None
     mean, log_variance = joint or (mean, log_variance)
     return replace(
         by_label,
@@ -183,18 +234,17 @@ def _design(people: pd.DataFrame, pcs: Sequence[str]) -> np.ndarray:
     return np.array([np.ones(len(people)), *columns])
 
 
-def _within_ancestry(raw: np.ndarray, ancestry: pd.Series) -> Normalisation:
+def _within_ancestry(raw: np.ndarray, ancestry: pd.Series, weights: np.ndarray) -> Normalisation:
     codes, labels = pd.factorize(ancestry, use_na_sentinel=False)
-    sizes = np.bincount(codes)
-    means = np.bincount(codes, raw) / sizes
-    squares = np.bincount(codes, (raw - means[codes]) ** 2)
-    pooled = np.sqrt(squares.sum() / len(raw)) or raw.std()
+    sizes, totals, overall = np.bincount(codes), np.bincount(codes, weights), _moments(raw, weights)
+    means = np.bincount(codes, weights * raw) / totals
+    squares = np.bincount(codes, weights * (raw - means[codes]) ** 2)
+    pooled = np.sqrt(squares.sum() / totals.sum()) or overall[1]
     own = (sizes >= FEWEST_FOR_OWN_SD) & (squares > 1e-12 * squares.sum())
-    sds = np.where(own, np.sqrt(squares / sizes), pooled)
+    sds = np.where(own, np.sqrt(squares / totals), pooled)
     groups: dict[str, Sequence[float]] = {
         str(labels[i]): (float(means[i]), float(sds[i])) for i in np.flatnonzero(sizes >= FEWEST_FOR_OWN_MEAN)
     }
-    overall = (float(raw.mean()), float(raw.std()))
     if len(labels) == 1:
         return Normalisation("one mean and SD", overall, groups, note="not adjusted for ancestry")
     return Normalisation("within ancestry", overall, groups, note="" if own.all() else "small groups share one SD")
@@ -205,17 +255,17 @@ def _solve(information: np.ndarray, gradient: np.ndarray) -> np.ndarray:
 
 
 def _maximum_likelihood(
-    raw: np.ndarray, design: np.ndarray, mean: np.ndarray, log_variance: np.ndarray
+    raw: np.ndarray, design: np.ndarray, weights: np.ndarray, mean: np.ndarray, log_variance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Take a Newton step for the log variance, then weighted least squares for the mean, until they settle."""
     precision = np.exp(-(log_variance @ design))
     for _ in range(_MOST_STEPS):
-        squares = (raw - mean @ design) ** 2 * precision
-        step = _solve((design * squares) @ design.T, design @ (squares - 1))
+        squares = (raw - mean @ design) ** 2 * precision * weights
+        step = _solve((design * squares) @ design.T, design @ (squares - weights))
         change = np.abs(step @ design).max()
         log_variance = log_variance + step / max(change, 1)
         precision = np.exp(-(log_variance @ design))
-        weighted = design * precision
+        weighted = design * (precision * weights)
         mean = _solve(weighted @ design.T, weighted @ raw)
         if change < 1e-5:
             return (mean, log_variance) if precision.max() < _WIDEST_SD_RATIO**2 * precision.min() else None

@@ -1,8 +1,9 @@
 """Scores several cohorts with one frozen model, and chooses the people on whom each score is normalised."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ class ScoredCohort:
     name: str
     people: pd.DataFrame
     shared_axes: bool
+    sampling_weights: Mapping[str, np.ndarray] = field(default_factory=dict)  # by trait; otherwise all are 1
 
     @cached_property
     def fitting(self) -> np.ndarray:
@@ -39,7 +41,7 @@ class ScoredCohort:
 
     @cached_property
     def _fitting_people(self) -> pd.DataFrame:
-        return self.people[self.fitting].filter(regex=r"^(ancestry|pc\d+)$")
+        return self.people[self.fitting].filter(regex=r"^(ancestry|sex|pc\d+)$")
 
     @property
     def genotyped(self) -> np.ndarray:
@@ -49,14 +51,23 @@ class ScoredCohort:
         """Return the rows that these people have in the genotypes."""
         return self.people["row"].to_numpy(np.int64)[self.genotyped & among]
 
-    def to_fit(self, raw: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
-        """Return the scores and the people to normalise on, given a score for each person."""
-        enough = np.isfinite(raw[self.fitting]).sum() >= FEWEST_PEOPLE  # a table may score the test people alone
-        return (raw[self.fitting], self._fitting_people) if enough else (raw, self.people)
+    def weights(self, trait: str | None) -> np.ndarray:
+        """Return each person's sampling weight for a trait."""
+        return self.sampling_weights.get(str(trait), np.ones(len(self.people)))
 
-    def fit(self, raw: np.ndarray, *, pcs: int, variance: bool) -> Normalisation:
-        """Fit a normalisation on the people of `to_fit`."""
-        return normalise(*self.to_fit(raw), pcs=pcs, variance=variance)
+    def to_fit(self, raw: np.ndarray, trait: str | None = None) -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
+        """Return the scores, the people and the sampling weights to normalise on, given a score for each person."""
+        weights = self.weights(trait)
+        if (np.isfinite(raw) & (weights > 0))[
+            self.fitting
+        ].sum() < FEWEST_PEOPLE:  # a table may score test people alone
+            return raw, self.people, weights
+        return raw[self.fitting], self._fitting_people, weights[self.fitting]
+
+    def fit(self, raw: np.ndarray, trait: str | None = None, **options: Any) -> Normalisation:
+        """Fit a normalisation on the people of `to_fit`. The options are those of `normalise`."""
+        values, people, weights = self.to_fit(raw, trait)
+        return normalise(values, people, weights=weights, **options)
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,7 @@ class RawScore:
     reference: ScoredCohort
     reference_values: np.ndarray
     scale: str = "raw"  # a table may give z or percentile, which need no normalising
+    on_x: bool = False
 
     def normalised(self, normalisation: Normalisation | None = None) -> CohortScore:
         """Apply a normalisation or, without one, take the values on the scale that they were given on."""

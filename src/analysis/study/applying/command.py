@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.evaluation.new_risks import RISK_COLUMNS, new_risks
-from analysis.evaluation.risk_features import FACTOR_PREFIX, FACTORS, LABELS, SCORE, kind_of
+from analysis.evaluation.risk.models import FACTOR_PREFIX, FACTORS, LABELS, SCORE, kind_of
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.genetics.ancestry.labels import UNASSIGNED

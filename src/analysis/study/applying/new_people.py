@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.evaluation.phenotypes.outcome import Outcome, apply_threshold, baseline_age
 from analysis.evaluation.phenotypes.sources import OwnColumns
-from analysis.evaluation.risk_features import FACTOR_PREFIX
+from analysis.evaluation.risk.models import FACTOR_PREFIX
 from analysis.formats.cells import bad_value
 from analysis.formats.codes import code_text
 from analysis.formats.columns import find_column, listing
@@ -118,9 +118,9 @@ def risk_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFram
             if (unknown := text.notna() & ~text.isin(categories[name])).any():
                 fix = f"a category that the study does not have; write one of {listing(categories[name])}"
                 raise bad_value(own.path, own.table[column], unknown, fix)
-            columns |= {
-                f"{feature}: {level}": (text == level).astype(float).where(text.notna()) for level in categories[name]
-            }
+            pooled = text.replace(run.risk_inputs[trait].get("pooled_as", {}).get(name, {}))
+            levels = [each for each in used if each.startswith(f"{feature}: ")]
+            columns |= {each: (f"{feature}: " + pooled == each).astype(float).where(text.notna()) for each in levels}
         elif feature in used and name in study.traits and study.traits[name].has_outcome:
             if (values := _other_trait(run, own, name, people)) is not None:
                 columns[feature] = values
