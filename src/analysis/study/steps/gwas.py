@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from analysis.genetics.ancestry.labels import ancestry_groups
+from analysis.genetics.ancestry.columns import ancestry_groups
 from analysis.genetics.gwas.planning import INDEX_COLUMNS, Group
 from analysis.runtime.files import atomic, file_name
 from analysis.study.model import Study
