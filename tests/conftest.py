@@ -84,3 +84,9 @@ def awkward_run(request, shared_folder):
     """As `smoke_run`, for a private study with small groups and names that look like code."""
     given = os.environ.get("PRSBOOK_AWKWARD_RUN")
     return Path(given) if given else run_once(request.getfixturevalue("awkward_study"), shared_folder / "awkward")
+
+
+@pytest.fixture(scope="session")
+def finished_run(shared_folder):
+    """Runs a study once for all test workers, into a folder of this name."""
+    return lambda study, name: run_once(study, shared_folder / name)

@@ -110,7 +110,8 @@ def rounded_rows(table: pd.DataFrame, columns: Columns, *, again: Collection[Any
     result = table.assign(**{name: rounded(table[name]) for name in counts})
     digits = digits_for(result[counts].max(axis=1))
     for name in statistics:
-        result[name] = _statistic(table, name, digits)
+        part = str(name).rpartition("_")[2]  # as in `mean_in_cases`
+        result[name] = _statistic(table, name, digits_for(result[part]) if part in counts else digits)
     lost = np.zeros(len(table), bool)
     for name, whole in columns.shares.items():
         if name in table:
