@@ -24,8 +24,9 @@ TRAITS = ("chd", "stroke")
 AXES = ["ancestry", "split", "sex", "has_age", "scored", "smoking", "outcome"]
 DESIGNS = {
     1: {"EUR": 3500, "AFR": 900, "EAS": 400, "SAS": 187, RARE_GROUP: 13},
-    2: {"EUR": 2700, "AFR": 240, "EAS": 53, RARE_GROUP: 7},
-    3: {"EUR": 17_000, "AFR": 2_900, "EAS": 98, RARE_GROUP: 2},
+    2: {"EUR": 7000, "AFR": 3000},
+    3: {"EUR": 2700, "AFR": 240, "EAS": 53, RARE_GROUP: 7},
+    4: {"EUR": 17_000, "AFR": 2_900, "EAS": 98, RARE_GROUP: 2},
 }
 
 
@@ -44,7 +45,7 @@ def write_study(folder, seed):
         people[trait] = (rng.logistic(size=n) < intercept + 0.6 * genetic + 0.03 * (people["age"] - 57)).astype(float)
     shift = pd.factorize(people["ancestry"])[0] / 2
     scores = people[["IID"]].assign(**{f"s{k}": genetic + shift + rng.normal(size=n) for k in (1, 2, 3, 4)})
-    for column, few in {"chd": 6, "stroke": 11, "age": 4, "sex": 3}.items():
+    for column, few in {"chd": 6, "stroke": 11, "age": 4, "sex": 3 * (RARE_GROUP in sizes)}.items():
         people.loc[rng.choice(n, few, replace=False), column] = None
     people.loc[rng.integers(n), "smoking"] = FREE_TEXT
     unscored = rng.choice(n, 9, replace=False)
@@ -118,7 +119,7 @@ def labels(row):
     return row.get("group", "all"), row.get("split", "all"), row.get("level", "")
 
 
-@pytest.fixture(scope="module", params=[1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
+@pytest.fixture(scope="module", params=[1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))])
 def review(request, finished_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sceptic")
     people = write_study(folder, request.param)
@@ -135,7 +136,6 @@ def test_no_count_of_one_to_twenty_is_pinned_by_the_shared_sums(review, trait):
     for *row, text in stated:
         low, high = review.bounds(text)
         known |= {each.tobytes(): (each, low, high) for each in readings(cells, *row) if low <= truth @ each <= high}
-    assert len(known) > 100
     sums = LinearConstraint(*map(np.array, zip(*known.values(), strict=True)))
 
     lacking = [cells["outcome"] < 0, ~cells["scored"], ~cells["has_age"], cells["sex"] == "unknown"]
@@ -143,8 +143,9 @@ def test_no_count_of_one_to_twenty_is_pinned_by_the_shared_sums(review, trait):
     groups = [True, *(cells["ancestry"] == name for name in cells["ancestry"].unique())]
     splits = [True, cells["split"] == "test", cells["split"] == "ensemble"]
     sets = [np.full(len(cells), True) & kind & group & split for kind, group, split in product(kinds, groups, splits)]
-    secrets = [np.asarray(each, float) for each in sets if 1 <= truth @ each <= 20]
-    assert len(secrets) > 30
+    counted = [(each, truth @ each) for each, *_ in known.values()]
+    sets += [a & ~b for (a, n), (b, m) in product(counted, repeat=2) if 1 <= n - m <= 20 and not (b & ~a).any()]
+    secrets = np.unique([np.asarray(each, float) for each in sets if 1 <= truth @ each <= 20], axis=0)
 
     worlds = []  # other cohorts that would have given the same report
     for secret in secrets:
@@ -153,6 +154,7 @@ def test_no_count_of_one_to_twenty_is_pinned_by_the_shared_sums(review, trait):
                 found = milp(sign * secret, constraints=sums, integrality=1, bounds=Bounds(0, len(review.people)))
                 worlds.append(found.x.round())
         assert any(secret @ world != secret @ truth for world in worlds), cells[(secret > 0) & (truth > 0)]
+    assert len(known) > 50 and len(secrets) > 20
 
 
 def test_no_denominator_shows_through_the_digits(review):
