@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 from analysis.privacy.rounding import SMALL, digits_for, rounded, significant
 
 _MOST_MEANS = 120
+_UNBIASED_BIN = 25  # 21 to 24 would be shown as 30, and bias a curve upwards
 _SMOOTH_BAR = 45  # from this many people on, rounding moves a bar by a tenth at most
 _BARS_WORTH_SMOOTHING = 8
 
 
-def merged_bins(*counts: ArrayLike, fewest: int = SMALL + 1) -> np.ndarray:
+def merged_bins(*counts: ArrayLike, fewest: int = _UNBIASED_BIN) -> np.ndarray:
     """Merge neighbouring bins until each holds enough of every kind of people, such as cases and controls.
 
     It takes each kind's count in each ordered bin, and returns the merged bin of each. One row per person works too.
@@ -38,7 +39,7 @@ def histogram(values: np.ndarray, bins: int, *, private: bool) -> pd.DataFrame:
     edges = significant(np.arange(np.floor(low / width), np.floor(high / width) + 2) * width, 10)
     people, total = np.histogram(values, edges)[0], float(len(values))
     if private:
-        fewest = _SMOOTH_BAR if len(values) >= _BARS_WORTH_SMOOTHING * _SMOOTH_BAR else SMALL + 1
+        fewest = _SMOOTH_BAR if len(values) >= _BARS_WORTH_SMOOTHING * _SMOOTH_BAR else _UNBIASED_BIN
         merged = merged_bins(people, fewest=fewest)
         edges = np.append(edges[np.unique(merged, return_index=True)[1]], edges[-1])
         people, total = rounded(np.bincount(merged, people)).astype(int), rounded(total).item()

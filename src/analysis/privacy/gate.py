@@ -43,8 +43,10 @@ class Gate:
         return self.private and any(cohort not in self._public for cohort in cohorts)
 
     def _private_rows(self, table: pd.DataFrame) -> np.ndarray:
-        public = table["cohort"].isin(self._public).to_numpy() if "cohort" in table else np.zeros(len(table), bool)
-        return self.private & ~public
+        public = table.reindex(columns=["cohort"])["cohort"].isin(self._public)
+        if "compared_with" in table:
+            public &= table["compared_with"].isin(self._public)
+        return self.private & ~public.to_numpy()
 
     @cached_property
     def _secrets(self) -> tuple[frozenset[str], list[str]]:

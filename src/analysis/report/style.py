@@ -30,6 +30,7 @@ _FIXED = {
     "SAS": PURPLE,
     "CSA": PURPLE,
     "MID": SKY,
+    "admixed": OLIVE,
     "all": INK,
     "unassigned": PALE,
     "ensemble": INK,
@@ -43,6 +44,7 @@ _FIXED = {
     "prscs": GREEN,
     "prscsx": TEAL,
     "sbayesrc": VERMILION,
+    "joint": ROSE,
     "nps": INDIGO,
     "polypred": WINE,
 }
