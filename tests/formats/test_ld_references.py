@@ -1,7 +1,10 @@
+import subprocess
+
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import block_diag
 from support.bayesian import panel_ld
 from support.ld_folders import write_prscs, write_prscsx, write_sbayesrc
 
@@ -116,3 +119,36 @@ def test_monomorphic_variants_are_left_out_and_text_frequencies_refused(tmp_path
     info.assign(**{column: "common"}).to_csv(folder / name, sep="\t", index=False)
     with pytest.raises(InputError, match="has text where positions and frequencies belong"):
         read_ld_reference(folder)
+
+
+def test_sbayesrc_files_are_numbered_as_in_ldm_info(tmp_path):
+    ld = store(tmp_path / "ld")
+    folder = write_sbayesrc(tmp_path / "sbrc", ld)
+    blocks = pd.read_csv(folder / "ldm.info", sep="\t")
+    for block in blocks["Block"][::-1]:
+        (folder / f"block{block}.eigen.bin").rename(folder / f"block{block + 1}.eigen.bin")
+    blocks.assign(Block=blocks["Block"] + 1).to_csv(folder / "ldm.info", sep="\t", index=False)
+    assert_same(read_ld_reference(folder), ld, 0.02)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_bigsnpr_matrices_as_r_saves_them(tmp_path, needs_program, labelled):
+    ld = store(tmp_path / "ld")
+    names = {"chrom": "chr", "pos": "pos", "ref": "a0", "alt": "a1", "rsid": "rsid", "alt_freq": "af_UKBB"}
+    names |= {"block": "block_id"} if labelled else {}
+    ld.variants[list(names)].rename(columns=names).to_csv(tmp_path / "map.csv", index=False)
+    for chrom, blocks in ld.variants.groupby("chrom", observed=True)["block"].unique().items():
+        np.savetxt(tmp_path / f"{chrom}.txt", block_diag(*map(ld.matrix, blocks)))
+    script = """
+        map <- read.csv("map.csv", colClasses = c(a0 = "character", a1 = "character"))
+        saveRDS(structure(map, class = c("tbl_df", "tbl", "data.frame")), "map_hm3.rds", version = 2)
+        for (chr in unique(map$chr)) {
+            corr <- Matrix::Matrix(unname(as.matrix(read.table(paste0(chr, ".txt")))), sparse = TRUE)
+            saveRDS(Matrix::forceSymmetric(corr), paste0("LD_with_blocks_chr", chr, ".rds"), version = 2)
+        }
+    """
+    subprocess.run([needs_program("Rscript"), "-e", script], cwd=tmp_path, check=True, capture_output=True)
+    assert_same(read_ld_reference(tmp_path), ld, 1e-4)
+    next(tmp_path.glob("LD_*.rds")).unlink()
+    with pytest.raises(InputError, match="needs one LD_with_blocks_chr"):
+        read_ld_reference(tmp_path)

@@ -1,8 +1,10 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.formats.codes import yes_no
+from analysis.formats.codes import refuse_missing_codes, yes_no
 from analysis.formats.kinship import read_kinship
 from analysis.formats.people import read_people
 from analysis.formats.score_tables import MAX_SCORES, read_score_metadata, read_scores, score_scale
@@ -119,3 +121,74 @@ def test_a_kinship_table_may_list_no_pairs_but_no_other_coefficient(file):
     assert read_kinship(file("#IID1\tIID2\tKINSHIP")).empty
     with pytest.raises(InputError, match="halve a coefficient of relationship"):
         read_kinship(file("id1,id2,kinship\na,b,1.0"))
+
+
+def test_zero_is_female_under_a_plink_header_too(file):
+    assert read_people(file("FID IID Sex\na a 0\nb b 1"))["sex"].tolist() == [0, 1]
+
+
+def test_all_of_us_answers_that_are_no_sex_are_unknown(file):
+    answers = ["Female", "SexAtBirth_Male", "Sex At Birth: Sex At Birth None Of These", "PMI: Skip", "Intersex"]
+    text = "\n".join(["person_id,sex_at_birth", *(f"{i},{answer}" for i, answer in enumerate(answers))])
+    np.testing.assert_array_equal(read_people(file(text))["sex"], [0, 1, np.nan, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["PC{}_AVG", "p22009_a{}", "participant.p22009_a{}", "22009-0.{}", "f.22009.0.{}", "pca_{}", "genetic_pc{}"]
+    + ["Genetic principal components | Array {}"],
+)
+def test_pcs_under_other_names(file, names):
+    people = read_people(file(f"eid,{names.format(1)},{names.format(2)}\n1,0.1,0.2\n2,0.3,0.4"))
+    assert people[["pc1", "pc2"]].to_numpy().tolist() == [[0.1, 0.2], [0.3, 0.4]]
+
+
+def test_pcs_in_a_list_and_columns_that_only_look_like_pcs(file):
+    people = read_people(file("research_id\tpca_features\n1\t[0.1, -2e-3]\n2\t[0.3, 0.4]\n3\t"))
+    np.testing.assert_array_equal(people[["pc1", "pc2"]], [[0.1, -0.002], [0.3, 0.4], [np.nan] * 2])
+    path = file("id eur_pc1 eur_pc2 eur_pc3\na 1 2 3")
+    with pytest.raises(InputError, match=r"`columns: \{pcs: eur_pc1\}`; if not, `columns: \{pcs: null\}`"):
+        read_people(path)
+    assert read_people(path, columns={"pcs": "eur_pc1"})["pc3"][0] == 3
+    assert "pc1" not in read_people(path, columns={"pcs": None})
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "extra", "refused"),
+    [
+        (5, 9, [-1, -3], True),
+        (1, 7, [999] * 3, True),
+        (1, 7, [10_000_000], True),
+        (-3.5, 3.5, [-999], True),
+        (80, 200, [99, 98, 88], False),
+        (5, 900, [999, 999], False),
+        (-3.5, 3.5, [-1, -3], False),
+        (0, 1, [-1], False),
+        (0, 10, [-1, -2, -3], False),
+    ],
+)
+def test_codes_for_missing_are_told_from_values(tmp_path, low, high, extra, refused):
+    values = pd.Series([*np.linspace(low, high, 50), *extra], name="ldl")
+    with pytest.raises(InputError, match="looks like a code for missing") if refused else nullcontext():
+        refuse_missing_codes(values, tmp_path, "say so")
+
+
+def test_the_outcome_and_pcs_in_a_score_file_are_no_scores(file):
+    assert list(read_scores(file("IID, true_phens, PRS, PC1_AVG, sex\n1, 2.5, 0.3, 0.1, 2"))) == ["PRS"]
+
+
+def test_sums_by_chromosome_are_added_but_averages_are_not(file, tmp_path):
+    file("#IID ALLELE_CT X_SUM\na 4 1\nb 4 2", "c1.sscore")
+    file("#IID ALLELE_CT X_SUM\nb 4 20\na 4 10", "c2.sscore")
+    assert read_scores(tmp_path / "c{chrom}.sscore")["X"].to_dict() == {"a": 11, "b": 22}
+    file("#IID ALLELE_CT X_SUM\nb 4 20", "c3.sscore")
+    with pytest.raises(InputError, match="do not hold the same people"):
+        read_scores(tmp_path / "c{chrom}.sscore")
+    file("#IID ALLELE_CT X_AVG\na 4 1\nb 4 2", "c3.sscore")
+    with pytest.raises(InputError, match="'X_AVG' is not a sum"):
+        read_scores(tmp_path / "c{chrom}.sscore")
+
+
+def test_ids_are_halved_only_if_all_are_doubled(file):
+    assert read_people(file("id x\n7_7 1\na_b_a_b 2"))["id"].tolist() == ["7", "a_b"]
+    assert read_people(file("id x\n7_7 1\n7_8 2"))["id"].tolist() == ["7_7", "7_8"]

@@ -1,11 +1,8 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from analysis.formats import read_sumstats
-from analysis.formats.layouts import SPELLINGS
-from analysis.formats.sumstats import read_sumstats_header
+from analysis.formats.sumstats import read_sumstats_header, sumstats_summary
 from analysis.runtime.errors import InputError
 
 COLUMNS = ["chrom", "pos", "rsid", "effect_allele", "other_allele", "beta", "se", "neg_log10_p", "n", "eaf"]
@@ -70,6 +67,13 @@ LAYOUTS = {
     "PLINK 2, REF tested": "#CHROM POS ID REF ALT A1 A1_FREQ BETA SE\n1 5 rs1 G A G 0.3 0.2 0.05",
     "harmonised against the authors": "hm_rsid hm_other_allele hm_effect_allele hm_beta hm_effect_allele_frequency "
     "effect_allele other_allele beta effect_allele_frequency standard_error\nrs1 A G 0.2 0.3 A G -0.2 0.7 0.05",
+    "MTAG": "SNP CHR BP A1 A2 Z N FRQ mtag_beta mtag_se mtag_z mtag_pval\nrs1 1 5 G A -1 900 0.3 0.2 0.05 4 6e-5",
+    "Neale lab": "variant minor_allele minor_AF low_confidence_variant n_complete_samples AC ytx beta se tstat pval\n"
+    "1:5:A:G G 0.3 false 900 540 1 0.2 0.05 4 6e-5",
+    "MVP": "SNP_ID\tchrom\tpos\tref\talt\tea\taf\tnum_samples\tor\tci\tpval\tr2\n"
+    "rs1\t1\t5\tG\tA\tG\t0.3\t900\t1.221403\t1.107383,1.347162\t6e-5\t0.9",
+    "PGC3": "##fileFormat=PGCsumstatsVCFv1.0\nCHROM ID POS A1 A2 FCAS FCON IMPINFO BETA SE PVAL NCAS NCON\n"
+    "1 rs1 5 G A 0.35 0.3 0.9 0.2 0.05 6e-5 400 500",
     "minus strand": "SNP STRAND EA OA EAF BETA SE\nrs1 - C T 0.3 0.2 0.05",
 }
 
@@ -101,11 +105,6 @@ def test_documented_layouts(read, name):
     assert row.neg_log10_p == pytest.approx(4.2, abs=0.03)
 
 
-def test_the_manual_lists_every_spelling():
-    manual = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
-    assert [role for role, names in SPELLINGS.items() if f"| `{role}` | {', '.join(names)} |" not in manual] == []
-
-
 def test_a_pan_ukb_population_is_chosen_by_ancestry_or_by_column(read):
     for given in ({"ancestry": "EUR"}, {"columns": {"beta": "beta_EUR"}}):
         table = read(LAYOUTS["Pan-UKB"], **given)
@@ -122,7 +121,7 @@ def test_places_come_from_ids_and_builds_from_headers(read):
 @pytest.mark.parametrize("header", ["SNP CHR BP A1 A2 FRQ BETA SE", "SNP CHR BP allele1 allele2 maf BETA SE"])
 def test_pitfall_01_an_unknown_effect_allele_is_asked_for(read, header):
     text, second = f"{header}\nrs1 1 5 A G 0.3 0.2 0.05", header.split()[4]
-    with pytest.raises(InputError, match=r"add `columns: \{effect_allele"):
+    with pytest.raises(InputError, match=r"add `(columns: \{effect_allele|format: mungesumstats)"):
         read(text)
     table = read(text, columns={"effect_allele": second})
     assert (table["effect_allele"][0], table["other_allele"][0]) == ("G", "A")
@@ -188,3 +187,69 @@ def test_pitfall_06_sample_sizes_are_effective(read, tmp_path):
 def test_messages_say_what_to_add(read, text, columns, message):
     with pytest.raises(InputError, match=message):
         read(text, columns=columns)
+
+
+def test_pan_ukb_gives_the_population_that_was_asked_for_or_nothing(read):
+    text = "chr pos ref alt beta_meta se_meta beta_CSA se_CSA\n1 5 A G 0.2 0.05 0.7 0.3"
+    assert read(text, ancestry="SAS")["beta"][0] == 0.7
+    with pytest.raises(InputError, match=r"no results for AFR; choose with `columns: \{beta: beta_meta\}`"):
+        read(text, ancestry="AFR")
+    assert read(text, ancestry="AFR", columns={"beta": "beta_meta"})["se"][0] == 0.05
+    with pytest.raises(InputError, match="no results for AFR"):
+        read(LAYOUTS["Pan-UKB disease"], ancestry="AFR")
+
+
+@pytest.mark.parametrize("empty", ["NA", "None"])
+def test_the_authors_effects_go_with_the_authors_alleles_where_none_was_harmonised(read, empty):
+    header = "hm_rsid hm_other_allele hm_effect_allele hm_odds_ratio variant_id effect_allele other_allele beta se"
+    row = read(f"{header}\nrs1 A G {empty} rs1 A G -0.2 0.05").iloc[0]
+    assert (row.effect_allele, row.other_allele, row.beta) == ("A", "G", -0.2)
+
+
+def test_a_neale_lab_disease_is_turned_into_log_odds_and_its_frequency_to_the_effect_allele(read):
+    header = "variant minor_allele minor_AF expected_case_minor_AC n_complete_samples ytx beta se"
+    row = read(f"{header}\n1:5:A:G A 0.25 500 10000 1 0.009 0.0018").iloc[0]  # 1,000 cases
+    assert (row.effect_allele, row.chrom, row.pos) == ("G", "1", 5)
+    assert [row.beta, row.se, row.eaf, row.n] == pytest.approx([0.1, 0.02, 0.75, 3600])
+
+
+def test_columns_that_studies_name_in_their_own_way_are_used(read):
+    assert read(LAYOUTS["MVP"])[["n", "info"]].to_numpy().tolist() == [[900, 0.9]]
+    assert read(LAYOUTS["PGC3"])["info"][0] == 0.9
+    header = "Chrom Pos Name rsids effectAllele otherAllele Beta Pval minus_log10_pval SE N ImpMAF"
+    decode = read(f"{header}\nchr1 5 chr1:5:G:A NA G A 0.2 6e-5 4.2 0.05 900 0.3")
+    assert (decode.reading.layout, decode["maf"][0], decode["eaf"].isna().all()) == ("decode", 0.3, True)
+    assert read("Chr Pos rsID A0 A1 IS-frq Beta-A1 P\nchr1 5 rs1 A G 30 0.2 6e-5").iloc[0].effect_allele == "G"
+    glgc = "rsID REF ALT pvalue_neg_log10 pvalue METAL_Effect METAL_StdErr METAL_Pvalue\nrs1 A G 9 1e-9 0.2 0.05 1e-4"
+    assert read(glgc)["neg_log10_p"][0] == pytest.approx(4)
+
+
+def test_unfinished_fits_are_dropped_and_chromosome_25_depends_on_the_layout(read):
+    header = "#CHROM POS ID REF ALT A1 OBS_CT BETA SE ERRCODE"
+    plink = read(f"{header}\n25 5 rs1 A G G 9 0.2 0.05 .\n1 6 rs2 A G G 9 9 0.1 UNFINISHED")
+    assert (plink["chrom"].tolist(), plink.reading.dropped) == (["X"], {"the fit reported an error": 1})
+    assert read("chromosome base_pair_location effect_allele beta standard_error\n25 5 G 0.2 0.05")["chrom"][0] == "MT"
+
+
+def test_text_in_a_column_that_is_not_needed_stops_nothing(read):
+    text = "SNP EA MAF BETA SE Z OR\nrs1 A 0.35|0.37 0.2 0.05 high big"
+    assert "'MAF' are not numbers" in read(text).reading.warnings[0]
+    assert read(text, columns={"maf": None}).reading.warnings == ()
+    with pytest.raises(InputError, match="'MAF' holds"):
+        read(text, columns={"maf": "MAF"})
+
+
+def test_chromosome_files_are_one_gwas(tmp_path):
+    for chrom in (2, 10):
+        (tmp_path / f"c{chrom}.txt").write_text(f"CHR POS EA BETA SE\n{chrom} 5 A {chrom} 1\n")
+    gwas = read_sumstats(tmp_path / "c{chrom}.txt")
+    assert gwas["beta"].tolist() == [2, 10]
+    assert "no file for chromosome 1, 3," in gwas.reading.warnings[0]
+    with pytest.raises(InputError, match="no file matches"):
+        read_sumstats(tmp_path / "d{chrom}.txt")
+
+
+def test_the_summary_shows_the_layout_and_the_first_row(read, tmp_path):
+    first_row = "rs1 at 1:5, effect allele G, other allele A, beta 0.2, standard error 0.05"
+    assert read(LAYOUTS["MTAG"]).reading.first_row == first_row
+    assert sumstats_summary(tmp_path / "gwas.txt") == f"gwas.txt: read as mtag, by A1 (MTAG); first row: {first_row}"

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import threading
+import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -125,6 +126,7 @@ def catalog(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv(URL_VARIABLE, f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "cache"))
+        monkeypatch.setattr("analysis.formats.catalog._FIRST_PAUSE_SECONDS", 0.05)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield served
         server.shutdown()
@@ -146,3 +148,37 @@ def test_a_bad_download_is_refused_and_not_kept(catalog, tmp_path):
     assert not list((tmp_path / "cache" / "catalog").iterdir())
     with pytest.raises(InputError, match="no such file; check the ID"):
         download_score("PGS999999", "GRCh38")
+
+
+def test_a_server_that_is_busy_for_a_moment_is_asked_again_after_a_pause(catalog, monkeypatch):
+    times, serve = [], SimpleHTTPRequestHandler.do_GET
+
+    def busy_at_first(handler):
+        times.append(time.monotonic())
+        return handler.send_error(503) if times[-1] - times[0] < 0.1 else serve(handler)
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", busy_at_first)
+    assert download_score("PGS000018", "GRCh38").read_bytes() == catalog.read_bytes()
+    times[:] = times[:1]
+    with pytest.raises(InputError, match="no such file"):
+        download_score("PGS999999", "GRCh38")
+    assert len(times) == 2
+
+
+def test_written_weights_have_what_the_catalogs_validator_asks_for(tmp_path):
+    table = pd.DataFrame({"chrom": "1", "pos": [5, 200], "rsid": ["rs1", "1:200:T:C"], "effect_allele": "C"})
+    write_weights(tmp_path / "a.txt", table.assign(other_allele="T", weight=0.5), {"method": "mine"})
+    lines = (tmp_path / "a.txt").read_text().splitlines()
+    assert [line.split("=")[0] for line in lines[3:-3]] == [
+        *("#pgs_id", "#pgs_name", "#trait_reported", "#trait_mapped", "#trait_efo", "#genome_build"),
+        *("#variants_number", "#weight_type", "##SOURCE INFORMATION", "#pgp_id", "#citation", "#method"),
+    ]
+    assert [line.split()[0] for line in lines[-3:]] == ["rsID", "rs1", "."]
+    assert "pgp_id" not in read_weights(tmp_path / "a.txt").reading.header
+
+
+def test_weights_by_dosage_survive_writing(tmp_path):
+    rows = ["rs1 A 0.5 True False False False", "rs3 A 0.2 False False False False"]
+    table = read_weights(written(tmp_path, HEADER + "\n".join(rows).replace(" ", "\t")))
+    write_weights(tmp_path / "again.txt", table)
+    np.testing.assert_array_equal(read_weights(tmp_path / "again.txt")[DOSAGE_WEIGHTS], table[DOSAGE_WEIGHTS])

@@ -42,10 +42,13 @@ def as_weights(sites, weight):
 
 def write_vcf(path, records, people, formats=("GT",)):
     """Each record is its first nine fields and a list of people's fields."""
-    declared = {"GT": "1,Type=String", "DS": "A,Type=Float", "GP": "G,Type=Float"}
+    declared = {"GT": "1,Type=String", "DS": "A,Type=Float", "GP": "G,Type=Float", "HDS": "2,Type=Float"}
+    declared |= {"FT": "1,Type=String", "GQ": "1,Type=Integer"}
     lines = [
         "##fileformat=VCFv4.2",
         *(f"##contig=<ID={chrom}>" for chrom in dict.fromkeys(fixed.split()[0] for fixed, _ in records)),
+        '##INFO=<ID=END,Number=1,Type=Integer,Description="">',
+        *(f'##FILTER=<ID={label},Description="">' for label in ("ExcessHet", "GENOTYPED")),
         '##INFO=<ID=DR2,Number=A,Type=Float,Description="">',
         *(f'##FORMAT=<ID={key},Number={declared[key]},Description="">' for key in formats),
         "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *people]),

@@ -10,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 from platformdirs import user_cache_path
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic, write_text
@@ -19,7 +20,9 @@ URL_VARIABLE = "PRSBOOK_CATALOG_URL"
 CACHE_VARIABLE = "PRSBOOK_CACHE"
 _HARMONISED_BUILDS = ("GRCh37", "GRCh38")
 _TIMEOUT_SECONDS = 30
-_ATTEMPTS = 2
+_ATTEMPTS = 4
+_FIRST_PAUSE_SECONDS = 1.0  # Each further pause is twice as long.
+_FAILURES = (OSError, http.client.HTTPException, ValueError)
 
 
 def is_catalog_id(text: str) -> bool:
@@ -27,7 +30,7 @@ def is_catalog_id(text: str) -> bool:
 
 
 def download_score(pgs_id: str, build: str | None) -> Path:
-    """The file harmonised to `build`, or the authors' own for any other build. A cached copy needs no network."""
+    """Fetch the file harmonised to `build`, or else the authors' own. A cached copy needs no network."""
     if not is_catalog_id(pgs_id):
         raise InputError(f"{pgs_id!r} is not a PGS Catalog ID, which is PGS and six digits, such as PGS000018")
     remote = f"Harmonized/{pgs_id}_hmPOS_{build}.txt.gz" if build in _HARMONISED_BUILDS else f"{pgs_id}.txt.gz"
@@ -36,17 +39,28 @@ def download_score(pgs_id: str, build: str | None) -> Path:
     checksum = file.with_name(f"{file.name}.md5")
     if file.exists() and checksum.exists() and checksum.read_bytes() == _md5(file).encode():
         return file
-    for _ in range(_ATTEMPTS):
-        try:
-            write_text(checksum, _verified_download(url, file))
-            return file
-        except urllib.error.HTTPError as error:
-            problem = "the Catalog has no such file; check the ID" if error.code == 404 else str(error)
-        except (OSError, http.client.HTTPException, ValueError) as error:
-            problem = str(error)
-    raise InputError(
-        f"{pgs_id}: {url} could not be downloaded ({problem}). Offline, name a downloaded file in `weights`"
+    retrying = Retrying(
+        retry=retry_if_exception(_may_pass),
+        wait=wait_exponential(_FIRST_PAUSE_SECONDS),
+        stop=stop_after_attempt(_ATTEMPTS),
+        reraise=True,
     )
+    try:
+        write_text(checksum, retrying(_verified_download, url, file))
+    except _FAILURES as error:
+        absent = isinstance(error, urllib.error.HTTPError) and error.code == 404
+        problem = "the Catalog has no such file; check the ID" if absent else str(error)
+        raise InputError(
+            f"{pgs_id}: {url} could not be downloaded ({problem}). Offline, name a downloaded file in `weights`"
+        ) from None
+    return file
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Tell whether another attempt could succeed: not if the server has refused the request itself."""
+    if isinstance(error, urllib.error.HTTPError):
+        return error.code >= 500 or error.code in (408, 429)
+    return isinstance(error, _FAILURES)
 
 
 def _verified_download(url: str, file: Path) -> str:

@@ -82,6 +82,15 @@ def by_distinct(values: pd.Series, convert: Callable[[pd.Series], pd.Series]) ->
     return pd.Series(converted.array.take(codes), index=values.index, name=values.name)
 
 
+def single_ids(ids: pd.Series) -> pd.Series:
+    """Turn `7_7` into `7` if every ID is doubled so, as PLINK's exports are when FID and IID are the same."""
+    for sample in (ids.iloc[:1], ids):
+        halves = sample.map(lambda text: text[: len(text) // 2], na_action="ignore").astype("str")
+        if not len(sample) or not (halves + "_" + halves == sample).all():
+            return ids
+    return halves
+
+
 def bad_value(path: Path, values: pd.Series, bad: pd.Series | np.ndarray, problem: str) -> InputError:
     """Names the first offending cell."""
     row = int(np.argmax(np.asarray(bad, bool)))

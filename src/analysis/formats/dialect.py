@@ -27,6 +27,7 @@ SPACES = " "
 _COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _DELIMITERS = ("\t", ";", ",", "|", SPACES)
 _COMMENT = re.compile(r'"?#(#|\s|$|.*=)|"?sep=.$|(track|browser) ')
+_INTERVAL = re.compile(r".*\..*,.*\.")  # such as 0.9,1.2
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
@@ -167,7 +168,9 @@ def _reading(lines: list[str], delimiter: str, header: bool) -> tuple[tuple[bool
         return None
     named = not _has_number(dialect.names)
     fitting = sum(len(row) >= len(dialect.names) for row in table)
-    commas = delimiter == ";" or any("," in cell and is_number(cell) for row in table for cell in row)
+    commas = delimiter == ";" or any(
+        "," in cell and is_number(cell) and not _INTERVAL.match(cell) for row in table for cell in row
+    )
     return (named, delimiter == "\t", fitting), replace(dialect, delimiter=delimiter, commas=commas)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from analysis.formats.genotypes.opening import format_library
 from analysis.formats.genotypes.sidecars import read_variant_file
 from analysis.formats.genotypes.vcf import vcf_people
 from analysis.runtime.errors import InputError
@@ -38,10 +39,8 @@ def program_versions() -> list[str]:
 
 
 def check_phased(panel: Path) -> None:
-    from cyvcf2 import VCF
-
     vcf_people(panel)
-    with closing(VCF(str(panel))) as reader:
+    with closing(format_library("cyvcf2", panel).VCF(str(panel))) as reader:
         calls = [record.genotype.array() for record in islice(reader, _RECORDS_CHECKED) if "GT" in record.FORMAT]
     if not any(each[:, -1].all() for each in calls):
         raise InputError(f"{panel}: an imputation panel needs phased calls, such as 0|1. Name a phased VCF or BCF.")
@@ -59,6 +58,8 @@ class ImputationFolder:
         """Write the panel's fully phased records, one ALT allele each, and return their sites if there are any."""
         indexed = any(Path(f"{panel}{suffix}").exists() for suffix in (".tbi", ".csi"))
         chosen = ["--regions" if indexed else "--targets", f"{self.chrom},chr{self.chrom}"]
+        # A symbolic record's REF need not be the sequence's base, so it must go before REF is checked.
+        chosen += ["--exclude", 'REF!~"^[ACGT]*$" || (N_ALT=1 && ALT!~"^[ACGT]*$")']
         self._bcftools("view", *chosen, "--phased", "--genotype", "^miss", "-Ob1", "-o", "chosen.bcf", panel)
         aligned = ["--fasta-ref", self._linked(fasta), "--check-ref", "e"] if fasta else []
         self._bcftools("norm", "--multiallelics", "-any", *aligned, "-Ob1", "-o", "split.bcf", "chosen.bcf")

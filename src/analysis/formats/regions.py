@@ -12,7 +12,7 @@ from analysis.formats.columns import find_column, listing
 from analysis.formats.layouts import SPELLINGS
 from analysis.formats.people import measured
 from analysis.formats.tables import headless_table, read_table, table_columns
-from analysis.formats.variant_columns import placed_ids, positions, spelled_columns
+from analysis.formats.variant_columns import placed_ids, positions
 from analysis.runtime.errors import InputError
 from analysis.runtime.input_files import chromosome_files
 
@@ -99,7 +99,8 @@ def _map_points(path: Path) -> pd.DataFrame:
 
 def _variants_and_rest(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     names = table_columns(path)
-    mapping = spelled_columns(names, ("chrom", "pos", "rsid", "marker"), {})
+    roles = ["chrom", "pos", "rsid", "marker"]
+    mapping = {role: name for role in roles if (name := find_column(names, *SPELLINGS[role]))}
     if mapping:
         mapping |= {role: name for role, spellings in _ALLELES.items() if (name := find_column(names, *spellings))}
         table = read_table(path, text_columns=[name for role, name in mapping.items() if role != "pos"])

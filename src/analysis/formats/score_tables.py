@@ -9,15 +9,15 @@ import pandas as pd
 
 from analysis.formats.cells import bad_value, dates, is_label
 from analysis.formats.columns import column_key, find_column, listing, require_column
-from analysis.formats.people import ID_SPELLINGS, PEOPLE_SPELLINGS, checked_ids, id_column_of, measured
-from analysis.formats.tables import read_table, table_columns
+from analysis.formats.people import ID_SPELLINGS, PEOPLE_SPELLINGS, checked_ids, id_column_of, measured, pc_columns
+from analysis.formats.tables import read_table, table_columns, table_files
 from analysis.runtime.errors import InputError
 
 MAX_SCORES = 2000
 _CATALOG_ID = re.compile(r"O?PGS\d{6}")
 _ABOUT_PEOPLE = {column_key(name) for names in (ID_SPELLINGS, *PEOPLE_SPELLINGS.values()) for name in names}
 _NOT_SCORES = re.compile(
-    r"fid|sid|pat|mat|pheno\d*|pc\d+|index|indexlevel\d|unnamed\d+|row(number|name|id)?|inregression"
+    r"fid|sid|pat|mat|pheno\d*|pc\d+|index|indexlevel\d|unnamed\d+|row(number|name|id)?|inregression|truephens"
 )
 
 
@@ -27,10 +27,25 @@ def read_scores(
     """Return one column of floats for each score, indexed by `id`.
 
     `usual` is the ID column to look for first if none is named: the one of the cohort's table of people.
+    With `{chrom}` in the path, each person's sums over the chromosomes' files are added.
     """
-    path = Path(path)
+    files = table_files(Path(path))
+    total = _file_scores(files[0], id_column, columns, usual, to_add=len(files) > 1)
+    for file in files[1:]:
+        scores = _file_scores(file, id_column, columns, usual, to_add=True)
+        if set(scores) != set(total) or len(scores.index.symmetric_difference(total.index)):
+            raise InputError(f"{file} and {files[0].name} do not hold the same people and scores, so cannot be added")
+        total += scores.loc[total.index, total.columns]
+    return total
+
+
+def _file_scores(
+    path: Path, id_column: str | None, columns: Sequence[str], usual: str | None, *, to_add: bool
+) -> pd.DataFrame:
     names = table_columns(path)
     identifier = id_column_of(names, id_column or find_column(names, usual or ""), path)
+    if to_add:
+        _require_sums(path, names, identifier, columns)
     if _long_value(names):
         return _long_scores(path, names, identifier, columns)
     sources = _score_columns(path, names, identifier, columns)
@@ -48,13 +63,23 @@ def read_scores(
     return scores
 
 
+def _require_sums(path: Path, names: list[str], identifier: str, wanted: Sequence[str]) -> None:
+    values = [value] if (value := _long_value(names)) else _score_columns(path, names, identifier, wanted).values()
+    if means := [name for name in values if re.search(r"_AVG$|^Z_norm", name) or (name == "SCORE" and "CNT2" in names)]:
+        raise InputError(
+            f"{path}: {means[0]!r} is not a sum, so the chromosomes cannot be added. Score them again with PLINK 2's "
+            "`cols=+scoresums` or PLINK 1.9's `sum`"
+        )
+
+
 def score_scale(path: Path) -> str:
     """Return `z` if the file says that its scores are already normalised, and otherwise `raw`."""
     return "z" if column_key(_long_value(table_columns(path)) or "") == "znorm2" else "raw"
 
 
 def read_score_ids(path: Path, id_column: str | None = None, *, usual: str | None = None) -> pd.Series:
-    """The people of a table of scores, without reading the scores."""
+    """Read the people of a table of scores, without reading the scores."""
+    path = table_files(path)[0]
     names = table_columns(path)
     identifier = id_column_of(names, id_column or find_column(names, usual or ""), path)
     if _long_value(names):
@@ -63,14 +88,15 @@ def read_score_ids(path: Path, id_column: str | None = None, *, usual: str | Non
 
 
 def _score_columns(path: Path, names: list[str], identifier: str, wanted: Sequence[str]) -> dict[str, str]:
-    """Each score's name, and its column in a wide table."""
+    """Return each score's name, and its column in a wide table."""
     summed = [name for name in names if name.endswith("_SUM") and name != "NAMED_ALLELE_DOSAGE_SUM"]
     if ".sscore" in path.suffixes or {"ALLELE_CT", "NAMED_ALLELE_DOSAGE_SUM", "DENOM"} & set(names):
         found = {name[:-4]: name for name in summed or [name for name in names if name.endswith("_AVG")]}
     elif {"CNT", "CNT2"} <= set(names):
         found = {name: name for name in names if name in ("SCORE", "SCORESUM")}
     else:
-        keys = {name: column_key(name) for name in names if name != identifier}
+        others = (identifier, *pc_columns(names).values())
+        keys = {name: column_key(name) for name in names if name not in others}
         found = {
             name: name for name, key in keys.items() if key not in _ABOUT_PEOPLE and not _NOT_SCORES.fullmatch(key)
         }
@@ -81,7 +107,7 @@ def _score_columns(path: Path, names: list[str], identifier: str, wanted: Sequen
 
 
 def read_score_metadata(path: Path | str, scores: Sequence[str] | None = None) -> pd.DataFrame:
-    """score, publication, date. Given `scores`, one row for each, matched by name or by the Catalog ID within it."""
+    """Return score, publication and date. Each of any `scores` gets a row, by its name or the Catalog ID in it."""
     path = Path(path)
     names = table_columns(path)
     score = find_column(names, "score", "pgs_id", "pgs", "polygenic_score_pgs_id", "name", "id")
@@ -117,7 +143,7 @@ def _long_value(names: list[str]) -> str | None:
 
 
 def _target_rows(path: Path, names: list[str], text: list[str], values: Sequence[str] = ()) -> pd.DataFrame:
-    """pgsc_calc lists its reference panel's people too."""
+    """Read pgsc_calc's rows without those of its reference panel."""
     sampleset = find_column(names, "sampleset")
     text = [*text, sampleset] if sampleset else text
     table = read_table(path, columns=[*text, *values], text_columns=text)

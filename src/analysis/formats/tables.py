@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from analysis.formats.cells import MISSING, clean_text, is_bare, with_numbers
-from analysis.formats.columns import column_key, require_column
+from analysis.formats.columns import column_key, listing, require_column
 from analysis.formats.dialect import (
     HEAD_ROWS,
     MAX_LINE_LENGTH,
@@ -27,6 +28,7 @@ from analysis.formats.dialect import (
     text_dialect,
 )
 from analysis.runtime.errors import InputError
+from analysis.runtime.input_files import PLACEHOLDER, chromosome_files
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -42,21 +44,47 @@ def read_table(
     columns: Iterable[str] | None = None,
     header: bool = True,
     first_names: Sequence[str] = (),
+    rows: int | None = None,
 ) -> pd.DataFrame:
-    """Columns that hold only numbers become numbers, except `text_columns`; the rest are trimmed text.
+    """Read a table, or join end to end the files that a path with `{chrom}` finds.
 
-    `columns` picks some; both lists match names loosely. Without a `header` the names are column_1, column_2...,
-    and `first_names` rename the leading columns. A `#` is taken off the header, and unnamed columns and empty rows
-    are left out.
+    Columns that hold only numbers become numbers, except `text_columns`, and the rest are trimmed text. `columns`
+    picks some, and both lists match names loosely. Without a `header` the names are column_1, column_2 and so on, and
+    `first_names` rename the leading columns. `rows` reads no more than so many. A `#` is taken off the header, and
+    unnamed columns and empty rows are left out.
     """
-    path = Path(path)
+    if header_only:
+        return pd.DataFrame(columns=table_columns(path))
+    files = table_files(Path(path))[: 1 if rows else None]
+    wanted, text = None if columns is None else list(columns), list(text_columns)
+    tables = [_read_file(file, text, wanted, header, first_names, rows) for file in files]
+    for file, table in zip(files, tables, strict=True):
+        if set(table) != set(tables[0]):
+            raise InputError(f"{file}: its columns are {listing(table)}, but {files[0].name} has {listing(tables[0])}")
+    return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
+
+
+def table_files(path: Path) -> list[Path]:
+    """List the files behind a path, which may have `{chrom}` in it."""
+    files = chromosome_files(path)
+    if PLACEHOLDER in str(files[0]):
+        raise InputError(f"{path}: no file matches, with 1, 2, ... in place of {PLACEHOLDER}. Check the path.")
+    return files
+
+
+def _read_file(
+    path: Path,
+    text_columns: list[str],
+    columns: list[str] | None,
+    header: bool,
+    first_names: Sequence[str],
+    rows: int | None,
+) -> pd.DataFrame:
     dialect, cells = _open(path, header)
     dialect = replace(dialect, names=[*first_names, *dialect.names[len(first_names) :]])
     names = [name for name in dict.fromkeys(dialect.names) if name]
     if columns is not None:
         names = list(dict.fromkeys(require_column(names, name, path) for name in columns))
-    if header_only:
-        return pd.DataFrame(columns=names)
     text_keys = {column_key(name) for name in text_columns}
     as_text = {name for name in names if column_key(name) in text_keys}
     chosen = set(names)
@@ -65,8 +93,8 @@ def read_table(
     if path.suffix.lower() in PARQUET:
         cells = _parquet_cells(path, fields)
     elif delimited:
-        cells = _text_cells(path, dialect, fields, as_text)
-    found = _named_columns(cells, fields, as_text, path, delimited=delimited)
+        cells = _text_cells(path, dialect, fields, as_text, rows)
+    found = _named_columns(cells.slice(0, rows), fields, as_text, path, delimited=delimited)
     typed = with_numbers(
         {name: found[name] for name in names if name not in as_text}, semicolons=dialect.delimiter == ";"
     )
@@ -92,6 +120,7 @@ def headless_table(path: Path, *, number_at: int) -> pd.DataFrame | None:
 
 
 def _open(path: Path, header: bool) -> tuple[Dialect, pa.Table | None]:
+    path = table_files(path)[0]
     suffix = path.suffix.lower()
     if suffix not in (*SPREADSHEETS, *PARQUET) or not path.is_file():
         return text_dialect(path, header=header), None
@@ -144,7 +173,7 @@ def _cell_text(cell: object) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
 
 
-def _text_cells(path: Path, dialect: Dialect, fields: dict[str, str], as_text: set[str]) -> pa.Table:
+def _text_cells(path: Path, dialect: Dialect, fields: dict[str, str], as_text: set[str], rows: int | None) -> pa.Table:
     """Arrow types the columns as it reads. The rare file with uneven rows is read again, to pass or name them."""
     strings = [field for field, name in fields.items() if name in as_text or dialect.commas]
     convert = csv.ConvertOptions(
@@ -173,7 +202,8 @@ def _text_cells(path: Path, dialect: Dialect, fields: dict[str, str], as_text: s
             newlines_in_values=careful,
             invalid_row_handler=pass_over_blanks if careful else None,
         )
-        with open_bytes(path) as stream:
+        with open_bytes(path) as whole:
+            stream = pa.BufferReader(b"".join(islice(io.BufferedReader(whole), dialect.skip + rows))) if rows else whole
             squeeze = dialect.padded or (careful and dialect.delimiter == SPACES)
             return csv.read_csv(_single_spaced(stream) if squeeze else stream, options, parse, convert)
 

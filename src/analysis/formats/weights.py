@@ -1,10 +1,10 @@
-"""Score files: the PGS Catalog's in all their versions, PLINK's --score input, and tables of weights."""
+"""Weight files: read in any known layout, and written in the PGS Catalog's."""
 
 import gzip
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +15,56 @@ from pyarrow import csv
 
 from analysis.formats.codes import yes_no
 from analysis.formats.columns import column_key, find_column, listing
+from analysis.formats.dialect import is_number
 from analysis.formats.file_table import FileTable
-from analysis.formats.layouts import SPELLINGS
+from analysis.formats.layouts import (
+    LAYOUTS,
+    SPELLINGS,
+    ColumnMap,
+    DeclaredColumns,
+    Layout,
+    map_columns,
+    named_layout,
+    two_readings,
+)
 from analysis.formats.people import measured
-from analysis.formats.sumstats import log_odds, odds_ratio_warnings
+from analysis.formats.sumstats import informative_columns, log_odds, odds_ratio_warnings
 from analysis.formats.tables import read_table, table_columns, table_preamble
 from analysis.formats.variant_columns import (
     TEXT_ROLES,
     VARIANT_ROLES,
-    declared_columns,
-    spelled_columns,
+    absent_chromosomes,
+    describe_variant,
     variant_table,
-    with_alleles,
 )
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic
 from analysis.runtime.settings import canonical_build
 
 DOSAGE_WEIGHTS = ["dosage_0_weight", "dosage_1_weight", "dosage_2_weight"]
-_ROLES = [*VARIANT_ROLES, "weight", "beta", "odds_ratio", "eaf", *DOSAGE_WEIGHTS]
+_EFFECTS = ("weight", "beta", "odds_ratio")
+_ROLES = [*VARIANT_ROLES, *_EFFECTS, "eaf", *DOSAGE_WEIGHTS]
 _UNSCORABLE = {"is_haplotype": "haplotype", "is_diplotype": "diplotype", "is_interaction": "interaction"}
 _MODELS = {"dominant": (0, 1, 1), "recessive": (0, 0, 1)}
-_DETAILS = (*_UNSCORABLE, "is_dominant", "is_recessive", "effect_type", "accession", "hm_rsID", "hm_inferOtherAllele")
+_DETAILS = (
+    *_UNSCORABLE, "is_dominant", "is_recessive", "effect_type", "accession", "hm_rsID", "hm_inferOtherAllele",
+    "weight_type", "OR", "HR",
+)  # fmt: skip
+_HEADLESS_ROWS = {"plink-score": "[ti]a[ni]", "prscs": "[it][tai]iaa[ni]+"}  # as `_kinds` spells them
+_LIKE_WEIGHTS = re.compile(
+    r"(?i)(^|[\W_])(beta|weight|ldpred2?|lassosum2?|posterior)s?([\W_\d]|$)|^effect[\W_](?!allele)"
+)
+_NOT_WEIGHTS = re.compile(r"(?i)(^|[\W_])(se|sd|var|std\w*|p|pval\w*|pip|type|ci|lower|upper|95[lu]|dosage)([\W_]|$)")
+_RATIOS = re.compile(r"(?i)((OR|HR|RR|(odds|hazard|risk) ratios?|relative risks?)\s*/?\s*)+")
+_LEAST_TYPICAL_RATIO = 0.8
+_HEAD_ROWS = 500
+_CATALOG_FIELDS = {
+    "POLYGENIC SCORE (PGS) INFORMATION": (
+        "pgs_id", "pgs_name", "trait_reported", "trait_mapped", "trait_efo", "genome_build", "variants_number",
+        "weight_type",
+    ),
+    "SOURCE INFORMATION": ("pgp_id", "citation"),
+}  # fmt: skip
 _FORMAT_1_KEYS = {
     "reported_trait": "trait_reported",
     "original_genome_build": "genome_build",
@@ -53,15 +81,16 @@ _CATALOG_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class WeightsHeader:
+class WeightsHeader(ColumnMap):
+    """What the top of a weight file says."""
+
     metadata: dict[str, str]  # the Catalog's `#key=value` lines, under format 2's keys
-    build: str | None  # of the positions that are read
-    mapping: dict[str, str]  # role -> the file's column
-    weights: dict[str, str]  # score -> its column of weights; empty if there are only weights by dosage
-    details: dict[str, str]
     name: str
+    weights: dict[str, str]  # score -> its column of weights; empty if there are only weights by dosage
+    build: str | None = None  # of the positions that are read
+    details: dict[str, str] = field(default_factory=dict)
     has_header: bool = True
-    first_names: tuple[str, ...] = ()
+    draws: tuple[str, ...] = ()  # columns of posterior draws, whose mean is the weight
 
 
 @dataclass(frozen=True)
@@ -70,16 +99,20 @@ class WeightsReading:
 
     file: Path
     name: str
+    layout: str
     header: dict[str, str]  # the Catalog's `#key=value` lines, under format 2's keys
     build: str | None
     mapping: dict[str, str]  # role -> the file's column
+    first_row: str
     warnings: tuple[str, ...]
     refused: tuple[dict[str, Any], ...]  # the variant, reason and weight of each row that cannot be scored
 
     def __str__(self) -> str:
         reasons = Counter(row["reason"] for row in self.refused)
         dropped = [f"Dropped {rows:,}: {reason}" for reason, rows in reasons.items()]
-        title = f"Weights of {self.name} from {self.file.name}, on {self.build or 'a build that it does not state'}"
+        title = (
+            f"Weights of {self.name} from {self.file.name}, read as {self.layout}; build {self.build or 'not stated'}"
+        )
         return "\n".join([title, *dropped, *self.warnings])
 
 
@@ -87,14 +120,15 @@ class Weights(FileTable[WeightsReading]):
     """The weights of one score, with one row for each variant."""
 
 
-def read_weights(path: Path | str, *, columns: dict[str, str] | None = None) -> Weights:
+def read_weights(path: Path | str, *, format: str | None = None, columns: DeclaredColumns | None = None) -> Weights:
     """Read the weights of one score, in any known layout, as a DataFrame.
 
     Its columns are chrom, pos, rsid, effect_allele, other_allele and weight, with eaf where the file has it. A weight
     is per effect allele. Rows that are not additive have `dosage_0_weight` to `dosage_2_weight`, the score for each
     number of effect alleles. The result's `reading` has the file's header and build, and the rows that were refused.
 
-    `columns` names the file's own column for any role, as in `{"weight": "beta_auto"}`.
+    The layout is recognised from the file, unless `format` names it. `columns` names the file's own column for any
+    role, as in `{"weight": "beta_auto"}`. With `{chrom}` in the path, the files of all chromosomes are read as one.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -107,7 +141,7 @@ def read_weights(path: Path | str, *, columns: dict[str, str] | None = None) -> 
     >>> weights.reading.build
     'GRCh37'
     """
-    sets = read_weight_sets(path, columns=columns)
+    sets = read_weight_sets(path, format=format, columns=columns)
     if len(sets) > 1:
         raise InputError(
             f"{path}: it holds several scores ({listing(sets)}); pick one with `columns: {{weight: COLUMN}}`"
@@ -115,67 +149,108 @@ def read_weights(path: Path | str, *, columns: dict[str, str] | None = None) -> 
     return next(iter(sets.values()))
 
 
-def read_weight_sets(path: Path | str, *, columns: dict[str, str] | None = None) -> dict[str, Weights]:
-    """Every score of a file, by name, each as `read_weights` gives it."""
+def read_weight_sets(
+    path: Path | str, *, format: str | None = None, columns: DeclaredColumns | None = None
+) -> dict[str, Weights]:
+    """Read every score of a file, by name, each as `read_weights` gives it."""
     path = Path(path)
-    header = read_weights_header(path, columns=columns)
+    return _read(path, read_weights_header(path, format=format, columns=columns))
+
+
+def weights_summary(path: Path, *, format: str | None = None, columns: DeclaredColumns | None = None) -> str:
+    """Say in one line which layout the file has and how its first row is read, without reading the rest."""
+    header = read_weights_header(path, format=format, columns=columns)
+    try:
+        first_row = next(iter(_read(path, header, rows=_HEAD_ROWS).values())).reading.first_row
+    except InputError:  # The top of a sorted file may be unlike the rest, so only a whole reading can refuse it.
+        first_row = "none near the top can be used"
+    return f"{path.name}: read as {header.layout.name} ({header.layout.title}); first row: {first_row}"
+
+
+def _read(path: Path, header: WeightsHeader, rows: int | None = None) -> dict[str, Weights]:
     mapping = header.mapping
     text = [*(mapping[role] for role in TEXT_ROLES if role in mapping), *header.details.values()]
-    wanted = [*mapping.values(), *header.weights.values(), *text]
+    wanted = [*mapping.values(), *header.weights.values(), *header.draws, *text]
+    first_names = header.layout.headless
     table = read_table(
-        path, columns=wanted, text_columns=text, header=header.has_header, first_names=header.first_names
+        path, columns=wanted, text_columns=text, header=header.has_header, first_names=first_names, rows=rows
     )
+    if header.draws:
+        table["weight"] = np.mean([measured(table[name], path, plink=False) for name in header.draws], axis=0)
     details = table[list(header.details.values())].set_axis(list(header.details), axis=1)
-    variants = _with_harmonised_details(variant_table(table, mapping, path), details)
+    variants = _with_harmonised_details(variant_table(table, header, path), details)
     numeric = {role: measured(table[mapping[role]], path, plink=False) for role in DOSAGE_WEIGHTS if role in mapping}
     if "eaf" in mapping and pd.api.types.is_numeric_dtype(table[mapping["eaf"]]):
         numeric["eaf"] = table[mapping["eaf"]].where(table[mapping["eaf"]].between(0, 1))
     sets = {}
     for name, column in (header.weights or {header.name: ""}).items():
-        weight, warnings = _weights(table, column, header, path, declared=bool({"weight", "beta"} & set(columns or {})))
+        weight, warnings = _weights(table, column, header, details, path)
         frame = _with_models(variants.assign(weight=weight, **numeric), details, path)
         stacked = "accession" in details and details["accession"].nunique() > 1
-        for score, rows in frame.groupby(details["accession"], sort=False) if stacked else [(name, frame)]:
-            kept, refused = _scorable(rows, details, path)
-            notes = (*warnings, *_count_warnings(len(rows), header))
-            reading = WeightsReading(path, str(score), header.metadata, header.build, mapping, notes, tuple(refused))
+        for score, own in frame.groupby(details["accession"], sort=False) if stacked else [(name, frame)]:
+            kept, refused = _scorable(own, details, path)
+            notes = (*warnings, *absent_chromosomes(path), *_count_warnings(len(own), header, path))
+            reading = WeightsReading(
+                file=path,
+                name=str(score),
+                layout=header.layout.name,
+                header=header.metadata,
+                build=header.build,
+                mapping=mapping | ({"weight": column} if len(header.weights) > 1 else {}),
+                first_row=_first_row(kept),
+                warnings=notes,
+                refused=tuple(refused),
+            )
             sets[str(score)] = scorable = Weights.of(kept, reading)
             scorable.attrs = {"header": header.metadata, "build": header.build, "mapping": mapping}
             scorable.attrs |= {"warnings": list(notes), "refused": refused}
     return sets
 
 
-def read_weights_header(path: Path, *, columns: dict[str, str] | None = None) -> WeightsHeader:
-    """Reads only the top of the file."""
-    names, metadata = table_columns(path), _metadata(table_preamble(path))
-    name = metadata.get("pgs_id") or metadata.get("omicspred_id") or metadata.get("pgs_name") or path.name.split(".")[0]
-    if len(names) > 1 and re.fullmatch("[ACGT]+", names[1]):
-        return _headerless(path, metadata, name)
-    if names and names[0].count(":") >= 3 and not columns:
-        return _by_position(metadata, name, has_header=True)
+def read_weights_header(
+    path: Path, *, format: str | None = None, columns: DeclaredColumns | None = None
+) -> WeightsHeader:
+    """Work out the layout, the columns and the build from the top of the file alone."""
+    names, metadata = informative_columns(path), _metadata(table_preamble(path))
+    name = metadata.get("pgs_id") or metadata.get("omicspred_id") or metadata.get("pgs_name") or file_stem(path)
+    layout = named_layout(format, path) if format else None
+    if _is_data(names):
+        return _by_position(path, layout, metadata, name, has_header=False)
+    if layout and layout.headless:
+        raise InputError(
+            f"{path}: it has a header row, and files of `format: {layout.name}` have none; remove `format`"
+        )
+    if names and names[0].count(":") >= 3 and not (columns or layout):  # eMERGE's files repeat names.
+        return _by_position(path, LAYOUTS["plink-score"], metadata, name, has_header=True)
     if find_column(names, "id_1") and find_column(names, "id_2"):
         raise InputError(f"{path}: its rows are interactions between pairs of variants, which cannot be scored")
-    declared = declared_columns(names, columns, _ROLES, path)
-    mapping, build = spelled_columns(names, _ROLES, declared), metadata.get("genome_build")
+    found = map_columns(names, _ROLES, path, layout=layout, columns=columns)
+    mapping, build = dict(found.mapping), metadata.get("genome_build")
     chrom, pos = find_column(names, "hm_chr"), find_column(names, "hm_pos")
-    if chrom and pos and "pos" not in declared:
+    if chrom and pos and "pos" not in found.declared:
         mapping |= {"chrom": chrom, "pos": pos}
         named = re.search(r"hmPOS_(GRCh3[78])", path.name)
         build = metadata.get("hmpos_build") or (named[1] if named else None)
-    mapping, _ = with_alleles(mapping, names, path)
     if not ({"rsid", "marker"} & set(mapping) or {"chrom", "pos"} <= set(mapping)):
         raise InputError(
             f"{path}: no column places the variants; add `columns: {{rsid: COLUMN}}`, or `chrom` and `pos`"
         )
-    if column_key(mapping.get("beta", "")) == "b" and "beta" not in declared and not find_column(names, "se"):
-        del mapping["beta"]  # Outside GCTA's output, B is as likely to be the second of several scores.
-    effects = ("weight", "beta", "odds_ratio")
-    chosen = next((role for source in (declared, mapping) for role in effects if role in source), None)
-    mapping = {role: column for role, column in mapping.items() if role == chosen or role not in effects}
-    details = {detail: column for detail in _DETAILS if (column := find_column(names, detail))}
-    weights = {name: mapping[chosen]} if chosen else _unnamed_weights(path, names, mapping)
-    build = None if build in (None, "", "NR") else canonical_build(str(build))
-    return WeightsHeader(metadata, build, mapping, weights, details, name)
+    chosen = _effect_column(found, names, path)
+    mapping = {role: column for role, column in mapping.items() if role not in _EFFECTS} | chosen
+    spare = [each for each in names if each not in mapping.values()]
+    details = {detail: column for detail in _DETAILS if (column := find_column(spare, detail))}
+    weights = (
+        {name: next(iter(chosen.values()))} if chosen else _unnamed_weights(path, names, mapping, found.layout, name)
+    )
+    return WeightsHeader(
+        found.layout, mapping, found.declared, metadata, name, weights, build and canonical_build(build), details
+    )
+
+
+def file_stem(path: Path) -> str:
+    """Return a file's name without its extensions, and without any `_chr{chrom}`."""
+    stem = re.sub(r"(?i)[._-]?(chr(om)?_?)?\{chrom\}", "", path.name).lstrip("._-").split(".")[0]
+    return stem if stem not in ("", "txt", "tsv", "csv") or "{chrom}" not in path.name else "score"
 
 
 def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, object] | None = None) -> None:
@@ -194,28 +269,23 @@ def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, 
     path = Path(path)
     known = {"genome_build": weights.reading.build} if isinstance(weights, Weights) else {}
     header = known | dict(header or {})
-    name = header.get("pgs_name") or header.get("pgs_id") or path.name.split(".")[0]
-    required = {"pgs_id": name, "pgs_name": name, "trait_reported": "NR", "genome_build": "NR", "weight_type": "beta"}
-    fields = (
-        required
-        | {key: value for key, value in header.items() if value is not None}
-        | {"variants_number": len(weights)}
-    )
-    lines = [
-        "###PGS CATALOG SCORING FILE - see https://www.pgscatalog.org/downloads/#dl_ftp_scoring",
-        "#format_version=2.0",
-        "##POLYGENIC SCORE (PGS) INFORMATION",
-        *(
-            f"#{key}={' '.join(str(value).replace('=', ':').split())}"
-            for key, value in fields.items()
-            if key != "format_version"
-        ),
-        "\t".join(_CATALOG_COLUMNS.values()),
-    ]
-    # A dot, not an empty cell, or programs that split at white space would shift the columns.
-    table = (
-        weights.reindex(columns=list(_CATALOG_COLUMNS)).astype({"rsid": "str", "pos": "Int64"}).fillna({"rsid": "."})
-    )
+    name = header.get("pgs_name") or header.get("pgs_id") or file_stem(path)
+    fields = {"pgs_id": name, "pgs_name": name, "weight_type": "beta"}
+    fields |= {key: value for key, value in header.items() if value is not None and key != "format_version"}
+    fields["variants_number"] = len(weights)
+    listed = [key for keys in _CATALOG_FIELDS.values() for key in keys]
+    lines = ["###PGS CATALOG SCORING FILE - see https://www.pgscatalog.org/downloads/#dl_ftp_scoring"]
+    lines.append("#format_version=2.0")
+    for section, keys in _CATALOG_FIELDS.items():
+        own = [key for key in fields if key not in listed] if section == "SOURCE INFORMATION" else []
+        lines.append(f"##{section}")
+        lines += [f"#{key}={' '.join(str(fields.get(key, 'NR')).replace('=', ':').split())}" for key in (*keys, *own)]
+    by_dosage = [column for column in DOSAGE_WEIGHTS if column in weights]
+    lines.append("\t".join([*_CATALOG_COLUMNS.values(), *by_dosage]))
+    table = weights.reindex(columns=[*_CATALOG_COLUMNS, *by_dosage]).astype({"rsid": "str", "pos": "Int64"})
+    # The Catalog takes only rsIDs, but another ID stays where nothing else places the variant. The rest get a dot, not
+    # an empty cell, or programs that split at white space would shift the columns.
+    table["rsid"] = table["rsid"].where(table["rsid"].str.fullmatch(r"rs\d+") | table["pos"].isna()).fillna(".")
     body = pa.BufferOutputStream()
     options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), body, options)
@@ -227,43 +297,134 @@ def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, 
 def _metadata(lines: tuple[str, ...]) -> dict[str, str]:
     pairs = [found.groups() for line in lines if (found := re.match(r'"?#\s*([^#=]+?)\s*=\s*(.*?)["\s,;]*$', line))]
     keyed = {key.lower().replace(" ", "_"): value for key, value in pairs}
-    return {_FORMAT_1_KEYS.get(key, key): value for key, value in keyed.items()}
+    return {_FORMAT_1_KEYS.get(key, key): value for key, value in keyed.items() if value not in ("", "NR")}
 
 
-def _headerless(path: Path, metadata: dict[str, str], name: str) -> WeightsHeader:
-    weights = table_columns(path, header=False)[2:]
-    if len(weights) != 1:
-        problem = "lists alleles but no weights" if not weights else "has no header row"
-        raise InputError(f"{path}: it {problem}; give it the header `id effect_allele effect_weight` and those columns")
-    return _by_position(metadata, name, has_header=False)
+def _is_data(names: list[str]) -> bool:
+    """Tell whether the line that was taken for the header is a row of data."""
+    has_allele = [bool(re.fullmatch("[ACGT]+", name)) for name in names]
+    return has_allele[1:2] == [True] or (any(has_allele) and is_number(names[-1]))
 
 
-def _by_position(metadata: dict[str, str], name: str, *, has_header: bool) -> WeightsHeader:
-    """PLINK's default --score layout: ID, allele, weight. eMERGE heads the IDs CHR:BP:A1:A2, and repeats names."""
-    mapping = {"marker": "first column", "effect_allele": "second column", "weight": "third column"}
-    return WeightsHeader(metadata, None, mapping, {name: mapping["weight"]}, {}, name, has_header, (*mapping.values(),))
+def _by_position(
+    path: Path, layout: Layout | None, metadata: dict[str, str], name: str, *, has_header: bool
+) -> WeightsHeader:
+    """Describe a file whose columns are known by their order."""
+    numbered = table_columns(path, header=False)
+    row = "" if has_header else _kinds(read_table(path, header=False, text_columns=numbered, rows=1).iloc[0])
+    fitting = [LAYOUTS[each] for each, pattern in _HEADLESS_ROWS.items() if re.fullmatch(pattern, row)]
+    layout = layout if has_header else next((each for each in fitting if layout in (None, each)), None)
+    if layout is None or len(numbered) < len(layout.headless):
+        problem = (
+            "lists alleles but no weights" if len(numbered) == 2 else "has no header row, and fits no known layout"
+        )
+        raise InputError(
+            f"{path}: it {problem}; add a first line that names its columns, with `rsid`, `effect_allele` and "
+            "`effect_weight` among them"
+        )
+    found = map_columns(list(layout.headless), _ROLES, path, layout=layout, columns=None)
+    draws = numbered[len(layout.headless) :] if layout.name == "prscs" else []
+    return WeightsHeader(
+        layout,
+        found.mapping,
+        {},
+        metadata,
+        name,
+        {name: "weight"},
+        has_header=has_header,
+        draws=("weight", *draws) if draws else (),
+    )
 
 
-def _unnamed_weights(path: Path, names: list[str], mapping: dict[str, str]) -> dict[str, str]:
-    """In PLINK's --score layout, each column after the ID and the allele is a score."""
+def _kinds(row: pd.Series) -> str:
+    """Spell a row with one letter for each cell: integer, other number, allele or text."""
+    cells = row.fillna("")
+    kinds = {"i": cells.str.fullmatch(r"\d+"), "n": cells.map(is_number), "a": cells.str.fullmatch("[ACGT]+|[ID]")}
+    return "".join(np.select(list(kinds.values()), list(kinds), "t"))
+
+
+def _effect_column(found: ColumnMap, names: list[str], path: Path) -> dict[str, str]:
+    """Choose the role and column of the weights. There is none if each column is a score under its own name."""
+    fixed = {role: name for role, name in found.mapping.items() if role in found.layout.columns}
+    for source in (found.declared, fixed):
+        if role := next((role for role in _EFFECTS if role in source), None):
+            return {role: source[role]}
+    if found.layout.name == "megaprs":
+        return {}
+    spelled = {column_key(spelling) for role in ("weight", "beta") for spelling in SPELLINGS[role]}
+    if not find_column(names, "se"):
+        spelled.remove("b")  # Outside GCTA's output, B is as likely to be the second of several scores.
+    used = [name for role, name in found.mapping.items() if role not in _EFFECTS]
+    plain = [name for name in names if column_key(name) in spelled and name not in used]
+    alike = [name for name in names if _LIKE_WEIGHTS.search(name) and not _NOT_WEIGHTS.search(name)]
+    candidates = list(dict.fromkeys([*plain, *(name for name in alike if name not in used)]))
+    if found.layout.name == "ldpred2" and len(candidates) > 1 and find_column(names, "beta_se"):
+        candidates = [name for name in candidates if name != "beta"]  # That is the GWAS that LDpred2 was given.
+    if found.layout.general and not plain and "odds_ratio" not in found.mapping and not _statistics(names, used):
+        return {}
+    if len(candidates) > 1:
+        raise two_readings(path, "weight", candidates)
+    if candidates:
+        return {"weight": candidates[0]}
+    return {role: name for role, name in found.mapping.items() if role == "odds_ratio"}
+
+
+def _statistics(names: list[str], used: Iterable[str]) -> list[str]:
+    """List the unused columns whose names have a meaning, and so are not the names of scores."""
+    spelled = {column_key(spelling) for spellings in SPELLINGS.values() for spelling in spellings} - {"b"}
+    return [name for name in names if name not in used and (column_key(name) in spelled or _NOT_WEIGHTS.search(name))]
+
+
+def _unnamed_weights(
+    path: Path, names: list[str], mapping: dict[str, str], layout: Layout, name: str
+) -> dict[str, str]:
+    """Take each remaining column for a score, as in PLINK's --score layout."""
     if set(DOSAGE_WEIGHTS) <= set(mapping):
         return {}
-    spelled = {column_key(spelling) for spellings in SPELLINGS.values() for spelling in spellings} - {"b"}
-    others = [name for name in names if name not in mapping.values()]
-    if not others or any(column_key(name) in spelled for name in others):
+    others = [each for each in names if each not in mapping.values()]
+    if layout.name == "megaprs":
+        others = [each for each in others if not re.match(r"Centre|Sampling\d|Jackknife", each)]
+        if len(others) == 1:
+            return {name: others[0]}
+    elif not layout.general or _statistics(names, mapping.values()):
+        others = []
+    if not others:
         raise InputError(f"{path}: no column holds weights; add `columns: {{weight: COLUMN}}`, from {listing(names)}")
-    return {name.removeprefix("effect_weight_"): name for name in others}
+    return {each.removeprefix("effect_weight_"): each for each in others}
 
 
 def _weights(
-    table: pd.DataFrame, column: str, header: WeightsHeader, path: Path, *, declared: bool
+    table: pd.DataFrame, column: str, header: WeightsHeader, details: pd.DataFrame, path: Path
 ) -> tuple[np.ndarray, list[str]]:
+    """Return the weights on an additive scale, and what the user should know about them."""
     if not column:
         return np.full(len(table), np.nan), []
     if "odds_ratio" in header.mapping:
         return log_odds(table[column], path), []
     weights = measured(table[column], path, plink=False).to_numpy()
-    return weights, [] if declared else odds_ratio_warnings(weights, column, path, "weight")
+    if {"weight", "beta"} & set(header.declared):
+        return weights, []
+    by_row = details["weight_type"].dropna().unique() if "weight_type" in details else []
+    kind = header.metadata.get("weight_type") or (by_row[0] if len(by_row) == 1 else "")
+    if not _RATIOS.fullmatch(kind):
+        return weights, odds_ratio_warnings(weights, column, path, "weight")
+    # Authors often give the name of the ratio to its logarithm.
+    ratios = pd.to_numeric(details.get("OR", details.get("HR", pd.Series(np.nan, table.index))), errors="coerce")
+    if (weights <= 0).any() or np.isclose(np.exp(weights), ratios, rtol=0.02).mean() > 0.9:
+        return weights, [f"its weight_type is {kind}, but its weights are logarithms already, and are used as they are"]
+    if np.nanmedian(weights) > _LEAST_TYPICAL_RATIO:
+        return np.log(weights), [f"its weight_type is {kind}, so the logarithms of its weights are used"]
+    raise InputError(
+        f"{path}: its weight_type is {kind}, but its weights are centred on {np.nanmedian(weights):.2g}, like "
+        f"logarithms. If they are, add `columns: {{weight: {column}}}`; if not, `columns: {{odds_ratio: {column}}}`"
+    )
+
+
+def _first_row(weights: pd.DataFrame) -> str:
+    row = weights.iloc[0]
+    by_dosage = row.reindex(DOSAGE_WEIGHTS).dropna()
+    values = ", ".join(f"{value:.4g}" for value in (by_dosage if len(by_dosage) else [row["weight"]]))
+    return f"{describe_variant(row)}, {'weights by dosage' if len(by_dosage) else 'weight'} {values}"
 
 
 def _with_harmonised_details(variants: pd.DataFrame, details: pd.DataFrame) -> pd.DataFrame:
@@ -318,8 +479,8 @@ def _scorable(frame: pd.DataFrame, details: pd.DataFrame, path: Path) -> tuple[p
     return frame[keep].reset_index(drop=True), refused
 
 
-def _count_warnings(rows: int, header: WeightsHeader) -> list[str]:
+def _count_warnings(rows: int, header: WeightsHeader, path: Path) -> list[str]:
     stated = header.metadata.get("variants_number", "")
-    if stated.isdigit() and int(stated) != rows:
+    if stated.isdigit() and int(stated) != rows and "{chrom}" not in str(path):
         return [f"the header says {int(stated):,} variants, but the file has {rows:,}"]
     return []

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from analysis.runtime.input_files import genotype_files
+from analysis.runtime.input_files import GenotypeFiles, genotype_files
 from analysis.study.model import Study
 
 _CATALOG_ID = re.compile(r"PGS\d{6}")
@@ -49,6 +49,8 @@ def find_inputs(study: Study, simulation: Path) -> list[Input]:
 def _paths(value: Any, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Path]]:
     if isinstance(value, Path):
         yield key, value
+    elif isinstance(value, GenotypeFiles):
+        yield from (((*key, str(number), key[-1]), path) for number, path in enumerate(value.paths))
     elif isinstance(value, BaseModel | dict | list):
         for name, part in enumerate(value) if isinstance(value, list) else dict(value).items():
             yield from _paths(part, (*key, str(name)))

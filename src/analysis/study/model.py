@@ -1,11 +1,13 @@
 """What a study file may say."""
 
 from datetime import date
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from analysis.evaluation.phenotypes.rules import RecordTables, TraitDefinition, file_by_default
+from analysis.runtime.input_files import GenotypeFiles, GenotypeSource, genotype_source
 from analysis.runtime.settings import (
     Build,
     CountOrZero,
@@ -19,9 +21,22 @@ from analysis.runtime.settings import (
 )
 from analysis.simulate.settings import Simulation
 
+_PATHS = TypeAdapter(list[InputPath])
 MAX_TRAITS = 500
 MAX_FILES_PER_TRAIT = 2000
 SPLITS = ("discovery", "tuning", "ensemble", "test")
+
+
+def _genotype_source(value: Any, info: ValidationInfo) -> GenotypeSource | None:
+    listed = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    return genotype_source(_PATHS.validate_python(listed, context=info.context), info.data.get("sample_file"))
+
+
+def _genotype_paths(source: GenotypeSource | None) -> Path | list[Path] | None:
+    return list(source.paths) if isinstance(source, GenotypeFiles) else source
+
+
+CohortGenotypes = Annotated[GenotypeSource | None, PlainValidator(_genotype_source), PlainSerializer(_genotype_paths)]
 
 
 class Imputation(Settings):
@@ -35,11 +50,12 @@ class Cohort(RecordTables):
     role: Literal["development", "discovery", "external"] = "development"
     people: InputPath | None = None
     id_column: Name | None = None
-    columns: dict[Literal["age", "sex", "ancestry", "entry_age", "exit_age", "died"], Name] = {}
+    columns: dict[Literal["age", "sex", "ancestry", "entry_age", "exit_age", "died", "pcs"], Name | None] = {}
     split_column: Name | None = None
     weight_column: Name | None = None  # sampling weights
     ancestry_proportions: Names = []  # columns of the people table, from another program
-    genotypes: InputPath | None = None
+    sample_file: InputPath | None = None  # one .sample for all BGEN files
+    genotypes: CohortGenotypes = None  # a path, or a list of them
     supplied_build: Build | None = Field(None, alias="build")
     kinship: InputPath | None = None  # pairs of IDs with a coefficient
     rare_genotypes: InputPath | None = None  # a VCF in which to look for carriers
@@ -62,13 +78,18 @@ class Reference(Settings):
 
 
 class LdReference(Settings):
-    """Genotypes from which LD is computed, or a folder made for PRS-CS, PRS-CSx or SBayesRC."""
+    """Genotypes from which LD is computed, or a folder made for PRS-CS, PRS-CSx, SBayesRC or LDpred2."""
 
     genotypes: InputPath | None = None
     keep: InputPath | None = None  # a table of the IDs to use
     prscs: InputPath | None = None
     sbayesrc: InputPath | None = None
+    ldpred2: InputPath | None = None
     build: Build | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return self.prscs or self.sbayesrc or self.ldpred2
 
 
 class Gwas(Settings):
@@ -83,7 +104,8 @@ class Gwas(Settings):
     n: Positive | None = None
     cases: Positive | None = None
     controls: Positive | None = None
-    columns: dict[str, str] = {}
+    format: Name | None = None  # a layout's name; by default, it is recognised
+    columns: dict[str, str | None] = {}
     includes_cohorts: Names | None = None  # None: overlap was not declared either way
     overlaps: Names = []  # other GWAS of this trait that share people with it
     superseded_by: Name | None = None
@@ -109,7 +131,8 @@ class Weights(Imported):
     file: InputPath  # or a PGS Catalog ID
     name: Name | None = None
     build: Build | None = None
-    columns: dict[str, str] = {}
+    format: Name | None = None  # a layout's name; by default, it is recognised
+    columns: dict[str, str | None] = {}
     publication: str | None = None
     published: date | None = Field(None, alias="date")
 

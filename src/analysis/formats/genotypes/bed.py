@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from analysis.formats.genotypes.opening import damaged
 from analysis.formats.genotypes.packing import pack, row_bytes, unpack
-from analysis.formats.genotypes.part import GenotypeFile, damaged
+from analysis.formats.genotypes.part import GenotypeFile
 from analysis.formats.genotypes.sidecars import read_sample_file, read_variant_file
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic

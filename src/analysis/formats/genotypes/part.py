@@ -1,56 +1,20 @@
 """One genotype file. A format supplies calls, packed rows or dosages; the others follow from those."""
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, wraps
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.packing import pack, recode
+from analysis.formats.genotypes.sidecars import read_variant_file
 from analysis.runtime.errors import InputError
-
-Parsed = TypeVar("Parsed")
-_last_opened = threading.local()
-
-
-def stamp(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
-def read_once(read: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
-    """Remember what was parsed from a file until the file changes."""
-    remembered = lru_cache(maxsize=128)(lambda path, _stamp: read(path))
-    lock = threading.Lock()
-
-    @wraps(read)
-    def current(path: Path) -> Parsed:
-        with lock:
-            return remembered(path, stamp(path))
-
-    return current
-
-
-def kept_open(path: Path, open_reader: Callable[[], Parsed]) -> Parsed:
-    """A reader has a position, so each thread has its own; opening one loads an index, so the last is kept."""
-    key = (path, stamp(path))
-    if getattr(_last_opened, "key", None) != key:
-        _last_opened.reader, _last_opened.key = open_reader(), key
-    return _last_opened.reader
-
-
-def damaged(path: Path, detail: object) -> InputError:
-    return InputError(f"{path.name} is truncated or damaged ({str(detail).strip()}). Copy or export it again.")
 
 
 @dataclass(frozen=True)
 class GenotypeFile(ABC):
-    """`variants` and `people` are index arrays within this file, already checked; `people` None is everyone."""
+    """One file's genotypes. Methods take checked index arrays within it, and `people` None is everyone."""
 
     path: Path
     n_people: int
@@ -60,6 +24,29 @@ class GenotypeFile(ABC):
 
     @abstractmethod
     def read_people(self) -> pd.DataFrame: ...
+
+    def read_variants(self) -> pd.DataFrame:
+        """Return the table of `read_variant_file`, with one row for each of this file's variants."""
+        return read_variant_file(self.variant_file)
+
+    @property
+    def has_reference_blocks(self) -> bool:
+        return "end" in self.read_variants()
+
+    def in_reference_blocks(self, sites: pd.DataFrame) -> np.ndarray | None:
+        """Tell, for each site and person, whether a gVCF block calls them 0/0 there. None means there are no blocks."""
+        variants = self.read_variants()
+        if "end" not in variants:
+            return None
+        blocks = variants.reset_index(drop=True).query("end > pos")[["chrom", "pos", "end"]].reset_index(names="block")
+        wanted = sites[["chrom", "pos"]].reset_index(drop=True).reset_index(names="site")
+        wanted = wanted.astype({"chrom": "str", "pos": np.int64}).sort_values("pos")
+        found = pd.merge_asof(wanted, blocks.sort_values("pos"), on="pos", by="chrom").query("pos <= end")
+        covered = np.zeros((len(sites), self.n_people), bool)
+        used, places = np.unique(found["block"].to_numpy(np.int64), return_inverse=True)
+        if len(used):
+            covered[found["site"]] = (self.calls(used, None) == 0)[places]
+        return covered
 
     @abstractmethod
     def calls(self, variants: np.ndarray, people: np.ndarray | None) -> np.ndarray: ...

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from analysis.formats.genotypes.opening import damaged, format_library, kept_open, read_once
 from analysis.formats.genotypes.packing import MISSING, nearest_calls
-from analysis.formats.genotypes.part import GenotypeFile, damaged, kept_open, of_people, read_once
+from analysis.formats.genotypes.part import GenotypeFile, of_people
 from analysis.formats.genotypes.sidecars import read_sample_file, read_variant_file
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic, write_text
@@ -86,8 +87,7 @@ class PgenFile(GenotypeFile):
             raise damaged(self.path, error) from None
 
     def _open_reader(self) -> Any:
-        import pgenlib
-
+        pgenlib = format_library("pgenlib", self.path)
         offsets = None
         if self.multiallelic:
             first_variant = np.append(_first_variants(self.variant_file), self.n_variants)
@@ -138,10 +138,9 @@ def _header(path: Path) -> tuple[int, int, bool]:
 
 def write_pgen(path: Path, n_variants: int, n_people: int, chunks: Iterable[np.ndarray]) -> None:
     """Each chunk holds everyone's ALT dosages at the next variants; NaN is missing."""
-    from pgenlib import PgenWriter
-
+    pgenlib = format_library("pgenlib", path)
     with atomic(path) as partial:
-        writer = PgenWriter(bytes(partial), n_people, n_variants, nonref_flags=False, dosage_present=True)
+        writer = pgenlib.PgenWriter(bytes(partial), n_people, n_variants, nonref_flags=False, dosage_present=True)
         for chunk in chunks:
             writer.append_dosages_batch(np.nan_to_num(chunk, nan=PGEN_MISSING).astype(np.float32, order="C"))
         writer.close()

@@ -1,6 +1,7 @@
 """The text files beside genotypes: .bim and .pvar for variants; .fam, .psam and .sample for people."""
 
 import re
+from os.path import commonprefix
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from analysis.formats.cells import by_distinct, single_ids
 from analysis.formats.chromosomes import normalise_chromosomes
-from analysis.formats.genotypes.part import damaged, read_once
+from analysis.formats.genotypes.opening import damaged, read_once
 from analysis.runtime.errors import InputError
 
 QUALITY_KEYS = ("R2", "DR2", "INFO")  # imputation quality as Minimac, Beagle and IMPUTE write it
 _HEADER_LINES = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*##.*\n)*\s*")
 _NAMES_COLUMNS = re.compile(rb"#|(?:\S+[ \t]+)*IID\s")  # R and spreadsheets leave the # out
+# Imputation servers label the typed variants in FILTER, and DeepVariant the sites that it calls 0/0.
+PASSING_FILTERS = frozenset({"PASS", ".", "GENOTYPED", "GENOTYPED_ONLY", "TYPED", "TYPED_ONLY", "IMPUTED", "RefCall"})
 _SEX = {"1": 1.0, "m": 1.0, "male": 1.0, "2": 0.0, "f": 0.0, "female": 0.0}
 _BIM_COLUMNS = {6: ["CHROM", "ID", "CM", "POS", "ALT", "REF"], 5: ["CHROM", "ID", "POS", "ALT", "REF"]}
 
@@ -37,7 +41,7 @@ def variant_table(records: pd.DataFrame) -> pd.DataFrame:
 
 def people_table(path: Path, columns: pd.DataFrame) -> pd.DataFrame:
     """`id` and `sex`, then the file's other columns as text. If IIDs repeat across families, IDs are FID_IID."""
-    ids = columns["IID"].astype("str")
+    ids = single_ids(columns["IID"].astype("str"))
     if not ids.is_unique and "FID" in columns:
         ids = columns["FID"] + "_" + ids
     if not ids.is_unique:
@@ -51,7 +55,11 @@ def people_table(path: Path, columns: pd.DataFrame) -> pd.DataFrame:
 
 @read_once
 def read_variant_file(path: Path) -> pd.DataFrame:
-    """A .bim or .pvar, with a row for each ALT allele: `record` is its line and `allele` its number there."""
+    """Read a .bim or .pvar, with a row for each ALT allele: `record` is its line, and `allele` its number there.
+
+    Rows of one multi-allelic site share a number in `site`. Where the file calls for them, `passed` says whether a
+    site passes its FILTER, and `end` is the last position of a reference block. SITE and END are columns of our own.
+    """
     fields, has_header = _fields(path)
     if not has_header:
         if fields.num_columns not in _BIM_COLUMNS:
@@ -67,9 +75,36 @@ def read_variant_file(path: Path) -> pd.DataFrame:
     if "INFO" in fields.column_names:
         records["info"] = _quality(fields["INFO"])
     table = variant_table(records).assign(record=np.arange(len(records)), allele=1)
+    table["site"] = (
+        _numbers(path, fields, "SITE").astype(np.int64) if "SITE" in fields.column_names else table["record"]
+    )
+    if "END" in fields.column_names and (ends := _numbers(path, fields, "END")).any():
+        table["end"] = ends.astype(np.int64)
+    if "FILTER" in fields.column_names:
+        passed = by_distinct(fields["FILTER"].to_pandas(), lambda labels: labels.fillna(".").map(_passes))
+        table = table if passed.all() else table.assign(passed=passed)
     if has_header and table["alt"].str.contains(",", regex=False).any():
         table = table.assign(alt=table["alt"].str.split(",")).explode("alt", ignore_index=True)
         table = table.assign(alt=table["alt"].astype("str"), allele=table.groupby("record").cumcount() + 1)
+    return _without_shared_bases(table) if len(table) > table["site"].iloc[-1:].sum() + 1 else table
+
+
+def _passes(labels: str) -> bool:
+    return PASSING_FILTERS.issuperset(labels.split(";"))
+
+
+def _without_shared_bases(table: pd.DataFrame) -> pd.DataFrame:
+    """Trim what the other alleles of its site have added to a variant: in `AT GT,A`, the first is the SNP A>G."""
+    padded = table["site"].duplicated(keep=False) & (table["ref"].str.len() > 1) & (table["alt"].str.len() > 1)
+    padded &= ~table["alt"].str.contains(r"[^A-Z]")
+    trimmed = []
+    for pos, ref, alt in table.loc[padded, ["pos", "ref", "alt"]].itertuples(index=False):
+        end = min(len(commonprefix([ref[::-1], alt[::-1]])), len(ref) - 1, len(alt) - 1)
+        ref, alt = ref[: len(ref) - end], alt[: len(alt) - end]
+        start = min(len(commonprefix([ref, alt])), len(ref) - 1, len(alt) - 1)
+        trimmed.append((pos + start, ref[start:], alt[start:]))
+    for name, values in zip(("pos", "ref", "alt"), zip(*trimmed, strict=True), strict=False):
+        table.loc[padded, name] = list(values)
     return table
 
 

@@ -17,10 +17,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.formats.genotypes.part import damaged
+from analysis.formats.genotypes.opening import damaged, derived_folder, format_library
 from analysis.formats.genotypes.pgen import PGEN_MISSING, PgenFile, open_pgen
 from analysis.formats.genotypes.probabilities import unphased_dosage
-from analysis.formats.genotypes.scratch import PVAR_HEADER, derived_folder
 from analysis.formats.genotypes.sidecars import QUALITY_KEYS, people_table
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic
@@ -29,6 +28,7 @@ from analysis.runtime.progress import track
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _ANY_OTHER_ALLELE = ("<NON_REF>", "<*>")
 _NO_SECOND_ALLELE = -2
+_FEWEST_RECORDS = 20  # of one person, from which the lack of any 0/0 call is no chance
 
 
 @dataclass(frozen=True)
@@ -44,23 +44,22 @@ class DosageVcf(PgenFile):
 
 def open_vcf(path: Path, scratch: Path | None) -> PgenFile:
     with closing(_reader(path)) as reader:
-        dosages = bool(re.search(r"^##FORMAT=<ID=(DS|GP),", reader.raw_header, re.MULTILINE))
+        dosages = bool(re.search(r"^##FORMAT=<ID=(DS|HDS|GP),", reader.raw_header, re.MULTILINE))
     decoded = _decoded(path, scratch, dosages=dosages)
     return DosageVcf(**vars(decoded), source=path, scratch=decoded.path.parents[2]) if dosages else decoded
 
 
 def vcf_people(path: Path) -> pd.DataFrame:
-    """From the header alone."""
+    """Read the people from the header alone."""
     with closing(_reader(path)) as reader:
         return people_table(path, pd.DataFrame({"IID": reader.samples}))
 
 
 def _reader(path: Path) -> Any:
-    from cyvcf2 import VCF
-
+    cyvcf2 = format_library("cyvcf2", path)
     _check_ending(path)
     try:
-        reader = VCF(str(path))
+        reader = cyvcf2.VCF(str(path))
     except Exception as error:  # cyvcf2 raises the base class
         raise InputError(f"{path.name} cannot be read as VCF or BCF ({error}). Check it with bcftools view.") from None
     if not reader.samples:
@@ -81,35 +80,60 @@ def _check_ending(path: Path) -> None:
 
 
 def _decoded(path: Path, scratch: Path | None, *, dosages: bool) -> PgenFile:
-    folder = derived_folder(path, scratch, "dosages" if dosages else "calls", partial(_decode, path, dosages))
+    folder = derived_folder([path], scratch, "dosages" if dosages else "calls", partial(_decode, path, dosages))
     return open_pgen(folder / path.name, folder / "variants.pvar", folder / "people.psam")
 
 
 def _decode(path: Path, dosages: bool, folder: Path) -> None:
     """The .pgen takes the VCF's own name, which is what a later message should quote."""
-    from pgenlib import PgenWriter
-
+    pgenlib = format_library("pgenlib", path)
     ids = vcf_people(path)["id"]
     (folder / "people.psam").write_text("#IID\tSEX\n" + "".join(ids + "\tNA\n"), encoding="utf-8")
     n_variants = _list_variants(path, folder / "variants.pvar")
     tracks = {"dosage_present": True} if dosages else {"hardcall_phase_present": True}
-    writer = PgenWriter(bytes(folder / path.name), len(ids), n_variants, nonref_flags=False, **tracks)
-    for record, allele, _ in track(_split_records(path, genotypes=True), f"Decoding {path.name}", n_variants):
+    writer = pgenlib.PgenWriter(bytes(folder / path.name), len(ids), n_variants, nonref_flags=False, **tracks)
+    reference_calls = 0
+    for record, allele, alt in track(_split_records(path, genotypes=True), f"Decoding {path.name}", n_variants):
+        failed = _failed_calls(record, reference_only=alt == ".")
         if dosages:
-            writer.append_dosages(_dosages(path, record, allele))
+            values = _dosages(path, record, allele)
+            writer.append_dosages(values if failed is None else np.where(failed, np.float32(PGEN_MISSING), values))
         else:
-            writer.append_partially_phased(*_alleles(path, record, allele))
+            carried, phased = _alleles(path, record, allele)
+            if failed is not None:
+                carried.reshape(-1, 2)[failed] = PGEN_MISSING
+            writer.append_partially_phased(carried, phased)
+            reference_calls += len(ids) == 1 and record.FILTER != "RefCall" and not any(record.genotypes[0][:-1])
     writer.close()
+    if len(ids) == 1 and not dosages and n_variants >= _FEWEST_RECORDS and not reference_calls:
+        raise InputError(
+            f"{path.name} has no reference calls: it lists only the sites at which this person differs from the "
+            "reference, so any other site could be 0/0 or not sequenced. Give the gVCF, or call the scores' sites too."
+        )
+
+
+def _failed_calls(record: Any, *, reference_only: bool) -> np.ndarray | None:
+    """Mark who fails the call filter FT, or is 0/0 in a gVCF only for want of reads. None means nobody."""
+    fields, failed = record.FORMAT, []
+    if "FT" in fields:
+        failed.append(~np.isin(record.format("FT"), ("PASS", ".", "")))
+    if reference_only:
+        failed += [record.format(key)[:, 0] == 0 for key in ("GQ", "DP", "MIN_DP") if key in fields]
+    return np.any(failed, axis=0) if failed else None
 
 
 def _list_variants(path: Path, pvar: Path) -> int:
-    """A quick first pass, as a .pgen must know its number of variants in advance."""
-    n_variants = 0
+    """Make a quick first pass, as a .pgen must know its number of variants in advance."""
+    n_variants, site, last = 0, -1, None
     with pvar.open("w", encoding="utf-8") as sites:
-        sites.write(PVAR_HEADER)
+        sites.write("#CHROM\tPOS\tID\tREF\tALT\tFILTER\tINFO\tSITE\tEND\n")
         for record, allele, alt in _split_records(path, genotypes=False):
-            quality = _quality(record, allele)
-            sites.write(f"{record.CHROM}\t{record.POS}\t{record.ID or '.'}\t{record.REF}\t{alt}\t{quality}\n")
+            site, last = site + (record is not last), record
+            end = record.end if alt == "." and record.end > record.POS else 0
+            sites.write(
+                f"{record.CHROM}\t{record.POS}\t{record.ID or '.'}\t{record.REF}\t{alt}\t{record.FILTER or '.'}\t"
+                f"{_quality(record, allele)}\t{site}\t{end}\n"
+            )
             n_variants += 1
     if not n_variants:
         raise InputError(f"{path.name} has no variants. Export it again.")
@@ -117,7 +141,7 @@ def _list_variants(path: Path, pvar: Path) -> int:
 
 
 def _split_records(path: Path, *, genotypes: bool) -> Iterator[tuple[Any, int, str]]:
-    """Each record with the number and text of each ALT allele. A reference-only site has the ALT allele `.`."""
+    """Yield each record with the number and text of each ALT allele. A reference-only site has the ALT allele `.`."""
     with closing(_reader(path)) as reader:
         if not genotypes:
             reader.set_samples([])
@@ -131,7 +155,7 @@ def _split_records(path: Path, *, genotypes: bool) -> Iterator[tuple[Any, int, s
 
 
 def _alleles(path: Path, record: Any, allele: int) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each haplotype carries the allele, and who is phased. A haploid call counts twice, as in PLINK."""
+    """Return which haplotypes carry the allele, and who is phased. A haploid call counts twice, as in PLINK."""
     if "GT" not in record.FORMAT or (calls := record.genotype.array()).shape[1] > 3:
         raise InputError(
             f"{path.name} has no haploid or diploid GT at {record.CHROM}:{record.POS}. Remove that record."
@@ -145,15 +169,19 @@ def _alleles(path: Path, record: Any, allele: int) -> tuple[np.ndarray, np.ndarr
 
 
 def _dosages(path: Path, record: Any, allele: int) -> np.ndarray:
-    """From DS, else GP; people who have neither, as at the typed variants of a merged file, get their GT."""
+    """Take DS, or else HDS or GP. People who have none, as at the typed variants of a merged file, get their GT."""
     fields, n_alleles = record.FORMAT, len(record.ALT) + 1
     if "DS" in fields and (given := _floats(record, "DS")).shape[1] >= allele:
         dosages = given[:, allele - 1].astype(np.float32)
         if "GT" in fields and not record.CHROM.removeprefix("chr").isdigit():
             calls = record.genotype.array()
             dosages[(calls[:, -2] == _NO_SECOND_ALLELE) | (calls.shape[1] == 2)] *= 2
+    elif "HDS" in fields and n_alleles == 2:
+        first, second = (given := _floats(record, "HDS"))[:, 0], given[:, -1]
+        dosages = first + np.where(np.isnan(second), first, second)
     elif "GP" in fields and n_alleles > 1 and not ((given := _floats(record, "GP")) > 1).any():  # not Phred
         dosages = unphased_dosage(given, n_alleles, allele)
+        dosages[np.nansum(given, axis=1) == 0] = np.nan
     else:
         dosages = np.full(len(_alleles(path, record, allele)[1]), np.nan, np.float32)
     absent = np.isnan(dosages)
