@@ -152,3 +152,8 @@ def test_chromosome_files_are_one_score(file, tmp_path):
         file(f"{chrom}\trs{chrom}\t5\tG\tA\t0.{chrom}", f"cad_pst_eff_chr{chrom}.txt")
     sets = read_weight_sets(tmp_path / "cad_pst_eff_chr{chrom}.txt")
     assert {name: table["weight"].tolist() for name, table in sets.items()} == {"cad_pst_eff": [0.1, 0.2]}
+
+
+def test_alt_is_not_assumed_where_the_pgc_has_called_its_alleles_ref_and_alt(file):
+    with pytest.raises(InputError, match="does not say which allele"):
+        read_sumstats(file("CHROM POS ID REF ALT BETA SE FCAS FCON\n1 5 rs1 G A 0.2 1 0.3 0.3"))

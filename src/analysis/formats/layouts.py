@@ -131,19 +131,19 @@ GWAS_LAYOUTS = (
     Layout("saige", "SAIGE, also in BioBank Japan's files", "Allele1 AF_Allele2|AC_Allele2", "Allele2",
            "The program's output, old and new", {"info": "imputationInfo|Rsq|info"}),
     Layout("metal", "METAL", "MarkerName|Freq1 Effect|Zscore|Direction", "Allele1", "The program's output"),
-    Layout("gwama", "GWAMA", "rs_number other_allele", "reference_allele", "Made-up rows only"),
+    Layout("gwama", "GWAMA", "rs_number other_allele", "reference_allele", "Its manual"),
     Layout("mtag", "MTAG", "mtag_beta mtag_se", "A1", "Its source, `mtag.py`", _MTAG),
     Layout("mungesumstats", "MungeSumstats", "P|LP|SE|Z|FRQ", "A2", "Its vignette and source",
            starts="SNP CHR BP A1 A2", without="mtag_beta", rival="a1"),
     Layout("daner", "PGC daner", "FRQ_A_* FRQ_U_*", "A1", "LDSC's example file"),
-    Layout("pgc", "PGC's VCF-like tables", "FCAS FCON", "A1", "A PGC3 header, on made-up rows"),
+    Layout("pgc", "PGC's VCF-like tables", "FCAS FCON", "A1", "Public scripts that read it"),
     Layout("neale", "The Neale lab's UK Biobank results", "minor_allele n_complete_samples ytx", "variant",
            "Its README and export script", allele_in_id="last"),
     Layout("pan-ukb", "Pan-UKB", "ref beta_meta|beta_AFR|beta_AMR|beta_CSA|beta_EAS|beta_EUR|beta_MID", "alt",
-           "Made-up rows only", without="beta"),
+           "Public scripts that read it", without="beta"),
     Layout("finngen", "FinnGen", "ref sebeta mlogp af_alt", "alt", "A FinnGen file"),
-    Layout("glgc", "GLGC, one ancestry", "REF POOLED_ALT_AF", "ALT", "Made-up rows only", without="METAL_Effect"),
-    Layout("glgc-meta", "GLGC, across ancestries", "REF METAL_Effect", "ALT", "Made-up rows only", _GLGC_META),
+    Layout("glgc", "GLGC, one ancestry", "REF POOLED_ALT_AF", "ALT", "Public scripts that read it", without="METAL_Effect"),
+    Layout("glgc-meta", "GLGC, across ancestries", "REF METAL_Effect", "ALT", "Public scripts that read it", _GLGC_META),
     Layout("mvp", "Million Veteran Program", "SNP_ID ref alt num_samples", "ea", "Public scripts that read it",
            {"info": "r2"}),
     Layout("decode", "deCODE's proteins", "otherAllele Name ImpMAF", "effectAllele", "Public scripts that read it",
@@ -174,7 +174,7 @@ GENERAL_LAYOUTS = (
            without="a2_freq freq_a2 af2", general=True),
     Layout("allele1", "Any other table with ALLELE0", "ALLELE0", "ALLELE1", "", general=True),
     Layout("ref-alt", "Any other table with only REF and ALT", "|".join((*SPELLINGS["ref"], "ref/alt")),
-           "|".join((*SPELLINGS["alt"], "ref/alt")), "", without="A1 AL1 ALLELE1", general=True),
+           "|".join((*SPELLINGS["alt"], "ref/alt")), "", without="A1 AL1 ALLELE1 FCAS", general=True),
     Layout("id-first", "Alleles only in IDs such as 1:100:G:A, the effect allele first", "",
            "|".join((*SPELLINGS["marker"], "rsid")), "", allele_in_id="first"),
     Layout("id-last", "The same, the effect allele last", "", "|".join((*SPELLINGS["marker"], "rsid")), "",
@@ -278,7 +278,7 @@ def _recognised(names: list[str], declared: dict[str, str], path: Path) -> Layou
 
 
 def _no_effect_allele(names: list[str], path: Path) -> InputError:
-    has_alleles = any(column_key(name) in _PARTNERS or "allele" in column_key(name) for name in names)
+    has_alleles = any(column_key(name) in (*_PARTNERS, "ref", "alt") or "allele" in column_key(name) for name in names)
     in_ids = (
         "if its IDs hold the alleles, add `format: id-first` or `format: id-last`, by the place of the effect allele"
     )
