@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 from peer_problem import PeerProblem, load
 
-from analysis.methods import registry
 from analysis.methods.base import Problem
+from analysis.methods.registry import METHODS
 
 sys.path.append(str(harness.ROOT / "tests"))
 from support import bayesian_peers
-from support.methods import DEFAULTS
+from support.methods import DEFAULTS, fit_method
 
 WARM_UP = DEFAULTS | {"prscs_iterations": 2, "sbayesrc_iterations": 3, "sbayesrc_cutoffs": [0.995]}
 
@@ -50,9 +50,9 @@ def _ours(
     name: str, data: PeerProblem, problem: Problem, iterations: int | None = None
 ) -> tuple[harness.Timing, str, str]:
     """The timing, what was done, and the accuracy."""
-    registry.fit(name, problem, WARM_UP)
-    timing = harness.timed(lambda: registry.fit(name, problem, DEFAULTS | {"prscs_iterations": iterations}))
-    work = f"{registry.method(name).title}, {len(problem.gwas.table):,} variants"
+    fit_method(name, problem, WARM_UP)
+    timing = harness.timed(lambda: fit_method(name, problem, DEFAULTS | {"prscs_iterations": iterations or 1000}))
+    work = f"{METHODS[name].title}, {len(problem.gwas.table):,} variants"
     work += "" if iterations is None else f", {iterations:,} iterations per ancestry"
     work += "" if problem.annotations is None else f", {problem.annotations.shape[1]} annotations"
     return timing, work, f"test R² {data.test_r2(timing.result.variants, timing.result.weights):.3f}"
@@ -61,7 +61,7 @@ def _ours(
 def _compare(
     name: str, data: PeerProblem, problem: Problem, folder: Path, inputs: tuple, iterations: int | None = None
 ) -> tuple[harness.Timing, float | None]:
-    (ours, work, note), title, peer_cpu = _ours(name, data, problem, iterations), registry.method(name).title, None
+    (ours, work, note), title, peer_cpu = _ours(name, data, problem, iterations), METHODS[name].title, None
     if os.environ.get(bayesian_peers.VARIABLES[name]):
         command, read_weights = getattr(bayesian_peers, name)(folder, *inputs)
         peer_cpu = harness.timed_command(command).cpu
@@ -76,10 +76,9 @@ def _compare(
 
 
 def _beside_our_sbayesrc(data: PeerProblem, baseline: harness.Timing) -> None:
-    problem = replace(data.problem, fits={"sbayesrc": baseline.result})
-    for name, spent in (("nps", 0.0), ("polypred", baseline.cpu)):
-        timing, work, note = _ours(name, data, problem)
-        times = (timing.cpu + spent) / baseline.cpu
+    for name in ("nps", "polypred"):
+        timing, work, note = _ours(name, data, data.problem)
+        times = timing.cpu / baseline.cpu
         harness.report(work, timing, note=f"{note}; {times:.1f} times our SBayesRC's time in all")
 
 

@@ -4,6 +4,7 @@ Our times include scoring the tuning people and choosing a model; bigsnpr's do n
 """
 
 import json
+import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,18 +17,19 @@ import numpy as np
 import pandas as pd
 import peer_problem
 
+import prsbook as prs
 from analysis.formats.genotypes.bed import write_bed
 from analysis.formats.p_values import neg_log10_p
-from analysis.genetics.ld import LdStore
-from analysis.genetics.ld_panels import LdSettings, ld_from_genotypes
-from analysis.methods import registry
+from analysis.genetics.ld.store import LdStore
 from analysis.methods.base import Fit, NotFitted
 from analysis.methods.ld_check import check_against_ld
-from analysis.study.stages import Stage
+from analysis.methods.registry import METHODS
 
-METHODS = ["lassosum2", "ldpred2", "ldpred2_auto", "maxct", "sct"]
-PARAMETERS = Stage("methods", harness.ROOT / "notebooks" / "07_methods.ipynb").resolve({"ldpred2_auto_chains": 4})
-LIMITS = {name: PARAMETERS[name] for name in ("min_n_share", "max_frequency_gap", "min_sd_ratio", "max_sd_excess")}
+sys.path.append(str(harness.ROOT / "tests"))
+from support.methods import DEFAULTS, fit_method
+
+COMPARED = ["lassosum2", "ldpred2", "ldpred2_auto", "maxct", "sct"]
+PARAMETERS = DEFAULTS | {"ldpred2_auto_chains": 4}
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,12 @@ def run_bigsnpr(folder: Path, cases: list[Case]) -> None:
 def compare(case: Case, ld: LdStore, folder: Path) -> dict[str, tuple[harness.Timing, float | None]]:
     """Fit each method on our own blocks, and print its time and accuracy beside bigsnpr's."""
     given, times, rows = case.data.problem.gwas, peer_times(case, folder), {}
-    problem = replace(case.data.problem, gwas=check_against_ld(given.table, ld, **LIMITS).gwas)
+    problem = replace(case.data.problem, gwas=check_against_ld(given.table, ld).gwas)
     strongest = problem.gwas.where(problem.gwas.table["neg_log10_p"].rank(ascending=False) <= 50)
-    for name in METHODS:
+    for name in COMPARED:
         with suppress(NotFitted):
-            registry.fit(name, replace(problem, gwas=strongest), PARAMETERS)  # compiles
-        ours = harness.timed(partial(registry.fit, name, problem, PARAMETERS))
+            fit_method(name, replace(problem, gwas=strongest), PARAMETERS)  # compiles
+        ours = harness.timed(partial(fit_method, name, problem, PARAMETERS))
         fit: Fit = ours.result
         note = f"test R² {case.data.test_r2(fit.variants, fit.weights):.4f}"
         if times:
@@ -89,7 +91,7 @@ def compare(case: Case, ld: LdStore, folder: Path) -> dict[str, tuple[harness.Ti
             note += f" against {case.data.test_r2(given.variants, theirs):.4f}"
             weights = pd.Series(fit.weights, fit.variants).reindex(given.variants, fill_value=0)
             note += f"; weights correlate {np.corrcoef(weights, theirs)[0, 1]:.3f}"
-        harness.report(f"{registry.method(name).title}, {case.name}", ours, "bigsnpr", times.get(name), note)
+        harness.report(f"{METHODS[name].title}, {case.name}", ours, "bigsnpr", times.get(name), note)
         rows[name] = ours, times.get(name)
     return rows
 
@@ -101,8 +103,8 @@ def peer_times(case: Case, folder: Path) -> dict[str, float]:
 
 def build_ld(data: peer_problem.PeerProblem, folder: Path, variants: int | None = None) -> LdStore:
     rows = data.problem.gwas.ld.variants.drop(columns="block").iloc[:variants]
-    settings = LdSettings(window_cm=3, window_kb=3000, max_block=2000, min_maf=0)
-    return ld_from_genotypes(folder / "found", data.genotypes, rows, data.problem.tuning.people, settings, source="")
+    people = data.genotypes.people["id"].iloc[data.problem.tuning.people]
+    return prs.ld(data.genotypes, variants=rows, people=people, min_maf=0, folder=folder / "found", jobs=1)
 
 
 def speed(data: peer_problem.PeerProblem, folder: Path) -> None:

@@ -11,8 +11,8 @@ from analysis.formats import read_sumstats
 from analysis.formats.genotypes.source import Genotypes, open_genotypes
 from analysis.formats.regions import read_bed
 from analysis.genetics.harmonise import harmonise
-from analysis.genetics.ld import LdStore, compute_ld
-from analysis.genetics.scoring import score
+from analysis.genetics.ld.store import LdStore, compute_ld
+from analysis.genetics.scoring.sums import weighted_sums
 from analysis.methods.base import Gwas, Problem
 from analysis.methods.tuning import Tuning
 
@@ -29,7 +29,7 @@ class PeerProblem:
     def test_r2(self, variants: np.ndarray, weights: np.ndarray) -> float:
         test, order = np.flatnonzero(self.people["split"] == "test"), np.argsort(variants)
         variants, weights = variants[order], weights[order, None]
-        scores = score(self.genotypes, variants, weights, self.frequencies[variants], test)[:, 0]
+        scores = weighted_sums(self.genotypes, variants, weights, self.frequencies[variants], test)[:, 0]
         return float(np.corrcoef(scores, self.people["y"].to_numpy()[test])[0, 1] ** 2)
 
 

@@ -1,21 +1,19 @@
 import os
 import subprocess
 from dataclasses import asdict
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from support.architecture import correlated_effects, coverage, simulate_groups
 
+import prsbook as prs
+from analysis.genetics.heritability.ldsc import genetic_correlation, heritability
+from analysis.genetics.heritability.popcorn import cross_ancestry_correlation, cross_scores
+from analysis.genetics.heritability.sbayess import sample_architecture
 from analysis.genetics.jackknife import fit_line, jackknife_blocks, summarise
-from analysis.genetics.ld import write_ld_store
-from analysis.genetics.ld_decay import ld_decay
-from analysis.genetics.ldsc import genetic_correlation, heritability
-from analysis.genetics.popcorn import cross_ancestry_correlation, cross_scores
-from analysis.genetics.sbayess import sample_architecture
-from analysis.runtime.tasks import SERIAL
-from analysis.study.steps.architecture import Regression, heritabilities
+from analysis.genetics.ld.decay import ld_decay
+from analysis.genetics.ld.store import write_ld_store
 
 
 @pytest.fixture(scope="module")
@@ -98,15 +96,11 @@ def test_pitfall_20_negative_heritability_is_raw_and_makes_rg_undefined():
     assert np.isnan(genetic_correlation(np.stack([z, z]), np.stack([n, n]), ld_score, intercept=1).rg.estimate)
 
 
-def test_pitfall_20_the_table_shows_a_negative_estimate_and_says_what_follows(groups, tmp_path):
+def test_pitfall_20_the_result_shows_a_negative_estimate_and_says_what_follows(groups):
     ld = groups[0].ld
-    ld.variants[["variant"]].assign(beta=0.009, se=0.01, n=5000).to_parquet(tmp_path / "t.parquet")
-    study = SimpleNamespace(traits={"t": SimpleNamespace(kind="quantitative")})
-    run = SimpleNamespace(study=study, tasks=SERIAL, folder=lambda _: tmp_path)
-    gwas = pd.DataFrame({"trait": ["t"], "file": "t.parquet", "ld": "EUR"})
-    row = heritabilities(run, gwas, {"EUR": ld}, Regression(200_000, 30)).iloc[0]
-    assert row["h2"] < 0 < row["se"]
-    assert row["note"] == "the estimate is not positive, so what divides by it is undefined"
+    result = prs.heritability(ld.variants[["variant"]].assign(beta=0.009, se=0.01, n=5000), ld=ld)
+    assert result.h2 < 0 < result.se
+    assert result.note == "the estimate is not positive, so what divides by it is undefined"
 
 
 def test_a_gwas_correlates_perfectly_with_itself_and_its_overlap_is_the_intercept():

@@ -1,20 +1,20 @@
 import pickle
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+from support.ld_folders import write_prscs, write_sbayesrc
 from support.methods import as_genotypes, linked_calls
 
-from analysis.genetics.harmonise import harmonise
-from analysis.genetics.ld import LdStore
-from analysis.genetics.ld_blocks import cheapest_cuts, find_blocks, has_genetic_map
-from analysis.genetics.ld_panels import LdSettings, ld_from_genotypes, ld_from_matrices, on_panel
+import prsbook as prs
+from analysis.genetics.ld.blocks import cheapest_cuts, find_blocks, has_genetic_map
+from analysis.genetics.ld.panels import ld_from_matrices
+from analysis.genetics.ld.store import LdStore
 from analysis.runtime.errors import InputError
-from analysis.runtime.tasks import Tasks
 
 SIZES, PEOPLE = [70, 130, 300, 100], np.arange(600)
-SETTINGS = LdSettings(window_cm=3, window_kb=3000, max_block=2000, min_maf=0.01)
 WINDOWS = {"window_cm": 3, "window_kb": 3000}
 
 
@@ -29,8 +29,8 @@ def cohort(calls, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def store(cohort, tmp_path_factory):
-    return ld_from_genotypes(tmp_path_factory.mktemp("store"), *cohort, PEOPLE, SETTINGS, source="test")
+def store(cohort):
+    return prs.ld(cohort[0], jobs=1)
 
 
 def test_blocks_are_cut_where_ld_breaks_and_hold_the_correlations(store, calls):
@@ -52,13 +52,14 @@ def test_ld_scores_are_free_of_sampling_noise(store):
 def test_missing_calls_and_few_people_leave_blocks_positive_semi_definite(calls, tmp_path):
     holed = np.where(np.random.default_rng(2).random(calls.shape) < 0.2, -1, calls).astype(np.int8)
     holed[5] = 2
-    store = ld_from_genotypes(tmp_path, *as_genotypes(tmp_path / "g", holed), PEOPLE[:60], SETTINGS, source="")
+    store = prs.ld(as_genotypes(tmp_path / "g", holed)[0], people=[f"p{i}" for i in range(60)])
+    assert (store.n_people, store.dropped) == (60, {"a minor-allele frequency of 0.01 or less": 1})
     assert 5 not in store.variants["variant"].to_numpy()
     assert min(np.linalg.eigvalsh(store.matrix(block))[0] for block in store.blocks) > -1e-4
 
 
 def test_the_store_does_not_depend_on_the_number_of_threads(store, cohort, tmp_path):
-    ld_from_genotypes(tmp_path, *cohort, PEOPLE, SETTINGS, tasks=Tasks(2), source="test")
+    prs.ld(cohort[0], folder=tmp_path, jobs=2)
     assert (tmp_path / "correlations.f32").read_bytes() == (store.folder / "correlations.f32").read_bytes()
 
 
@@ -114,19 +115,12 @@ def test_cuts_are_the_cheapest_of_all():
     assert cheapest_cuts(loss, 4, 0.05).tolist() == [0, *best]
 
 
-def _matched(panel, variants):
-    table = panel.rename(columns={"alt": "effect_allele", "ref": "other_allele"}).assign(index=np.arange(len(panel)))
-    return harmonise(table.drop(columns="cm"), variants).kept
-
-
 def test_a_panel_with_swapped_alleles_and_extra_variants_gives_the_cohorts_ld(calls, cohort, tmp_path):
     swapped = np.arange(len(calls)) % 3 == 0
     alleles = {"ref": np.where(swapped, "G", "A"), "alt": np.where(swapped, "A", "G")}
-    panel, sites = as_genotypes(tmp_path / "panel", np.where(swapped[:, None], 2 - calls, calls), **alleles)
+    panel, _ = as_genotypes(tmp_path / "panel", np.where(swapped[:, None], 2 - calls, calls), **alleles)
     variants = cohort[1].iloc[10::2]
-    store = ld_from_genotypes(
-        tmp_path, panel, on_panel(variants, _matched(sites, variants)), PEOPLE, SETTINGS, source=""
-    )
+    store = prs.ld(panel, variants=variants)
     ours = calls[store.variants["variant"]]
     assert store.variants["variant"].tolist() == variants["variant"].tolist()
     assert store.matrix(0) == pytest.approx(np.corrcoef(ours[store.rows(0)]), abs=1e-5)
@@ -135,11 +129,9 @@ def test_a_panel_with_swapped_alleles_and_extra_variants_gives_the_cohorts_ld(ca
 
 def test_ready_made_matrices_are_cut_down_and_turned_to_the_cohorts_alleles(calls, cohort, tmp_path):
     swapped, block = np.arange(len(calls)) % 3 == 0, np.repeat(range(4), SIZES)
-    sites = cohort[1].assign(ref=np.where(swapped, "G", "A"), alt=np.where(swapped, "A", "G"))
     counted = np.where(swapped[:, None], 2 - calls, calls)
-    variants = cohort[1].assign(block=block, alt_freq=0.4)
+    variants = cohort[1].assign(block=block, alt_freq=0.4, sign=np.where(swapped, -1, 1))
     variants = variants.assign(within=variants.groupby("block").cumcount())[block != 1].iloc[::2]
-    variants = on_panel(variants, _matched(sites, variants))
 
     def read(number, within):
         return np.corrcoef(counted[block == number][within])
@@ -157,5 +149,50 @@ def test_ready_made_matrices_are_cut_down_and_turned_to_the_cohorts_alleles(call
 
 def test_a_panel_without_common_variants_is_refused(tmp_path):
     cohort = as_genotypes(tmp_path / "g", np.zeros((5, 60), np.int8))
-    with pytest.raises(InputError, match=r"minor-allele frequency above 0\.01 in the LD reference \(g\.bed\)"):
-        ld_from_genotypes(tmp_path, *cohort, PEOPLE[:60], SETTINGS, source="g.bed")
+    with pytest.raises(InputError, match=r"minor-allele frequency above 0\.01 in the LD reference"):
+        prs.ld(cohort[0])
+
+
+def test_a_temporary_store_is_removed_with_its_last_user(cohort):
+    store = prs.ld(cohort[0])
+    folder, copy = store.folder, replace(store)
+    del store
+    assert copy.matrix(0).shape == (70, 70)
+    del copy
+    assert not folder.exists()
+
+
+def test_a_folder_of_format_1_opens(tmp_path):
+    """These are the four files as the first release wrote them."""
+    sites = {"variant": [7, 9], "chrom": "1", "pos": [10, 20], "rsid": ["rs1", "rs2"], "ref": "A", "alt": "G"}
+    pd.DataFrame(sites | {"cm": np.nan, "alt_freq": 0.3, "block": 0, "ld_score": 1.2}).to_parquet(
+        tmp_path / "variants.parquet"
+    )
+    np.save(tmp_path / "bounds.npy", np.array([0, 2]))
+    np.array([1, 0.5, 0.5, 1], "<f4").tofile(tmp_path / "correlations.f32")
+    (tmp_path / "description.json").write_text('{"n_people": 100, "source": "cohort a", "cuts": "BED file"}')
+    store = prs.ld(tmp_path)
+    assert repr(store) == "LD of 2 variants in 1 blocks, from 100 people"
+    assert store.eigen(0)[0] == pytest.approx([1.5, 0.5])
+    turned = prs.ld(tmp_path, variants=pd.DataFrame(sites | {"variant": [0, 1], "ref": ["G", "A"], "alt": ["A", "G"]}))
+    assert turned.matrix(0).tolist() == [[1, -0.5], [-0.5, 1]]
+    assert turned.variants["alt_freq"].tolist() == pytest.approx([0.7, 0.3])
+    assert len(list(tmp_path.iterdir())) == 4
+
+
+@pytest.mark.parametrize("write", [write_prscs, write_sbayesrc])
+def test_another_programs_folder_gives_the_same_ld(store, tmp_path, write):
+    read = prs.ld(write(tmp_path / "theirs", store))
+    assert read.variants["rsid"].tolist() == store.variants["rsid"].tolist()
+    assert read.matrix(1) == pytest.approx(store.matrix(1), abs=0.02)
+
+
+def test_variants_that_look_the_same_on_both_strands_are_left_out_unless_vouched_for(calls, tmp_path):
+    genotypes, _ = as_genotypes(tmp_path / "g", calls[:70], alt=np.resize(["G", "T"], 70))
+    assert prs.ld(genotypes).dropped == {"A/T, C/G or not on an autosome": 35}
+    assert len(prs.ld(genotypes, same_strand=True).variants) == 70
+
+
+def test_unknown_ids_are_too_few_people(cohort):
+    with pytest.raises(InputError, match="at least 50 people, and the LD reference gives 0"):
+        prs.ld(cohort[0], people=range(600))

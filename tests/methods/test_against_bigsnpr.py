@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support.methods import DEFAULTS, as_genotypes, linked_calls
+from support.methods import DEFAULTS, as_genotypes, fit_method, linked_calls
 
-from analysis.methods import lassosum2, ldpred2, registry
+from analysis.methods import lassosum2
 from analysis.methods.base import Problem
-from analysis.methods.clumping import clump, wide_grid
+from analysis.methods.clumping.grid import clump, wide_grid
 from analysis.methods.examples import noisy_marginal, toy_gwas
+from analysis.methods.ldpred2 import grid as ldpred2
 from analysis.runtime.tasks import SERIAL
 from analysis.stats.elastic_net import elastic_net_path
 
@@ -69,7 +70,7 @@ def test_ldpred2_matches_dense_and_sparse(both):
 
 def test_ldpred2_auto_matches(both):
     options = DEFAULTS | {"ldpred2_auto_chains": 1, "ldpred2_auto_iterations": 10_000}
-    fit, theirs = registry.fit("ldpred2_auto", Problem(both[0], 0.05, 1), options), both[2]("auto")
+    fit, theirs = fit_method("ldpred2_auto", Problem(both[0], 0.05, 1), options), both[2]("auto")
     assert np.abs(fit.weights - theirs[:-2]).max() < 0.004
     assert [fit.parameters["h2"], fit.parameters["p"]] == pytest.approx(theirs[-2:], rel=0.1)
 

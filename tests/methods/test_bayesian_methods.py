@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 from support import bayesian_peers
 from support.bayesian import gwas_on, panel_ld, simulate_populations, sparse_effects
-from support.methods import DEFAULTS
+from support.methods import DEFAULTS, fit_method
 
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.methods import registry
 from analysis.methods.base import NotFitted, Problem
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
@@ -45,7 +44,7 @@ class Trait:
 
 
 def fit(name, problem, tasks=SERIAL, **options):
-    return registry.fit(name, problem, DEFAULTS | SHORT | options, tasks)
+    return fit_method(name, problem, DEFAULTS | SHORT | options, tasks)
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -53,12 +52,13 @@ def test_every_method_predicts_far_better_than_the_marginal_effects(populations,
     trait = Trait(populations[0], binary=binary)
     problem = trait.problem(tuning=populations[0].tuning(trait.y))
     marginal = populations[0].r2(problem.gwas.variants, problem.gwas.table["beta"].to_numpy(), trait.effects, H2)
+    fits = {}
     for name in ("prscs", "sbayesrc", "nps", "polypred"):
-        problem.fits[name] = fit(name, problem)
-        assert trait.r2(problem.fits[name]) > 1.15 * marginal, name
-    assert trait.r2(problem.fits["polypred"]) > trait.r2(problem.fits["sbayesrc"]) - 0.01
+        fits[name] = fit(name, problem)
+        assert trait.r2(fits[name]) > 1.15 * marginal, name
+    assert trait.r2(fits["polypred"]) > trait.r2(fits["sbayesrc"]) - 0.01
     if not binary:
-        assert problem.fits["sbayesrc"].parameters["h2"] == pytest.approx(H2, abs=0.04)
+        assert fits["sbayesrc"].parameters["h2"] == pytest.approx(H2, abs=0.04)
 
 
 def test_prscs_keeps_100_draws_whose_mean_is_the_weights(populations):
@@ -79,7 +79,7 @@ def test_several_values_of_phi_are_tuned_or_refused(populations):
 @pytest.mark.parametrize(("name", "option"), [("sbayesrc", "sbayesrc_cutoffs"), ("nps", "nps_peak_p")])
 def test_an_empty_grid_is_refused_by_name(populations, name, option):
     trait = Trait(populations[0])
-    with pytest.raises(InputError, match=f"{option} is empty"):
+    with pytest.raises(InputError, match=rf"{option.partition('_')[2]}=\[\]: .*at least 1"):
         fit(name, trait.problem(tuning=populations[0].tuning(trait.y)), **{option: []})
 
 
@@ -111,18 +111,17 @@ def test_results_do_not_depend_on_the_number_of_jobs(populations):
     for name in ("prscs", "prscsx", "sbayesrc", "nps", "polypred"):
         one, two = (fit(name, problem, Tasks(jobs), prscs_iterations=20, sbayesrc_iterations=300) for jobs in (1, 2))
         np.testing.assert_array_equal(one.weights, two.weights)
-        problem.fits[name] = one
 
 
 @pytest.mark.parametrize(
     ("name", "long_work"),
     [
-        ("sct", "sct.select_and_average"),
+        ("sct", "clumping.sct.select_and_average"),
         ("lassosum2", "lassosum2._solve_block"),
-        ("ldpred2", "ldpred2.sample_block"),
-        ("ldpred2_auto", "ldpred2_auto.sample"),
-        ("prscs", "prscs.sample"),
-        ("sbayesrc", "sbayesrc.sample"),
+        ("ldpred2", "ldpred2.grid.sample_block"),
+        ("ldpred2_auto", "ldpred2.auto.sample"),
+        ("prscs", "prscs.method.sample"),
+        ("sbayesrc", "sbayesrc.method.sample"),
     ],
 )
 def test_a_finished_fit_is_not_repeated_after_an_interruption(populations, tmp_path, monkeypatch, name, long_work):
@@ -223,7 +222,7 @@ def test_as_accurate_as_the_reference_program(populations, tmp_path, name, archi
         problem = replace(problem, by_ancestry=both)
     command, read_weights = getattr(bayesian_peers, name)(tmp_path, problem.by_ancestry or problem.gwas)
     subprocess.run(command, check=True, capture_output=True)
-    ours = registry.fit(name, problem, DEFAULTS)
+    ours = fit_method(name, problem, DEFAULTS)
     theirs = replace(ours, weights=read_weights()[ours.variants].to_numpy())
     scores = np.array([ours.weights, theirs.weights]) @ populations[0].calls[ours.variants, :2000]
     agreement, scale = np.corrcoef(scores)[0, 1], scores[0].std() / scores[1].std()

@@ -4,15 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support.methods import DEFAULTS, as_genotypes, linked_calls
+from support.methods import DEFAULTS, as_genotypes, fit_method, linked_calls
 
 from analysis import stats
-from analysis.methods import registry
 from analysis.methods.base import NotFitted, Problem
-from analysis.methods.clumping import Grid, clump, grid_scores, wide_grid
+from analysis.methods.clumping.grid import Grid, clump, grid_scores, wide_grid
+from analysis.methods.clumping.stacking import Paths
 from analysis.methods.examples import toy_gwas
-from analysis.methods.stacking import Paths
-from analysis.methods.tuning import Tuning, best_of
+from analysis.methods.selection import best_of
+from analysis.methods.tuning import Tuning
 from analysis.runtime.tasks import SERIAL
 from analysis.stats.elastic_net import elastic_net_path
 
@@ -89,15 +89,15 @@ def test_stacking_with_merged_copies_solves_the_elastic_net(logistic):
 def test_the_methods_find_the_genetic_value(world, name, binary):
     problem, calls, genetic, _ = world
     y = (problem.tuning.y > np.quantile(problem.tuning.y, 0.8)).astype(float) if binary else problem.tuning.y
-    fit = registry.fit(name, replace(problem, tuning=replace(problem.tuning, y=y, binary=binary)), DEFAULTS)
+    fit = fit_method(name, replace(problem, tuning=replace(problem.tuning, y=y, binary=binary)), DEFAULTS)
     assert np.corrcoef(fit.weights @ calls[fit.variants], genetic)[0, 1] > 0.85
     assert fit.candidates["chosen"].sum() == 1
 
 
 def test_sct_says_when_it_took_only_some_people_or_has_too_few(world):
-    assert "random part" in registry.fit("sct", world[0], DEFAULTS | {"sct_max_people": 500}).note
+    assert "random part" in fit_method("sct", world[0], DEFAULTS | {"sct_max_people": 500}).note
     with pytest.raises(NotFitted, match="cannot fill 10 folds"):
-        registry.fit("sct", world[0], DEFAULTS | {"sct_max_people": 5})
+        fit_method("sct", world[0], DEFAULTS | {"sct_max_people": 5})
 
 
 @pytest.mark.parametrize("binary", [False, True])

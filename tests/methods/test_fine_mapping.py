@@ -6,10 +6,10 @@ import pytest
 from scipy.stats import multivariate_normal
 from support.bayesian import gwas_on
 
-from analysis.genetics.ld import write_ld_store
+from analysis.genetics.ld.store import write_ld_store
 from analysis.methods.nps import partition, significant_components, take_peaks
-from analysis.methods.polyfun import causal_priors
-from analysis.methods.susie import credible_sets, fine_map
+from analysis.methods.polypred.polyfun import causal_priors
+from analysis.methods.polypred.susie import credible_sets, fine_map
 
 
 def decaying(size, r):

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
-from support.methods import DEFAULTS, spike_and_slab_mean
+from support.methods import DEFAULTS, fit_method, spike_and_slab_mean
 
-from analysis.methods import ldpred2, ldpred2_auto, ldpred2_auto_sampler, ldpred2_sampler, registry
 from analysis.methods.base import Problem
 from analysis.methods.examples import decaying_ld, noisy_marginal, toy_gwas
+from analysis.methods.ldpred2 import auto as ldpred2_auto
+from analysis.methods.ldpred2 import auto_sampler, grid_sampler
+from analysis.methods.ldpred2 import grid as ldpred2
 from analysis.runtime.tasks import SERIAL, Tasks
 
 N, LD = 2000, decaying_ld(7, 0.7)
@@ -32,7 +34,7 @@ def test_the_default_grid_is_the_published_one():
 
 @pytest.mark.parametrize("residual", [0, 0.01, 0.05, 0.1, 0.9])
 def test_the_inclusion_probability_is_accurate_far_into_the_tail(residual):
-    mean, spread, included = ldpred2_sampler.slab(*np.float32([residual, N, 0.01, 1e5]))
+    mean, spread, included = grid_sampler.slab(*np.float32([residual, N, 0.01, 1e5]))
     exact = 1 / (1 + 1e5 * np.sqrt(21) * np.exp(-N * 20 / 21 * residual**2 / 2))
     assert [mean, spread, included] == pytest.approx([20 / 21 * residual, np.sqrt(0.01 / 21), exact], rel=1e-3)
 
@@ -69,7 +71,7 @@ def test_the_auto_sweep_finds_the_exact_posterior_mean_under_a_fixed_prior(shrin
     total = np.zeros(7)
     for at in range(1050):
         rng.random(dtype=np.float32, out=state.uniform)
-        ldpred2_auto_sampler.sweep(packed, state, 0.2, shrinkage, False, rng, np.empty(700, np.int64))
+        auto_sampler.sweep(packed, state, 0.2, shrinkage, False, rng, np.empty(700, np.int64))
         total += (at >= 50) * state.expected[:700].reshape(100, 7).mean(axis=0)
     shrunk = shrinkage * LD + (1 - shrinkage) * np.eye(7)
     assert total / 1000 == pytest.approx(spike_and_slab_mean(MARGINAL, shrunk, N, 0.2, variance), abs=1e-3)
@@ -85,13 +87,13 @@ def test_the_prior_is_the_likeliest_within_its_bounds(power, last):
         [0, np.log(last)],
         bounds=[(-0.5, 1.5), (np.log(last / 2), np.log(2 * last))],
     ).x
-    found, variance = ldpred2_auto_sampler.likeliest_prior(beta, x, 0.0, last)
+    found, variance = auto_sampler.likeliest_prior(beta, x, 0.0, last)
     assert [found, np.log(variance)] == pytest.approx(best, abs=5e-3)
 
 
 def test_auto_recovers_the_architecture_from_a_negative_heritability(genome):
     gwas, effects = genome
-    fit = registry.fit("ldpred2_auto", Problem(gwas, h2=-0.05, seed=1), SHORT)
+    fit = fit_method("ldpred2_auto", Problem(gwas, h2=-0.05, seed=1), SHORT)
     assert fit.parameters["h2"] == pytest.approx(0.3, abs=0.03)
     assert 0.01 < fit.parameters["p"] < 0.04
     assert np.corrcoef(fit.weights, effects)[0, 1] > 0.95
@@ -101,5 +103,5 @@ def test_auto_recovers_the_architecture_from_a_negative_heritability(genome):
 def test_auto_weights_follow_the_unit_of_the_trait(genome):
     gwas = genome[0].where(slice(0, 1000))
     rescaled = replace(gwas, table=gwas.table.assign(beta=100 * gwas.table["beta"], se=100 * gwas.table["se"]))
-    plain, scaled = (registry.fit("ldpred2_auto", Problem(each, 0.1, 1), SHORT).weights for each in (gwas, rescaled))
+    plain, scaled = (fit_method("ldpred2_auto", Problem(each, 0.1, 1), SHORT).weights for each in (gwas, rescaled))
     assert np.linalg.norm(scaled / 100 - plain) < 0.1 * np.linalg.norm(plain)

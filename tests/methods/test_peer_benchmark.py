@@ -4,15 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support.methods import DEFAULTS, LIMITS
+from support.methods import DEFAULTS, fit_method
 
+import prsbook as prs
 from analysis.formats import read_sumstats
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.genetics.harmonise import harmonise
-from analysis.genetics.ld_panels import LdSettings, ld_from_genotypes
-from analysis.genetics.ldsc import heritability
+from analysis.genetics.heritability.ldsc import heritability
 from analysis.genetics.qc import alt_frequencies
-from analysis.methods import registry
 from analysis.methods.base import Problem
 from analysis.methods.ld_check import check_against_ld
 from analysis.methods.tuning import Tuning
@@ -31,7 +30,7 @@ PEER_WITH_RANDOM_ANNOTATIONS = 0.256
 
 
 @pytest.mark.slow
-def test_accuracy_on_the_peer_benchmark(reference, tmp_path):
+def test_accuracy_on_the_peer_benchmark(reference):
     folder = reference / "peer-benchmark"
     genotypes, people = open_genotypes(folder / "cohort.pgen"), pd.read_csv(folder / "people.csv")
     variants = genotypes.variants.rename_axis("variant").reset_index()
@@ -41,15 +40,14 @@ def test_accuracy_on_the_peer_benchmark(reference, tmp_path):
         Tuning(genotypes, rows, people["y"].to_numpy()[rows], False, np.empty((len(rows), 0)), frequencies)
         for rows in (tuned_on, tested_on)
     )
-    ld = ld_from_genotypes(tmp_path, genotypes, variants, tuned_on, LdSettings(3, 3000, 2000, 0.01), source="")
-    ld = replace(ld, eigen_folder=tmp_path / "eigen")
-    gwas = check_against_ld(harmonise(read_sumstats(folder / "gwas.tsv.gz"), variants).kept, ld, **LIMITS).gwas
+    ld = prs.ld(genotypes, variants=variants, people=genotypes.people["id"].iloc[tuned_on])
+    gwas = check_against_ld(harmonise(read_sumstats(folder / "gwas.tsv.gz"), variants).kept, ld).gwas
     z, ld_score = gwas.table["beta"] / gwas.table["se"], ld.variants["ld_score"].to_numpy()[gwas.table["row"]]
     problem = Problem(gwas, heritability(z.to_numpy(), gwas.n, ld_score).h2.estimate, 1, tuning=tuning)
 
     def r2(name, problem):
         started = time.process_time()
-        fit = problem.fits[name] = registry.fit(name, problem, DEFAULTS | {"ldpred2_auto_chains": 4})
+        fit = fit_method(name, problem, DEFAULTS | {"ldpred2_auto_chains": 4})
         [result] = test.accuracy(test.scores(fit.variants, fit.weights[:, None]))
         print(f"{name}: test R² {result:.4f}, {time.process_time() - started:.1f} CPU s")
         return result

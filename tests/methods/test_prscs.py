@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from analysis.genetics.packed_ld import pack
-from analysis.methods.gig import draw_gig
-from analysis.methods.prscs_sampler import Populations, sample
+from analysis.genetics.ld.packed import pack
+from analysis.methods.prscs.gig import draw_gig
+from analysis.methods.prscs.sampler import Statistics, sample
 
 
 @pytest.mark.parametrize("order", [0.5, 0.0, -0.5, -1.0, -1.5, 3.0])
@@ -24,7 +24,7 @@ def correlated(r, size):
 
 def run(marginals, matrices, n, seed=1, **options):
     shared = np.concatenate([np.arange(len(each)) for each in marginals])
-    populations = Populations(np.concatenate(marginals), shared, np.arange(len(n) + 1), np.array(n, float))
+    populations = Statistics(np.concatenate(marginals), shared, np.arange(len(n) + 1), np.array(n, float))
     ld = pack([len(each) for each in marginals], matrices)
     return sample(populations, ld, np.random.default_rng(seed), keep_draws=True, **options)
 

@@ -6,12 +6,13 @@ import pytest
 from scipy.special import ndtr
 from support.bayesian import gwas_on, panel_ld
 
+from analysis.methods.base import annotation_matrix
 from analysis.methods.examples import decaying_ld, noisy_marginal
-from analysis.methods.sbayesrc import annotation_matrix, preferred_cutoff, split_statistics
-from analysis.methods.sbayesrc_prior import draw_latents, empty_sums, redraw, sharing, starting_prior
-from analysis.methods.sbayesrc_sampler import likelihood, sample, starting_state
-from analysis.methods.sbayesrc_statistics import imputed, leading_eigen, passing_qc
-from analysis.methods.sbayesrc_sweep import sweep
+from analysis.methods.sbayesrc.method import preferred_cutoff, split_statistics
+from analysis.methods.sbayesrc.prior import draw_latents, empty_sums, redraw, sharing, starting_prior
+from analysis.methods.sbayesrc.sampler import likelihood, sample, starting_state
+from analysis.methods.sbayesrc.statistics import imputed, leading_eigen, passing_qc
+from analysis.methods.sbayesrc.sweep import sweep
 
 
 def one_block(y, ld, n):

@@ -1,3 +1,4 @@
+import inspect
 import json
 import shutil
 
@@ -6,19 +7,26 @@ import pandas as pd
 import pytest
 import yaml
 from support.bayesian import panel_ld
-from support.ld_folders import write_sbayesrc
+from support.in_process import run_in_process
+from support.ld_folders import write_prscs, write_sbayesrc
+from support.methods import DEFAULTS, NOTEBOOK, options_by_method
 
+import prsbook as prs
 from analysis import stats
 from analysis.evaluation.sample import ancestry_covariates
 from analysis.formats import read_weights
 from analysis.formats.genotypes.source import open_genotypes
+from analysis.genetics.heritability.estimates import cross_ancestry_rg, polygenicity
+from analysis.methods import tables
+from analysis.methods.ld_check import check_against_ld
+from analysis.methods.names import METHOD_NAMES
+from analysis.methods.registry import METHODS, option_defaults
 from analysis.methods.tuning import Tuning
-from analysis.report.figures.methods import tuning_curves
+from analysis.privacy.gate import Gate
 from analysis.study.model import Study, Trait
-from analysis.study.steps import ld
-from analysis.study.steps.ld import listed_in
-from analysis.study.steps.method_inputs import tuning_outcome
-from analysis.study.steps.methods import Outcome, Results
+from analysis.study.stages import Stage
+from analysis.study.steps.architecture import check_ld_files, ld_people, listed_in
+from analysis.study.steps.methods import tuning_outcome
 
 
 def table(run, name):
@@ -36,10 +44,10 @@ def test_ld_people_are_of_the_ancestry_and_never_tested():
             "ancestry": list("EEEAEE"),
             "split": ["tuning", "test", "excluded", *["tuning"] * 2, None],
         }
-    )
-    assert ld.ld_people(people, "E").tolist() == [3, 4]
-    assert ld.ld_people(people, "all").tolist() == [2, 3, 4]
-    assert ld.ld_people(people.assign(ancestry="unassigned", split=None), "E").tolist() == [0, 1, 2, 3, 4]
+    ).eval("id = row")
+    assert sorted(ld_people(people, "E")) == [3, 4]
+    assert sorted(ld_people(people, "all")) == [2, 3, 4]
+    assert sorted(ld_people(people.assign(ancestry="unassigned", split=None), "E")) == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("cases_are", ["above", "at_or_above", "below", "at_or_below"])
@@ -47,15 +55,15 @@ def test_a_score_that_finds_the_cases_tunes_well_on_either_side_of_a_threshold(c
     measurement = np.random.default_rng(1).normal(size=200)
     cases = measurement < -1 if "below" in cases_are else measurement > 1
     trait = Trait(kind="binary", column="x", threshold=0, cases_are=cases_are)
-    y, binary = tuning_outcome(pd.DataFrame({"y": cases, "measurement": measurement}), trait)
-    tuning = Tuning(None, np.arange(200), y.to_numpy(), binary, np.empty((200, 0)), None)
-    assert tuning.metric == "r2"
+    y = tuning_outcome(pd.DataFrame({"y": cases, "measurement": measurement}), trait)
+    tuning = Tuning(None, np.arange(200), y.to_numpy(), False, np.empty((200, 0)), None)
+    assert y.abs().tolist() == np.abs(measurement).tolist()
     assert tuning.accuracy(cases[:, None].astype(float))[0] > 0.3
 
 
 def test_a_transformed_measurement_is_tuned_as_it_is_evaluated():
     outcomes = pd.DataFrame({"y": [-1.0, 0, 1], "measurement": [1.0, 2, 900]})
-    assert tuning_outcome(outcomes, Trait(kind="quantitative", column="x"))[0].tolist() == [-1, 0, 1]
+    assert tuning_outcome(outcomes, Trait(kind="quantitative", column="x")).tolist() == [-1, 0, 1]
 
 
 def test_a_private_tuning_auc_does_not_give_away_the_number_of_cases():
@@ -63,20 +71,12 @@ def test_a_private_tuning_auc_does_not_give_away_the_number_of_cases():
     tunings = {
         name: Tuning(None, None, 1.0 * (np.arange(300) < count), True, None, None) for name, count in cases.items()
     }
-    models = pd.DataFrame({"neg_log10_p": [1, 2], "accuracy": [auc, auc - 1e-5], "chosen": [True, False]})
-    outcomes = [
-        Outcome({"trait": name, "discovery": "all", "score": "pt", "accuracy": auc, "note": ""}, models, None, 0)
-        for name in cases
-    ]
-    private = Results(outcomes, tunings)
-    np.testing.assert_array_equal(private.summary()["accuracy"], [np.nan, 0.737])
-    assert ["suppressed" in note for note in private.summary()["note"]] == [True, False]
-    np.testing.assert_array_equal(private.candidates()["accuracy"], [np.nan, np.nan, 0.737, 0.737])
-    assert tuning_curves(private.candidates())[["trait", "chosen"]].to_numpy().tolist() == [
-        ["common", False],
-        ["common", True],
-    ]
-    assert Results(outcomes, {}).summary()["accuracy"].tolist() == [auc, auc]
+    exact = tables.with_tuning_counts(pd.DataFrame({"trait": list(cases), "accuracy": auc}), tunings)
+    private = Gate().table(exact, rests_on=tables.TUNING_COUNTS)
+    assert private.columns.tolist() == ["trait", "accuracy", "note"]
+    assert np.isnan(private["accuracy"][0])
+    assert private["accuracy"][1] in (0.74, 0.737)
+    assert Gate(private=False).table(exact, rests_on=tables.TUNING_COUNTS)["accuracy"].tolist() == [auc, auc]
 
 
 def test_bad_ld_inputs_are_all_listed_before_the_run(tmp_path):
@@ -86,7 +86,7 @@ def test_bad_ld_inputs_are_all_listed_before_the_run(tmp_path):
         "variants": {"ld_blocks": {"all": tmp_path / "blocks.bed"}},
         "ld_references": {"EUR": {"prscs": tmp_path}},
     }
-    first, second = ld.input_problems(Study.model_validate(given))
+    first, second = check_ld_files(Study.model_validate(given))
     assert "blocks.bed" in first
     assert tmp_path.name in second
 
@@ -206,3 +206,69 @@ def test_a_family_id_in_a_keep_list_admits_nobody(tmp_path, text):
     (tmp_path / "keep.txt").write_text(text)
     ids = pd.Series(list("1234567"))
     assert ids[listed_in(tmp_path / "keep.txt", ids)].tolist() == ["3", "4", "5"]
+
+
+def test_the_notebooks_defaults_are_those_of_the_signatures():
+    given = options_by_method(DEFAULTS)
+    assert list(given) == list(METHODS) == list(METHOD_NAMES)
+    for name, method in METHODS.items():
+        own = option_defaults(method.fit)
+        assert given[name] == {key: list(value) if isinstance(value, tuple) else value for key, value in own.items()}
+    assert check_against_ld.__kwdefaults__.items() <= DEFAULTS.items()
+
+    parameters = Stage("architecture", NOTEBOOK.path.with_name("06_architecture.ipynb")).resolve({})
+    functions = [inspect.unwrap(prs.ld), inspect.unwrap(prs.heritability), cross_ancestry_rg]
+    shared = [(name, value) for each in functions for name, value in each.__kwdefaults__.items() if name in parameters]
+    assert len(shared) == 9
+    assert [(name, parameters[name]) for name, _ in shared] == shared
+    assert parameters["sbayess_iterations"] == polygenicity.__kwdefaults__["iterations"]
+
+
+@pytest.fixture(scope="module")
+def biobank():
+    return prs.simulate(jobs=1)
+
+
+def test_a_study_of_gwas_and_ld_references_alone_writes_weights(biobank, tmp_path):
+    genotypes, people = prs.open_genotypes(biobank.genotypes()), pd.read_csv(biobank.people())
+    ld = prs.ld(genotypes, people=people.query("ancestry == 'EUR'")["id"])
+    write_prscs(tmp_path / "ldblk", ld)
+    other = pd.read_csv(biobank.gwas("height"), sep="\t").drop(columns="neg_log_10_p_value")
+    noise = other["standard_error"] * np.random.default_rng(1).normal(size=len(other))
+    other.assign(beta=other["beta"] + noise, standard_error=other["standard_error"] * 2**0.5, n=10_000).to_csv(
+        tmp_path / "other.csv", index=False
+    )
+    files = [str(biobank.gwas("height")), "other.csv"]
+    gwas = [{"file": file, "ancestry": name, "name": name} for file, name in zip(files, ("EUR", "AFR"), strict=True)]
+    study = {
+        "name": "weights",
+        "ld_references": {"EUR": {"prscs": "ldblk"}, "AFR": {"genotypes": str(biobank.genotypes("reference"))}},
+        "traits": {"height": {"kind": "quantitative", "gwas": gwas[:1]}, "two": {"kind": "quantitative", "gwas": gwas}},
+        "parameters": {"methods": {"names": ["pt", "prscs", "prscsx"], "prscs_iterations": 200}},
+    }
+    (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
+    run = run_in_process(tmp_path / "study.yml", tmp_path / "run")
+    assert table(run, "methods_fits").query("status == 'fitted'")["score"].tolist() == ["prscs", "prscs", "prscsx"]
+    ours = read_weights(run / "weights/height/all/prscs.txt.gz").set_index("rsid")["weight"]
+    direct = prs.fit("prscs", prs.read_sumstats(biobank.gwas("height")), ld=ld).weights.set_index("rsid")["weight"]
+    assert ours.corr(direct) > 0.98
+
+
+def test_a_function_in_the_notebook_joins_the_benchmark(biobank, tmp_path):
+    study = {
+        "name": "own",
+        "cohorts": {"c": {"genotypes": str(biobank.genotypes()), "people": str(biobank.people()), "public": True}},
+        "traits": {
+            "height": {
+                "kind": "quantitative",
+                "column": "height",
+                "gwas": [{"file": str(biobank.gwas("height")), "ancestry": "EUR"}],
+            }
+        },
+        "parameters": {"methods": {"names": ["pt"], "own_names": ["ldpred_inf"]}},
+    }
+    (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
+    run = run_in_process(tmp_path / "study.yml", tmp_path / "run", "benchmark")
+    r2 = table(run, "performance").query("group == 'EUR' and score == 'ldpred_inf' and metric.str.contains('r2')")
+    assert r2["estimate"].min() > 0.2
+    assert (run / "weights/height/all/ldpred_inf.txt.gz").exists()

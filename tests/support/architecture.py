@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from analysis.genetics.ld import LdStore, write_ld_store
+from analysis.genetics.ld.store import LdStore, write_ld_store
 from analysis.simulate.founders import founder_regions, variant_table
 from analysis.simulate.haplotypes import copy_founders
 from analysis.simulate.settings import ANCESTRIES, Genome

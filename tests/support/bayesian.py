@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.formats.genotypes.bed import write_bed
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.genetics.ld import LdStore, write_ld_store
+from analysis.genetics.ld.store import LdStore, write_ld_store
 from analysis.methods.base import Gwas
 from analysis.methods.tuning import Tuning
 from analysis.simulate.founders import founder_regions, variant_table

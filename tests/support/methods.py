@@ -1,5 +1,6 @@
 """The methods notebook's defaults, and exact answers for tiny problems."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -8,10 +9,23 @@ import pandas as pd
 
 from analysis.formats.genotypes.bed import write_bed
 from analysis.formats.genotypes.source import open_genotypes
+from analysis.methods.registry import METHODS
+from analysis.runtime.tasks import SERIAL
 from analysis.study.stages import Stage
 
-DEFAULTS = Stage("methods", Path(__file__).parents[2] / "notebooks" / "07_methods.ipynb").resolve({})
-LIMITS = {name: DEFAULTS[name] for name in ("min_n_share", "max_frequency_gap", "min_sd_ratio", "max_sd_excess")}
+NOTEBOOK = Stage("methods", Path(__file__).parents[2] / "notebooks" / "07_methods.ipynb")
+DEFAULTS = NOTEBOOK.resolve({})
+
+
+def options_by_method(parameters):
+    """What the notebook passes to each method, given these parameters."""
+    names = dict(parameters)
+    exec(NOTEBOOK.sources("code", "options")[0], names)
+    return names["options"]
+
+
+def fit_method(name, problem, parameters=DEFAULTS, tasks=SERIAL):
+    return METHODS[name].run(replace(problem, tasks=tasks), **options_by_method(parameters)[name])
 
 
 def spike_and_slab_mean(marginal, ld, n, p, variance):

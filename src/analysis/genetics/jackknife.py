@@ -20,7 +20,7 @@ UNDEFINED = Jackknifed(np.nan, np.nan, np.nan, np.nan)
 
 
 def jackknife_blocks(n_variants: int, ld_blocks: np.ndarray | None = None) -> np.ndarray:
-    """Block numbers 0, 1, ... for variants in genome order: up to 200 of even size, none cutting an LD block."""
+    """Deal variants in genome order into up to 200 numbered blocks of even size, none of which cuts an LD block."""
     starts = np.arange(n_variants)
     if ld_blocks is not None:
         starts = np.maximum.accumulate(np.where(np.r_[True, ld_blocks[1:] != ld_blocks[:-1]], starts, 0))
@@ -40,7 +40,7 @@ def summarise(replicates: np.ndarray) -> Jackknifed:
 def fit_line(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, blocks: np.ndarray, intercept: float | np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Replicates of the intercept and the slope. A given intercept is held fixed: one value, or one per replicate."""
+    """Return replicates of the intercept and the slope. A given intercept, or one per replicate, is held fixed."""
     by_block = np.stack([np.bincount(blocks, weights * term) for term in (1, x, y, x * x, x * y)])
     total = by_block.sum(axis=1, keepdims=True)
     w, wx, wy, wxx, wxy = np.hstack([total, total - by_block])
@@ -52,7 +52,7 @@ def fit_line(
 
 
 def correlation(covariance: np.ndarray, first: np.ndarray, second: np.ndarray) -> Jackknifed:
-    """covariance / sqrt(first * second) from replicates of each; undefined unless both variances are positive."""
+    """Estimate covariance / sqrt(first * second) from replicates of each, if both variances are positive."""
     if not (first[0] > 0 and second[0] > 0):
         return UNDEFINED
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -1,1 +1,1 @@
-"""PRS methods: one file each, behind one interface."""
+"""The PRS methods, each in a module or subpackage of its own, behind one interface."""

@@ -1,19 +1,23 @@
 """The one interface of the PRS methods: a `Problem` goes in, and a `Fit` comes out."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator, Field
 
-from analysis.genetics.ld import LdStore
+from analysis.genetics.ld.store import LdStore
+from analysis.methods.tuning import Tuning
 from analysis.runtime.seeds import stream
-from analysis.runtime.tasks import Tasks
+from analysis.runtime.tasks import SERIAL, Tasks
 
-if TYPE_CHECKING:
-    from analysis.methods.tuning import Tuning
+_Value = TypeVar("_Value")
+# An option that lists values to try. One number stands for a list of one.
+Values = Annotated[Sequence[_Value], BeforeValidator(lambda values: np.atleast_1d(values).tolist())]
+SomeValues = Annotated[Values[_Value], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -35,17 +39,17 @@ class Gwas:
 
     @property
     def median_n(self) -> float:
-        """The sample size given to a method that takes only one."""
+        """This is the sample size given to a method that takes only one."""
         return float(np.median(self.n))
 
     @property
     def scale(self) -> np.ndarray:
-        """About sd(trait) / sd(genotype): a standardised effect times this is a weight per allele."""
+        """A standardised effect times this, which is about sd(trait) / sd(genotype), is a weight per allele."""
         return np.sqrt(self.n * self.table["se"].to_numpy(float) ** 2 + self.table["beta"].to_numpy(float) ** 2)
 
     @property
     def marginal(self) -> np.ndarray:
-        """Each variant's correlation with the trait."""
+        """The standardised marginal effect is each variant's correlation with the trait."""
         return self.table["beta"].to_numpy(float) / self.scale
 
     @property
@@ -61,31 +65,31 @@ class Gwas:
         return replace(self, table=self.table[keep].reset_index(drop=True))
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """For each block with statistics, its part of `table` and the LD among those variants, read when reached."""
+        """Yield each block's part of `table` and the LD among those variants, which is read when it is reached."""
         blocks, rows = self.table["block"].to_numpy(), self.table["row"].to_numpy()
         for part in runs(blocks):
             yield part, self.ld.matrix(int(blocks[part.start]), rows[part])
 
     def chromosomes(self) -> list["Gwas"]:
-        """Consecutive parts of `table`: small, picklable items for `tasks.map`."""
+        """Split the GWAS by chromosome, into small, picklable items for `tasks.map`."""
         return [self.where(part) for part in runs(pd.factorize(self.table["chrom"])[0])]
 
     def pieces(self, size: int = 2500) -> list["Gwas"]:
-        """As `chromosomes`, in runs of whole blocks with about `size` variants, and never more than 100 runs."""
+        """Split the GWAS into at most 100 runs of whole blocks, each with about `size` variants."""
         blocks = self.table["block"].to_numpy()
         first_of_block = np.searchsorted(blocks, blocks)
         return [self.where(part) for part in runs(first_of_block // max(size, len(blocks) // 100 + 1))]
 
 
 def runs(labels: np.ndarray) -> list[slice]:
-    """The stretches of equal labels."""
+    """Return the stretches of equal labels."""
     edges = [0, *(np.flatnonzero(np.diff(labels)) + 1).tolist(), len(labels)]
     return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop > start]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Weights per ALT allele for `variants`, which index the development cohort's variants, in any order."""
+    """A method returns weights per ALT allele for `variants`, which are numbered as in the LD, in any order."""
 
     variants: np.ndarray
     weights: np.ndarray
@@ -94,6 +98,7 @@ class Fit:
     trace: pd.DataFrame | None = None  # `chain`, `iteration`, and a column per quantity followed, such as `h2`
     draws: np.ndarray | None = None  # float32, variants x posterior draws, on the scale of `weights`
     note: str = ""
+    by_ancestry: Mapping[str, "Fit"] = field(default_factory=dict)  # of a method with weights for each ancestry
 
 
 class NotFitted(Exception):
@@ -106,38 +111,36 @@ class NotFitted(Exception):
 
 @dataclass(frozen=True)
 class Problem:
-    """One trait and one discovery set. Give tasks the parts that they need, so that cached results outlast the rest."""
+    """A method is given one trait's GWAS with its LD, and whatever else there is to learn from.
+
+    Give tasks only the parts that they need, so that their cached results outlast a change to the rest.
+    """
 
     gwas: Gwas  # of the whole set, with the LD of its largest group
     h2: float  # LD score regression's, on the scale of the statistics; may be negative or NaN
     seed: int  # particular to this trait and set
     by_ancestry: tuple[Gwas, ...] = ()  # where the set has several ancestries, each with its own LD
-    tuning: "Tuning | None" = None
+    tuning: Tuning | None = None
     annotations: pd.DataFrame | None = None  # numbers, indexed by `variant`; a variant may be absent
-    fits: Mapping[str, Fit] = field(default_factory=dict)  # of the methods in `Method.builds_on`
+    tasks: Tasks = SERIAL
 
     def rng(self, *labels: object) -> np.random.Generator:
         return stream(self.seed, *labels)
 
     @property
     def starting_h2(self) -> float:
-        """A usable heritability for a prior, when the estimate itself is not."""
+        """A prior can start from this heritability even when the estimate is negative or missing."""
         return float(np.clip(self.h2, 0.01, 1.0)) if np.isfinite(self.h2) else 0.1
 
 
-@dataclass(frozen=True)
-class Method:
-    """`fit(problem, tasks, **options)` returns a `Fit` or raises `NotFitted`.
-
-    Its keyword-only options are the notebook's parameters `NAME_option`: `ldpred2_burn_in` arrives as `burn_in`.
-    An option with no such parameter takes the parameter of its own name, if there is one.
-    """
-
-    title: str
-    fit: Callable[..., Fit]
-    needs_tuning: bool = False  # if not, it must also work when `problem.tuning` is None
-    needs_ancestries: bool = False
-    builds_on: tuple[str, ...] = ()
+def annotation_matrix(annotations: pd.DataFrame | None, variants: np.ndarray) -> np.ndarray:
+    """Return variants x annotations, with 0 where unknown. A constant column, being an intercept, is left out."""
+    if annotations is None:
+        return np.empty((len(variants), 0), np.float32)
+    matrix = np.nan_to_num(
+        annotations.reindex(variants).to_numpy(np.float32, copy=True), copy=False, posinf=0, neginf=0
+    )
+    return matrix[:, np.ptp(matrix, axis=0) > 0]
 
 
 @dataclass(frozen=True)

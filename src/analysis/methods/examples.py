@@ -1,15 +1,10 @@
 """Small made-up problems whose answer is known, for the lessons and for checking the methods."""
 
-import tempfile
-import weakref
-from pathlib import Path
-from shutil import rmtree
-
 import numpy as np
 import pandas as pd
 
 from analysis.formats.p_values import neg_log10_p
-from analysis.genetics.ld import write_ld_store
+from analysis.genetics.ld.store import write_ld_store
 from analysis.methods.base import Gwas
 
 
@@ -19,19 +14,17 @@ def decaying_ld(size: int, neighbours: float) -> np.ndarray:
 
 
 def toy_gwas(marginal: np.ndarray, blocks: list[np.ndarray], n: float | np.ndarray) -> Gwas:
-    """A GWAS with these standardised effects, whose weights are standardised too. Its LD lasts as long as it does."""
+    """Make a GWAS with these standardised effects, whose weights are standardised too."""
     row = np.arange(len(marginal))
     block = np.repeat(np.arange(len(blocks)), [len(each) for each in blocks])
     sites = pd.DataFrame({"variant": row, "chrom": "1", "pos": 1000 * (row + 1), "block": block, "alt_freq": 0.5})
-    folder = Path(tempfile.mkdtemp())
-    ld = write_ld_store(folder, sites.assign(rsid=None, ref="A", alt="G", cm=np.nan), blocks, int(np.max(n)))
-    weakref.finalize(ld, rmtree, folder, ignore_errors=True)
+    ld = write_ld_store(None, sites.assign(rsid=None, ref="A", alt="G", cm=np.nan), blocks, int(np.max(n)))
     se = np.sqrt((1 - marginal**2) / n)
     return Gwas(sites.assign(row=row, beta=marginal, se=se, neg_log10_p=neg_log10_p(marginal / se), n=n, eaf=0.5), ld)
 
 
 def noisy_marginal(effects: np.ndarray, blocks: list[np.ndarray], n: float, rng: np.random.Generator) -> np.ndarray:
-    """What a GWAS of n people would estimate: R beta, with noise of covariance R / n."""
+    """Draw what a GWAS of n people would estimate: R beta, with noise of covariance R / n."""
     parts = np.split(effects, np.cumsum([len(each) for each in blocks])[:-1])
     return np.concatenate(
         [
@@ -42,7 +35,7 @@ def noisy_marginal(effects: np.ndarray, blocks: list[np.ndarray], n: float, rng:
 
 
 def prior_draws(count: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Effects, in standard errors, from each method's kind of prior. The scales are chosen to be comparable."""
+    """Draw effects, in standard errors, from each method's kind of prior, at comparable scales."""
     normal = rng.standard_normal((3, count))
     local = rng.gamma(1, 1 / np.maximum(rng.gamma(0.5, 1 / 0.002, count), 1e-12))
     classes = rng.choice([0, 0.02, 0.2, 2, 20], count, p=[0.8, 0.1, 0.06, 0.03, 0.01])
@@ -57,7 +50,7 @@ def prior_draws(count: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def posterior_mean(z: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """The mean effect of a variant without LD, given each z-score, under the prior that gave `draws`."""
+    """Return the mean effect of a variant without LD, given each z-score, under the prior that gave `draws`."""
     effects, counts = np.unique(np.round(np.concatenate([draws, -draws]), 2), return_counts=True)
     weights = counts * np.exp(-0.5 * np.subtract.outer(z, effects) ** 2)
     return weights @ effects / weights.sum(axis=1)

@@ -3,36 +3,45 @@
 It minimises b'Rb / 2 - y'b + sum of g_j (lambda |b_j| + delta b_j² / 2), where g_j = sqrt(largest N / N_j).
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from analysis.methods.base import Fit, Gwas, Method, Problem
-from analysis.methods.tuning import best_of
+from analysis.methods.base import Fit, Gwas, Problem, SomeValues
+from analysis.methods.selection import best_of
 from analysis.runtime.kernels import kernel
-from analysis.runtime.tasks import Tasks
+from analysis.runtime.settings import Count, Fraction, Positive
+from analysis.runtime.tasks import SERIAL, Tasks
 
 _TOLERANCE = 1e-5
 _MAX_SWEEPS = 1000
 
 
-def fit(problem: Problem, tasks: Tasks, *, deltas: list[float], lambdas: int, min_ratio: float) -> Fit:
+def fit(
+    problem: Problem,
+    *,
+    deltas: SomeValues[Positive] = (0.001, 0.01, 0.1, 1),
+    lambdas: Count = 30,
+    min_ratio: Fraction = 0.01,
+) -> Fit:
+    """Solve for each ridge penalty in `deltas` and each of `lambdas` lasso penalties, and tune among the results."""
     assert problem.tuning
     grid = penalty_grid(problem.gwas, deltas, lambdas, min_ratio)
-    weights, diverged = fit_grid(problem.gwas, grid, tasks)
-    return best_of(problem.tuning, problem.gwas.variants, weights, grid, tasks, diverged)
+    weights, diverged = fit_grid(problem.gwas, grid, problem.tasks)
+    return best_of(problem.tuning, problem.gwas.variants, weights, grid, problem.tasks, diverged)
 
 
-def penalty_grid(gwas: Gwas, deltas: list[float], lambdas: int, min_ratio: float) -> pd.DataFrame:
-    """For each delta, lambdas that fall from just below the one at which every effect is zero."""
+def penalty_grid(gwas: Gwas, deltas: Sequence[float], lambdas: int, min_ratio: float) -> pd.DataFrame:
+    """Pair each delta with lambdas that fall from just below the one at which every effect is zero."""
     largest = np.max(np.abs(gwas.marginal) * np.sqrt(gwas.n / gwas.n.max()))
     path = largest * np.geomspace(1, min_ratio, lambdas + 1)[1:]
     return pd.DataFrame({"lambda": np.tile(path, len(deltas)), "delta": np.repeat(np.asarray(deltas, float), lambdas)})
 
 
-def fit_grid(gwas: Gwas, grid: pd.DataFrame, tasks: Tasks) -> tuple[np.ndarray, np.ndarray]:
-    """Weights per allele (variants x models), and which models diverged."""
+def fit_grid(gwas: Gwas, grid: pd.DataFrame, tasks: Tasks = SERIAL) -> tuple[np.ndarray, np.ndarray]:
+    """Return weights per allele (variants x models), and which models diverged."""
     limit = gwas.divergence_limit
     weights, squares, at = np.empty((len(gwas.table), len(grid)), np.float32), np.zeros(len(grid)), 0
     work = partial(_fit_piece, grid, float(gwas.n.max()), limit)
@@ -60,7 +69,7 @@ def _solve_block(
     limit: float,
     effects: np.ndarray,
 ) -> None:
-    """Coordinate descent. The problem is convex, so each model may start from the last one with its delta."""
+    """Descend by coordinates. The problem is convex, so each model may start from the last one with its delta."""
     size, zero, one = len(marginal), np.float32(0), np.float32(1)
     beta, residual, squares = np.zeros(size, np.float32), marginal.copy(), 0.0
     for model in range(len(lambdas)):
@@ -85,6 +94,3 @@ def _solve_block(
                 break
         for j in range(size):
             effects[j, model] = beta[j]
-
-
-METHOD = Method("lassosum2", fit, needs_tuning=True)

@@ -1,8 +1,8 @@
-"""The types of the methods' parameters. A method `x` is the module `analysis.methods.x`, which defines `METHOD`."""
+"""The names of the methods, apart from their code so that a study file can be checked quickly."""
 
-from typing import Annotated, Literal, TypeVar, get_args
+from typing import Literal, get_args
 
-from pydantic import Field
+from analysis.runtime.settings import OneOrMore as OneOrMore
 
 MethodName = Literal[
     "pt",
@@ -18,7 +18,3 @@ MethodName = Literal[
     "polypred",
 ]
 METHOD_NAMES: tuple[str, ...] = get_args(MethodName)
-
-_Value = TypeVar("_Value")
-OneOrMore = Annotated[list[_Value], Field(min_length=1)]
-UpToOne = Annotated[float, Field(gt=0, le=1)]

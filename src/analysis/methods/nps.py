@@ -4,7 +4,6 @@ Significant peaks are set aside. The rest of the signal is rotated onto each LD 
 the rotated effects are partitioned by eigenvalue and by size, and each partition's score gets its own weight.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from analysis.methods.base import Fit, Gwas, Method, NotFitted, Problem
-from analysis.methods.mixing import mixing_weights
-from analysis.methods.sbayesrc_statistics import eigen_blocks, heterozygosity, imputed
-from analysis.methods.tuning import Tuning, choose
-from analysis.runtime.errors import InputError
+from analysis.methods.base import Fit, Gwas, NotFitted, Problem, SomeValues
+from analysis.methods.sbayesrc.statistics import eigen_blocks, heterozygosity, imputed
+from analysis.methods.selection import choose
+from analysis.methods.tuning import Tuning, mixing_weights
+from analysis.runtime.settings import Count, Fraction
 from analysis.runtime.tasks import Tasks
 
 _PEAKS_PER_BLOCK = 5
@@ -28,17 +27,16 @@ _TRACY_WIDOM_5_PERCENT = 0.9794
 
 @dataclass(frozen=True)
 class Rotated:
-    """One block."""
+    """One block's signal is split into its peaks and its rotated effects."""
 
     peaks: np.ndarray  # by variant: a peak's z, and 0 elsewhere
     values: np.ndarray  # by component
     effects: np.ndarray
 
 
-def fit(problem: Problem, tasks: Tasks, *, peak_p: Sequence[float], partitions: int) -> Fit:
-    """Published with a `peak_p` of 5e-8 alone. Among several, the tuning people choose, each left out in turn."""
-    if not peak_p:
-        raise InputError("parameters.methods.nps_peak_p is empty: list at least one p value, such as 5e-8.")
+def fit(problem: Problem, *, peak_p: SomeValues[Fraction] = (5e-8, 1e-6, 1e-4), partitions: Count = 10) -> Fit:
+    """The paper has a `peak_p` of 5e-8 alone. Among several, the tuning people choose, each left out in turn."""
+    tasks = problem.tasks
     tuning, gwas = problem.tuning, imputed(problem.gwas, tasks)
     assert tuning is not None
     pieces, models, weights, left_out = gwas.pieces(), [], [], []
@@ -79,7 +77,7 @@ def _rotate(peak_z: float, gwas: Gwas) -> list[Rotated]:
 def take_peaks(
     z: np.ndarray, root_n: np.ndarray, ld: np.ndarray, eligible: np.ndarray, peak_z: float, noise: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The peaks' z, each given the stronger ones, and every z less what the peaks explain. LD below `noise` is 0."""
+    """Return each peak's z given the stronger ones, and every z less what they explain. LD below `noise` is 0."""
     peaks, rest, eligible = np.zeros(len(z)), z.copy(), eligible.copy()
     for _ in range(_PEAKS_PER_BLOCK):
         top = np.argmax(np.abs(rest) * eligible)
@@ -93,7 +91,7 @@ def take_peaks(
 
 
 def significant_components(values: np.ndarray, size: int) -> int:
-    """How many of the descending eigenvalues are at least 0.5 and stand out from those after them (Tracy-Widom)."""
+    """Count the descending eigenvalues that are at least 0.5 and stand out from those after them (Tracy-Widom)."""
     large = int(np.sum(values >= _SMALLEST_EIGENVALUE))
     tested = max(min(large, size - 2), 0)
     later = np.pad(values.astype(float), (0, size - len(values)))[: size - 1][::-1]
@@ -108,7 +106,7 @@ def significant_components(values: np.ndarray, size: int) -> int:
 
 
 def partition(values: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
-    """Labels 0 to count² - 1: intervals of eigenvalue with equal totals, cut into equal totals of squared effect."""
+    """Cut the eigenvalues into `count` equal totals, and each of those into equal totals of squared effect."""
     labels = count * _equal_shares(values, count)
     for members in [np.flatnonzero(labels == label) for label in np.unique(labels)]:
         labels[members] += _equal_shares(sizes[members] ** 2, count)
@@ -124,7 +122,7 @@ def _equal_shares(amounts: np.ndarray, count: int) -> np.ndarray:
 
 
 def _columns(count: int, item: tuple[Gwas, list[Rotated], np.ndarray]) -> np.ndarray:
-    """Weights per allele of each partition's score, and last of the peaks' score."""
+    """Return the weights per allele of each partition's score, and last of the peaks' score."""
     gwas, blocks, labels = item
     columns = np.zeros((len(gwas.table), count + 1), np.float32)
     for (part, _, vectors), block in zip(eigen_blocks(gwas, 1.0), blocks, strict=True):
@@ -147,6 +145,3 @@ def _shrinkage(tuning: Tuning, scores: np.ndarray) -> tuple[np.ndarray, np.ndarr
     left_out = np.einsum("ij,ij->i", adjusted, (total_products - products) / (total_squares - squares))
     polygenic, peaks = mixing_weights(tuning, np.column_stack([left_out, scores[:, -1]]), non_negative=True)
     return np.append(polygenic * total_products / total_squares, peaks), polygenic * left_out + peaks * scores[:, -1]
-
-
-METHOD = Method("NPS", fit, needs_tuning=True)

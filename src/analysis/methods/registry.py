@@ -1,45 +1,103 @@
-"""Finds a method by its name, and runs it so that a failure is a reason and never a silent zero."""
+"""Finds a method by its name, checks its options, and runs it so that a failure is a reason and never a silent zero."""
 
-import importlib
 import inspect
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_type_hints
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from analysis.methods.base import Fit, Method, NotFitted, Problem
-from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.methods import lassosum2, nps
+from analysis.methods.base import Fit, NotFitted, Problem
+from analysis.methods.clumping import pt, sct
+from analysis.methods.ldpred2 import auto as ldpred2_auto
+from analysis.methods.ldpred2 import grid as ldpred2
+from analysis.methods.polypred import method as polypred
+from analysis.methods.prscs import method as prscs
+from analysis.methods.prscs import prscsx
+from analysis.methods.sbayesrc import method as sbayesrc
+from analysis.runtime.errors import InputError, suggestion
 
-
-def method(name: str) -> Method:
-    return importlib.import_module(f"analysis.methods.{name}").METHOD
-
-
-def in_order(names: Iterable[str]) -> list[str]:
-    """These methods, each after those that it builds on."""
-    return list(dict.fromkeys(each for name in names for each in [*in_order(method(name).builds_on), name]))
-
-
-def options_of(name: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The method's keyword options, picked from the notebook's parameters."""
-    arguments = inspect.signature(method(name).fit).parameters.values()
-    options = [argument.name for argument in arguments if argument.kind is argument.KEYWORD_ONLY]
-    return {option: parameters[key] for option in options for key in (option, f"{name}_{option}") if key in parameters}
+MethodFunction = Callable[..., Fit | np.ndarray]
 
 
-def fit(name: str, problem: Problem, parameters: Mapping[str, Any], tasks: Tasks = SERIAL) -> Fit:
-    chosen = method(name)
-    if chosen.needs_tuning and problem.tuning is None:
-        raise NotFitted("it needs people with the outcome to tune on")
-    if chosen.needs_ancestries and len(problem.by_ancestry) < 2:
-        raise NotFitted("it needs GWAS of at least two ancestries, each with its LD")
-    if missing := [other for other in chosen.builds_on if other not in problem.fits]:
-        raise NotFitted(f"it builds on {' and '.join(missing)}, which could not be fitted")
-    if problem.gwas.table.empty:
-        raise NotFitted("no variant passed the check against the LD reference")
-    result = chosen.fit(problem, tasks, **options_of(name, parameters))
-    if not np.isfinite(result.weights).all():
-        raise NotFitted("it diverged", result.candidates)
-    if not result.weights.any():
-        raise NotFitted("every weight is zero", result.candidates)
-    return result
+@dataclass(frozen=True)
+class Method:
+    """`fit(problem, **options)` returns a `Fit`, or a weight for each variant of the GWAS, or raises `NotFitted`."""
+
+    title: str
+    fit: MethodFunction
+    needs_tuning: bool = False  # if not, it must also work when `problem.tuning` is None
+    needs_ancestries: bool = False
+    uses_ancestries: bool = False  # it reads `problem.by_ancestry` if that has any, and also works without
+
+    @property
+    def one_gwas(self) -> bool:
+        return not (self.needs_ancestries or self.uses_ancestries)
+
+    def run(self, problem: Problem, **options: Any) -> Fit:
+        """Fit the method, and raise `NotFitted` unless that gives usable weights."""
+        options = checked_options(self.fit, options)
+        if self.needs_tuning and problem.tuning is None:
+            raise NotFitted("it needs people with the outcome to tune on")
+        if self.needs_ancestries and len(problem.by_ancestry) < 2:
+            raise NotFitted("it needs GWAS of at least two ancestries, each with its LD")
+        if problem.gwas.table.empty:
+            raise NotFitted("no variant passed the check against the LD reference")
+        result = self.fit(problem, **options)
+        if not isinstance(result, Fit):
+            result = Fit(problem.gwas.variants, np.asarray(result, float))
+        if np.shape(result.weights) != np.shape(result.variants):
+            raise InputError(
+                f"{self.title} returned weights of shape {np.shape(result.weights)} for {len(result.variants)} "
+                "variants. Return one weight for each row of problem.gwas.table."
+            )
+        if not np.isfinite(result.weights).all():
+            raise NotFitted("it diverged", result.candidates)
+        if not result.weights.any():
+            raise NotFitted("every weight is zero", result.candidates)
+        return result
+
+
+METHODS = {
+    "pt": Method("P+T", pt.fit_pt, needs_tuning=True),
+    "maxct": Method("maxCT", pt.fit_maxct, needs_tuning=True),
+    "sct": Method("SCT", sct.fit, needs_tuning=True),
+    "lassosum2": Method("lassosum2", lassosum2.fit, needs_tuning=True),
+    "ldpred2": Method("LDpred2", ldpred2.fit, needs_tuning=True),
+    "ldpred2_auto": Method("LDpred2-auto", ldpred2_auto.fit),
+    "prscs": Method("PRS-CS", prscs.fit),
+    "prscsx": Method("PRS-CSx", prscsx.fit, needs_ancestries=True),
+    "sbayesrc": Method("SBayesRC", sbayesrc.fit),
+    "nps": Method("NPS", nps.fit, needs_tuning=True),
+    "polypred": Method("PolyPred", polypred.fit, needs_tuning=True),
+}
+
+
+def find_method(method: str | MethodFunction) -> Method:
+    """Return the method of this name, or make one of a user's function."""
+    if callable(method):
+        return Method(getattr(method, "__name__", "A function of your own"), method, uses_ancestries=True)
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
+    return METHODS[method]
+
+
+def option_defaults(function: Callable[..., Any]) -> dict[str, Any]:
+    """Return the arguments that a method's function takes after the problem, with their defaults."""
+    arguments = list(inspect.signature(function).parameters.values())[1:]
+    return {each.name: each.default for each in arguments if each.kind is not each.VAR_KEYWORD}
+
+
+def checked_options(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Hold each option to the type and range that one of our own functions declares for it."""
+    if not options or not getattr(function, "__module__", "").startswith("analysis."):
+        return dict(options)
+    kinds, checked = get_type_hints(function, include_extras=True), {}
+    for name, value in options.items():
+        try:
+            checked[name] = TypeAdapter(kinds[name], config=ConfigDict(allow_inf_nan=False)).validate_python(value)
+        except ValidationError as error:
+            raise InputError(f"{name}={value!r}: {error.errors()[0]['msg']}.") from None
+    return checked

@@ -1,4 +1,4 @@
-"""Choosing among a method's models on the tuning people, the only people that a method ever sees."""
+"""The tuning people, who are the only people that a method ever sees."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,19 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
-from analysis.genetics.scoring import score
-from analysis.methods.base import Fit, NotFitted
+from analysis.genetics.qc import alt_frequencies
+from analysis.genetics.scoring.sums import weighted_sums
+from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats.discrimination import area_under_curve
 from analysis.stats.r2 import incremental_r2_columns
 from analysis.stats.regression import residualise
+
+FEWEST_PEOPLE, FEWEST_CASES = 30, 10
+
+
+class TooFewToTune(InputError):
+    """Too few people have the outcome for a choice among models to mean anything."""
 
 
 @dataclass(frozen=True)
@@ -28,15 +35,15 @@ class Tuning:
         return "auc" if self.binary else "r2"
 
     def adjusted(self, values: np.ndarray) -> np.ndarray:
-        """What ancestry does not explain of each column."""
+        """Return what ancestry does not explain of each column."""
         return residualise(values, self.covariates)
 
     def scores(self, variants: np.ndarray, weights: np.ndarray, tasks: Tasks = SERIAL) -> np.ndarray:
-        """People x models, from variants x models of weights per allele."""
-        return score(self.genotypes, variants, weights, self.frequencies[variants], self.people, tasks)
+        """Return people x models, from variants x models of weights per allele."""
+        return weighted_sums(self.genotypes, variants, weights, self.frequencies[variants], self.people, tasks)
 
     def accuracy(self, scores: np.ndarray) -> np.ndarray:
-        """Ancestry-adjusted AUC or incremental R² of each column; NaN where ancestry leaves nothing of it.
+        """Return each column's ancestry-adjusted AUC or incremental R², or NaN where ancestry leaves nothing of it.
 
         R² takes the sign of the association, so that a score that points the wrong way cannot win.
         """
@@ -48,29 +55,39 @@ class Tuning:
         return accuracy
 
 
-def choose(grid: pd.DataFrame, accuracy: np.ndarray, diverged: np.ndarray | bool = False) -> tuple[int, pd.DataFrame]:
-    """The position of the most accurate model that did not diverge, and `Fit.candidates`."""
-    candidates = grid.assign(accuracy=np.where(diverged, np.nan, accuracy), diverged=diverged, chosen=False)
-    if candidates["diverged"].all():
-        raise NotFitted(f"all {len(grid)} models diverged: the LD reference may not match the GWAS", candidates)
-    if candidates["accuracy"].isna().all():
-        raise NotFitted("no model gave a score that varies among the tuning people", candidates)
-    best = int(np.nanargmax(candidates["accuracy"]))
-    return best, candidates.assign(chosen=np.arange(len(grid)) == best)
-
-
-def best_of(
-    tuning: Tuning,
-    variants: np.ndarray,
-    weights: np.ndarray,
-    grid: pd.DataFrame,
+def tuning_people(
+    genotypes: Genotypes,
+    outcome: pd.Series,
+    covariates: pd.DataFrame | None = None,
+    frequencies: np.ndarray | None = None,
     tasks: Tasks = SERIAL,
-    diverged: np.ndarray | bool = False,
-) -> Fit:
-    """The best column of `weights` (variants x models); `grid` has the parameters of each. Diverged ones are zeroed."""
-    weights[:, np.broadcast_to(diverged, len(grid))] = 0
-    scores = tuning.scores(variants, weights, tasks)
-    best, candidates = choose(grid, tuning.accuracy(scores), diverged)
-    failed = int(candidates["diverged"].sum())
-    note = f"{failed} of {len(grid)} models diverged and were left out" if failed else ""
-    return Fit(variants, weights[:, best].astype(float), grid.to_dict("records")[best], candidates, note=note)
+) -> Tuning:
+    """Gather the genotyped people who have the `outcome` and every covariate, both of which are indexed by ID.
+
+    An outcome of 0 and 1 is a disease. By default, `frequencies` are those among these people.
+    """
+    table = pd.concat([pd.DataFrame({"": outcome}), covariates], axis=1) if outcome.index.is_unique else None
+    if table is None or not all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
+        raise InputError("`outcome` and `covariates` must hold numbers, with one row for each ID in their index.")
+    values = table.set_axis(table.index.astype(str)).reindex(genotypes.people["id"]).to_numpy(float, na_value=np.nan)
+    people = np.flatnonzero(np.isfinite(values).all(axis=1))
+    y, covariate_values = values[people, 0], values[people, 1:]
+    binary = bool(np.isin(y, (0, 1)).all())
+    if len(y) < (fewest := FEWEST_PEOPLE + covariate_values.shape[1]):
+        raise TooFewToTune(
+            f"Tuning needs {fewest} people, and {len(y)} of the genotyped people have the outcome and every "
+            "covariate. Check that both are indexed by the genotypes' IDs."
+        )
+    if min(y.sum(), (1 - y).sum()) < FEWEST_CASES if binary else not np.ptp(y):
+        raise TooFewToTune(f"Tuning needs an outcome that varies, with {FEWEST_CASES} cases and as many controls.")
+    if frequencies is None:
+        frequencies = alt_frequencies(genotypes, np.arange(genotypes.n_variants), people, tasks)
+    return Tuning(genotypes, people, y, binary, covariate_values, np.nan_to_num(frequencies))
+
+
+def mixing_weights(tuning: Tuning, scores: np.ndarray, *, non_negative: bool = False) -> np.ndarray:
+    """Regress the outcome on a few scores, given ancestry. For a disease this gives the discriminant's direction."""
+    from scipy.optimize import nnls
+
+    adjusted, y = tuning.adjusted(scores.astype(float)), tuning.adjusted(tuning.y.astype(float))
+    return nnls(adjusted, y)[0] if non_negative else np.linalg.lstsq(adjusted, y)[0]

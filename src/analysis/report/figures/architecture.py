@@ -1,12 +1,11 @@
-"""Figures of heritability, polygenicity and the comparison of biobanks."""
+"""Figures of LD, heritability, polygenicity and the comparison of biobanks."""
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from analysis.report.figures.common import forest, forest_height
-from analysis.report.people_plots import histogram_people
-from analysis.report.style import INK, PALE, colours, panels, shared_legend, shorten
+from analysis.report.figures.common import forest, forest_height, heat_map, histogram
+from analysis.report.style import INK, PALE, colour, colours, panels, shared_legend, shorten
 
 _QUANTITIES = {
     "polygenicity": ("Share of variants with an effect", None),
@@ -16,8 +15,24 @@ _QUANTITIES = {
 _EFFECTS = "Effects at significant loci"
 
 
+def ld_by_ancestry(decay: pd.DataFrame, squares: pd.DataFrame) -> Figure:
+    """Draw the mean r² against distance in each store, then the r² of one stretch of variants in some of them."""
+    by_store = squares.groupby("ld", sort=False)
+    figure, grid = panels(["Decay of LD", *squares["ld"].unique()], height=2.7)
+    lines, *maps = grid.values()
+    for key, part in decay.groupby("ld"):
+        lines.plot(part["kb"], part["r2"], color=colour(str(key)), label=key)
+    lines.set(xlabel="Distance (kb)", ylabel="Mean r²", ylim=(0, None))
+    lines.legend()
+    for axes, (_, pairs) in zip(maps, by_store, strict=True):
+        matrix = pairs.pivot_table("r2", "first", "second").rename(index=str, columns=str)
+        heat_map(axes, matrix, limits=(0, 1), label="r²" if axes is maps[-1] else None).set_rasterized(True)
+        axes.set(xlabel="Variant", ylabel="Variant", xticks=[], yticks=[])
+    return figure
+
+
 def heritability_by_gwas(table: pd.DataFrame) -> Figure:
-    """A panel per trait and a row per `gwas`, with `truth` where the table has it."""
+    """Draw a panel per trait and a row per `gwas`, with `truth` where the table has it."""
     by_trait = table.groupby("trait", sort=False)
     figure, grid = panels(list(by_trait.groups), height=forest_height(int(by_trait.size().max())))
     for trait, rows in by_trait:
@@ -28,7 +43,7 @@ def heritability_by_gwas(table: pd.DataFrame) -> Figure:
 
 
 def architecture_by_trait(table: pd.DataFrame) -> Figure:
-    """A panel per `quantity`: polygenicity, S and the correlation between ancestries."""
+    """Draw a panel per `quantity`: polygenicity, S and the correlation between ancestries."""
     table = table[table["quantity"].isin(_QUANTITIES)]
     by_quantity = table.assign(label=table["trait"] + ", " + table["ancestry"]).groupby("quantity", sort=False)
     figure, grid = panels(list(by_quantity.groups), height=forest_height(int(by_quantity.size().max())))
@@ -49,8 +64,8 @@ def _estimates(axes: Axes, rows: pd.DataFrame, label: str, reference: float | No
         axes.scatter(rows["truth"], pd.factorize(rows[label])[0], marker="|", s=90, color=INK, zorder=4, label="truth")
 
 
-def biobanks(hits: pd.DataFrame, measurements: pd.DataFrame, *, private: bool) -> Figure:
-    """Effects in the `first` biobank against the `second`, then each measurement's distribution by cohort."""
+def biobanks(hits: pd.DataFrame, measurements: pd.DataFrame) -> Figure:
+    """Draw effects in the `first` biobank against the `second`, then each measurement's histogram by cohort."""
     by_trait = measurements.groupby("trait", sort=False, observed=True)
     figure, grid = panels([*([_EFFECTS] if len(hits) else []), *by_trait.groups], height=2.8)
     if len(hits):
@@ -64,11 +79,9 @@ def biobanks(hits: pd.DataFrame, measurements: pd.DataFrame, *, private: bool) -
         if len(palette) <= 8:
             figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=8, handletextpad=0)
     palette = colours(measurements["cohort"])
-    for trait, people in by_trait:
-        for cohort, values in people.groupby("cohort", sort=False, observed=True)["y"]:
-            histogram_people(
-                grid[trait], values, private=private, bins=30, color=palette[cohort], label=shorten(cohort), fill=False
-            )
+    for trait, rows in by_trait:
+        for cohort, bars in rows.groupby("cohort", sort=False, observed=True):
+            histogram(grid[trait], bars, color=palette[cohort], label=shorten(cohort), fill=False)
         grid[trait].set(xlabel="Value", ylabel="Density")
         if grid[trait].has_data():
             grid[trait].legend()

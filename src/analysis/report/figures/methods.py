@@ -8,8 +8,6 @@ from matplotlib.ticker import MaxNLocator
 
 from analysis.report.style import BLUE, GREY, PALE, VERMILION, colour, panels, shared_legend
 
-# The parameter along which each method's models grow from few variants to many, and whether it then rises.
-_SPARSITY = {"neg_log10_p": False, "lambda": False, "p": True, "phi": True}
 _FOLLOWED = {"h2": "h²", "phi": "log₁₀ φ"}
 _MOST_CHAINS = 5
 
@@ -48,16 +46,6 @@ def plot_ld_check(variants: pd.DataFrame) -> Figure:
     return figure
 
 
-def tuning_curves(candidates: pd.DataFrame) -> pd.DataFrame:
-    """The best accuracy at each step of a method's grid, with the steps placed from 0 (sparsest) to 1 (densest)."""
-    curves = []
-    for (trait, score), models in candidates.dropna(subset="accuracy").groupby(["trait", "score"], sort=False):
-        for name in [name for name in _SPARSITY if name in models and models[name].nunique() > 1][:1]:
-            best = models.groupby(name)[["accuracy", "chosen"]].max().sort_index(ascending=_SPARSITY[name])
-            curves.append(best.assign(trait=trait, score=score, place=np.linspace(0, 1, len(best))))
-    return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
-
-
 def plot_tuning(curves: pd.DataFrame, metrics: dict[str, str]) -> Figure:
     figure, grid = panels(curves["trait"].unique().tolist(), height=2.3, sharex=True)
     for (trait, score), curve in curves.groupby(["trait", "score"], sort=False):
@@ -72,7 +60,7 @@ def plot_tuning(curves: pd.DataFrame, metrics: dict[str, str]) -> Figure:
 
 
 def plot_convergence(traces: pd.DataFrame) -> Figure:
-    """A panel per sampler, and in it a colour per trait."""
+    """Draw a panel per sampler, and in it a colour per trait."""
     figure, grid = panels(traces["score"].unique().tolist(), columns=4, height=2.4)
     traits = traces["trait"].unique().tolist()
     for score, axes in grid.items():

@@ -1,236 +1,230 @@
-"""Fitting every discovery set with its methods, and storing the weights."""
+"""What notebook 07 loads and saves: the discovery sets with their LD, the tuning people, and each fit's weights."""
 
-import json
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.sample import EVERYONE
+from analysis.evaluation.sample import EVERYONE, ancestry_covariates
+from analysis.formats.regions import read_annotations
 from analysis.formats.weights import write_weights
-from analysis.methods import registry
-from analysis.methods.base import Fit, NotFitted, Problem
-from analysis.methods.tuning import Tuning
-from analysis.report.ledger import LARGEST_SMALL_COUNT
-from analysis.runtime.errors import InputError
-from analysis.runtime.files import atomic, file_name
+from analysis.genetics.ld.store import LdStore
+from analysis.methods.base import NotFitted
+from analysis.methods.fitting import FittedScore, annotations_by_variant
+from analysis.methods.ld_check import LdCheck, check_against_ld
+from analysis.methods.registry import METHODS, MethodFunction
+from analysis.methods.tables import FITS, FitRecord, check_table, fits_table, record_of
+from analysis.methods.tuning import TooFewToTune, Tuning, tuning_people
+from analysis.runtime.errors import InputError, suggestion
+from analysis.runtime.files import file_name
+from analysis.runtime.model_store import save_model
 from analysis.runtime.tasks import Tasks
+from analysis.study.model import Trait
+from analysis.study.registry import declare
 from analysis.study.run import Run
-from analysis.study.steps.method_inputs import DiscoveryData
+from analysis.study.steps.architecture import ld_build, load_gwas, open_ld
+
+declare("fits", FITS)
 
 _SMALL = 100_000  # variants; up to here, whole discovery sets run side by side
-_TRACE_POINTS = 200
-_FITS = ["trait", "discovery", "score", "status", "variants", "metric", "accuracy", "parameters", "note"]
-_PRIVATE = ["includes_cohorts", "overlap_declared", "file", "draws_file"]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One method on one discovery set, without the weights, which are on disk."""
+class DiscoveryData:
+    """A discovery set's statistics stay on disk until they are checked, so that many traits fit in memory."""
 
-    row: dict[str, Any]
-    candidates: pd.DataFrame | None
-    trace: pd.DataFrame | None
-    seconds: float
+    trait: str
+    name: str
+    parts: pd.DataFrame  # `file` and `ld`, indexed by ancestry: `all`, then each ancestry if there are several
+    stores: Mapping[str, LdStore]  # of the parts that have LD, by ancestry
+    h2: float
+    seed: int
+    tunable: bool  # its GWAS does not include the development cohort
+    overlap: dict[str, Any]  # `includes_cohorts` and `overlap_declared`
 
-
-@dataclass(frozen=True)
-class Results:
-    outcomes: list[Outcome]
-    private_tunings: Mapping[str, Tuning | None]  # by trait; empty if the development cohort is public
-
-    @cached_property
-    def fits(self) -> pd.DataFrame:
-        """The `fits` artefact. A method that gave no weights has a `note` and no `file`."""
-        table = pd.DataFrame([each.row for each in self.outcomes], columns=[*_FITS, *_PRIVATE])
-        return table.astype({"variants": "Int64", "accuracy": float, "file": "str", "draws_file": "str"})
-
-    def summary(self) -> pd.DataFrame:
-        table = self._shareable(self.fits[_FITS])
-        hidden = table["accuracy"].isna() & self.fits["accuracy"].notna()
-        why = "accuracy suppressed: too few tuning cases or controls"
-        notes = [f"{note}; {why}".removeprefix("; ") for note in table["note"].fillna("")]
-        return table.assign(note=table["note"].mask(hidden, notes))
-
-    def candidates(self) -> pd.DataFrame:
-        """Every model or chain tried, with a column for each parameter of any method."""
-        tables = [each.candidates for each in self.outcomes]
-        return self._shareable(self._stacked(tables, ["accuracy", "diverged", "chosen"]))
-
-    def traces(self) -> pd.DataFrame:
-        return self._stacked([each.trace for each in self.outcomes], ["chain", "iteration"])
-
-    def times(self) -> pd.DataFrame:
-        return self.fits[["trait", "discovery", "score"]].assign(seconds=[each.seconds for each in self.outcomes])
-
-    def _shareable(self, table: pd.DataFrame) -> pd.DataFrame:
-        """An AUC is a fraction over cases x controls, so its digits would give those counts away."""
-        fewest = {
-            trait: min(tuning.y.sum(), (1 - tuning.y).sum())
-            for trait, tuning in self.private_tunings.items()
-            if tuning and tuning.binary
+    def check(self, **limits: float) -> dict[str, LdCheck]:
+        """Check each part against the LD of its own ancestry, which is never that of the people to be scored."""
+        files = self.parts["file"]
+        return {
+            key: check_against_ld(pd.read_parquet(files[key]), ld, key, **limits) for key, ld in self.stores.items()
         }
-        counts, accuracy = table["trait"].map(fewest).astype(float), table["accuracy"].astype(float)
-        rounded = accuracy.mask(counts.notna(), accuracy.round(3))
-        return table.assign(accuracy=rounded.mask(counts <= LARGEST_SMALL_COUNT))
 
-    def _stacked(self, tables: list[pd.DataFrame | None], leading: list[str]) -> pd.DataFrame:
-        keys = ["trait", "discovery", "score"]
-        parts = [
-            table.assign(**{key: each.row[key] for key in keys})
-            for each, table in zip(self.outcomes, tables, strict=True)
-            if table is not None
+    def applicable(self, names: Iterable[str]) -> list[str]:
+        """Leave out the methods that need several ancestries, if this set has one."""
+        several = len(self.parts) > 1
+        return [
+            name for name in dict.fromkeys(names) if several or not (name in METHODS and METHODS[name].needs_ancestries)
         ]
-        stacked = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-        return stacked.reindex(columns=list(dict.fromkeys([*keys, *leading, *stacked.columns])))
+
+    def row(self, score: str) -> dict[str, Any]:
+        return {"trait": self.trait, "discovery": self.name, "score": score, **self.overlap}
 
 
-@dataclass(frozen=True)
-class Fitter:
-    run: Run
-    tunings: Mapping[str, Tuning | None]
-    annotations: pd.DataFrame | None
-    parameters: Mapping[str, Any]
-
-    def fit(self, sets: list[DiscoveryData], names: list[str], other_names: list[str]) -> Results:
-        """Fit `names` on each trait's set `all`, and `other_names` on its other sets."""
-        tasks = self.run.tasks
-        side_by_side = len(sets) > 1 and tasks.scheduler is None and len(self._sites) <= _SMALL
-        outer, inner = (tasks, replace(tasks, jobs=1)) if side_by_side else (Tasks(), tasks)
-
-        def fit_set(data: DiscoveryData) -> list[Outcome]:
-            return self._fit_set(data, names if data.discovery == EVERYONE else other_names, inner)
-
-        largest_first = sorted(range(len(sets)), key=lambda at: sets[at].discovery != EVERYONE)
-        done = dict(
-            zip(largest_first, outer.map(fit_set, [sets[at] for at in largest_first], "Discovery sets"), strict=True)
-        )
-        public = self.run.study.cohorts[self.run.study.development].public
-        results = Results([outcome for at in range(len(sets)) for outcome in done[at]], {} if public else self.tunings)
-        self._require_a_score(results.fits)
-        return results
-
-    @cached_property
-    def _sites(self) -> pd.DataFrame:
-        columns = ["variant", "chrom", "pos", "rsid", "alt", "ref"]
-        sites = self.run.load("usable_variants", columns, cohort=self.run.study.development).set_index("variant")
-        return sites.rename(columns={"alt": "effect_allele", "ref": "other_allele"})
-
-    def _fit_set(self, data: DiscoveryData, names: list[str], tasks: Tasks) -> list[Outcome]:
-        names = [name for name in names if data.by_ancestry or not registry.method(name).needs_ancestries]
-        problem = self._problem(data) if data.whole.ld and names else None
-        fits: dict[str, Fit] = {}
-        outcomes = []
-        for name in registry.in_order(names):
-            started, keys = time.perf_counter(), {**data.keys, "score": name}
-            keys_and_overlap = keys | {
-                "includes_cohorts": data.includes_cohorts,
-                "overlap_declared": data.overlap_declared,
-            }
-            try:
-                if problem is None:
-                    raise NotFitted(data.whole.lack)
-                if registry.method(name).needs_tuning and self._overlaps(data):
-                    raise NotFitted("its GWAS includes the development cohort, whose people therefore cannot tune it")
-                fit = registry.fit(name, replace(problem, fits=dict(fits)), self.parameters, tasks)
-            except NotFitted as failure:
-                row = keys_and_overlap | {"status": "not fitted", "note": str(failure)}
-                outcomes.append(Outcome(row, failure.candidates, None, time.perf_counter() - started))
-                continue
-            seconds, fits[name] = time.perf_counter() - started, replace(fit, draws=None)
-            if registry.method(name).needs_ancestries:
-                fit = replace(fit, note="; ".join(filter(None, [fit.note, _ancestries_left_out(data, problem)])))
-            if name in names:
-                row = keys_and_overlap | _describe(fit, problem.tuning, tasks) | self._store(fit, **keys)
-                outcomes.append(Outcome(row, fit.candidates, _thinned(fit.trace), seconds))
-        return outcomes
-
-    def _overlaps(self, data: DiscoveryData) -> bool:
-        return self.run.study.development in data.includes_cohorts
-
-    def _problem(self, data: DiscoveryData) -> Problem:
-        ancestries = (each.checked().gwas for each in data.by_ancestry if each.ld)
-        return Problem(
-            data.whole.checked().gwas,
-            data.h2,
-            int(self.run.rng(data.trait, data.discovery).integers(2**63)),
-            tuple(gwas for gwas in ancestries if len(gwas.table)),
-            None if self._overlaps(data) else self.tunings[data.trait],
-            self.annotations,
-        )
-
-    def _store(self, fit: Fit, trait: str, discovery: str, score: str) -> dict[str, Any]:
-        used = np.flatnonzero(fit.weights)
-        used = used[np.argsort(fit.variants[used])]
-        table = self._sites.loc[fit.variants[used]].reset_index().assign(weight=fit.weights[used].astype(float))
-        stem, folder = f"{file_name(trait)}/{file_name(discovery)}/{score}", self.run.folder("fitted_weights")
-        with atomic(folder / f"{stem}.parquet") as partial:
-            table.to_parquet(partial, index=False)
-        if fit.draws is not None:
-            with atomic(folder / f"{stem}.npy") as partial:
-                np.save(partial, fit.draws[used])
-        header = {
-            "pgs_name": f"{trait}_{discovery}_{score}",
-            "trait_reported": trait,
-            "genome_build": self.run.study.cohorts[self.run.study.development].build,
-            "method_name": registry.method(score).title,
+def load_discovery_sets(run: Run) -> list[DiscoveryData]:
+    table, sets = load_gwas(run, "discovery"), []
+    h2 = run.load("heritability", ancestry=EVERYONE).set_index(["trait", "discovery"])["h2"].to_dict()
+    stores = {key: open_ld(run, key, run.folder("ld_eigen")) for key in table["ld"].unique()}
+    for (trait, name), rows in table.groupby(["trait", "discovery"], sort=False):
+        parts = rows.set_index("ancestry").loc[[EVERYONE] if len(rows) <= 2 else slice(None)]
+        own = {str(ancestry): ld for ancestry, key in parts["ld"].items() if (ld := stores[key])}
+        whole, seed = parts.loc[EVERYONE], int(run.rng(trait, name).integers(2**63))
+        overlap = {
+            "includes_cohorts": list(whole["includes_cohorts"]),
+            "overlap_declared": bool(whole["overlap_declared"]),
         }
-        write_weights(self.run.export(Path("weights", f"{stem}.txt.gz")), table, header)
-        draws_file = None if fit.draws is None else f"{stem}.npy"
-        return {"variants": len(table), "file": f"{stem}.parquet", "draws_file": draws_file}
+        tunable = run.study.development not in whole["includes_cohorts"]
+        own = own if EVERYONE in own else {}
+        sets.append(
+            DiscoveryData(str(trait), str(name), parts, own, h2.get((trait, name), np.nan), seed, tunable, overlap)
+        )
+    return sets
 
-    def _require_a_score(self, fits: pd.DataFrame) -> None:
-        imported = any(trait.weights or trait.scores for trait in self.run.study.traits.values())
-        if fits["file"].isna().all() and not imported:
-            reasons = fits.drop_duplicates(["score", "note"])
-            raise InputError(
-                "No method gave weights for any trait, so there is nothing to score.",
-                *(f"{row.trait}, {row.score}: {row.note}." for row in reasons.itertuples()),
+
+def save_checks(
+    run: Run, checked: Iterable[tuple[DiscoveryData, dict[str, LdCheck]]]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """List the dropped variants in private/ld_check. Return their counts, and a sample of each set `all` to plot."""
+    rows, samples = [], []
+    for data, checks in checked:
+        for ancestry, key in data.parts["ld"].items():
+            keys, check = (
+                {"trait": data.trait, "discovery": data.name, "ancestry": ancestry, "ld": key},
+                checks.get(str(ancestry)),
             )
+            rows.append(
+                keys | (check.summary() if check else {"note": _no_ld(key if checks else data.parts["ld"][EVERYONE])})
+            )
+            if check:
+                file = Path(
+                    "private/ld_check", *map(file_name, (data.trait, data.name)), f"{file_name(str(ancestry))}.parquet"
+                )
+                check.table.dropna(subset="reason").to_parquet(run.export(file))
+        if data.name == EVERYONE and checks:
+            samples.append(checks[EVERYONE].sample().assign(trait=data.trait))
+    return check_table(rows), pd.concat(samples, ignore_index=True) if samples else pd.DataFrame()
 
 
-def choices_of_first_trait(summary: pd.DataFrame) -> tuple[str, pd.DataFrame]:
-    """One trait and its first set's fits, with their parameters in plain words."""
-    rows = summary[summary["trait"].isin(summary["trait"][:1]) & summary["discovery"].isin(summary["discovery"][:1])]
-    parameters = (json.loads(text) for text in rows["parameters"].fillna("{}"))
-    words = [", ".join(f"{name} {value}" for name, value in each.items()) for each in parameters]
-    return "".join(rows["trait"][:1]), rows[["score", "variants"]].assign(parameters=words, note=rows["note"])
+def load_tunings(run: Run, pcs: int) -> dict[str, Tuning | None]:
+    """Return the tuning split's people with the outcome of each trait that has a GWAS, or None if they are too few."""
+    cohort = run.study.development
+    tunings: dict[str, Tuning | None] = {name: None for name, trait in run.study.traits.items() if trait.gwas}
+    if not (run.has("phenotypes") and run.has("usable_variants") and run.study.cohorts[cohort].genotypes):
+        return tunings
+    people = run.load("people", cohort=cohort, split="tuning").query("row >= 0").sort_values("row")
+    genotypes, variants = run.genotypes(cohort), run.load("usable_variants", ["variant", "alt_freq"], cohort=cohort)
+    frequencies = np.zeros(genotypes.n_variants)
+    frequencies[variants["variant"]] = variants["alt_freq"]
+    for trait in tunings:
+        outcomes = run.load("phenotypes", ["id", "y", "measurement"], cohort=cohort, trait=trait)
+        known = people.merge(outcomes, on="id", validate="one_to_one").set_index("id")
+        with suppress(TooFewToTune):
+            outcome = tuning_outcome(known, run.study.traits[trait])
+            tunings[trait] = tuning_people(genotypes, outcome, ancestry_covariates(known, pcs), frequencies)
+    return tunings
 
 
-def accuracy_by_trait(summary: pd.DataFrame) -> pd.DataFrame:
-    rows = summary[summary["discovery"] == EVERYONE].dropna(subset="accuracy")
-    table = rows.pivot_table("accuracy", ["trait", "metric"], "score", sort=False)
-    return table.rename_axis(columns=None).reset_index()
+def tuning_outcome(outcomes: pd.DataFrame, trait: Trait) -> pd.Series:
+    """Return what to tune on. A measurement behind a disease is turned to rise with it, as the weights do."""
+    if trait.kind == "binary" and outcomes["measurement"].notna().any():
+        return outcomes["measurement"] * (-1 if trait.cases_are.endswith("below") else 1)
+    return outcomes["y"]
 
 
-def _ancestries_left_out(data: DiscoveryData, problem: Problem) -> str:
-    used = {gwas.ancestry for gwas in problem.by_ancestry}
-    absent = [each.ancestry for each in data.by_ancestry if each.ancestry not in used]
-    return f"without {', '.join(absent)}, for lack of LD that fits" if absent else ""
+def tuning_table(run: Run, tunings: Mapping[str, Tuning | None]) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = []
+    for name, tuning in tunings.items():
+        trait, row = run.study.traits[name], {"trait": name, "cohort": run.study.development, "split": "tuning"}
+        if tuning is None:
+            lack = "too few tuning people have the outcome" if trait.has_outcome else "no outcome"
+            rows.append(row | {"note": f"{lack}: only methods that need no tuning can run"})
+        else:
+            note = "tuned on the measurement behind it" if trait.kind == "binary" and not tuning.binary else ""
+            rows.append(row | {"n": len(tuning.y), "metric": tuning.metric, "note": note})
+    return pd.DataFrame(rows, columns=["trait", "cohort", "split", "n", "metric", "note"]).astype({"n": "Int64"})
 
 
-def _describe(fit: Fit, tuning: Tuning | None, tasks: Tasks) -> dict[str, Any]:
-    # A private GWAS's exact size is not for publication; the check against LD shows it, rounded.
-    shown = {name: _rounded(value) for name, value in fit.parameters.items() if name != "n"}
-    row: dict[str, Any] = {"status": "fitted", "parameters": json.dumps(shown), "note": fit.note}
-    if tuning is not None:
-        [accuracy] = tuning.accuracy(tuning.scores(fit.variants, fit.weights[:, None], tasks))
-        row |= {"metric": tuning.metric, "accuracy": accuracy}
-    return row
-
-
-def _rounded(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    return float(f"{value:.3g}") if isinstance(value, float) else value
-
-
-def _thinned(trace: pd.DataFrame | None) -> pd.DataFrame | None:
-    if trace is None:
+def load_annotations(run: Run, sets: list[DiscoveryData]) -> pd.DataFrame | None:
+    """Load the study's annotations of the variants that have LD."""
+    stores = dict.fromkeys(store for data in sets for store in data.stores.values())
+    if run.study.variants.annotations is None or not stores:
         return None
-    iterations = trace["iteration"].unique()
-    return trace[trace["iteration"].isin(iterations[:: -(-len(iterations) // _TRACE_POINTS)])]
+    variants = pd.concat(store.variants for store in stores).drop_duplicates("variant", ignore_index=True)
+    return annotations_by_variant(read_annotations(run.study.variants.annotations), variants)
+
+
+def own_methods(names: Collection[str], functions: Mapping[str, MethodFunction]) -> dict[str, MethodFunction]:
+    """Return the notebook's own functions of these names, which become the names of scores and of their files."""
+    for name in names:
+        if name not in functions:
+            raise InputError(
+                f"parameters.methods.own_names: the notebook has no {name!r}. {suggestion(name, functions)}"
+            )
+        if name.casefold() in (*METHODS, "ensemble", "consensus") or not name.isidentifier():
+            raise InputError(f"parameters.methods.own_names: {name!r} is taken, or is not one word. Rename the method.")
+    return {name: functions[name] for name in names}
+
+
+def map_sets(
+    run: Run, fit_set: Callable[[DiscoveryData, Tasks], Iterator[FitRecord]], sets: list[DiscoveryData]
+) -> list[FitRecord]:
+    """Fit small sets side by side, and large ones in turn with all the threads. The records keep the sets' order."""
+    small = all(store.bounds[-1] <= _SMALL for data in sets for store in data.stores.values())
+    side_by_side = len(sets) > 1 and run.tasks.scheduler is None and small
+    outer, inner = (run.tasks, replace(run.tasks, jobs=1)) if side_by_side else (Tasks(), run.tasks)
+    longest_first = sorted(range(len(sets)), key=lambda at: sets[at].name != EVERYONE)
+    done = outer.map(lambda at: list(fit_set(sets[at], inner)), longest_first, "Discovery sets")
+    return [record for at in np.argsort(longest_first) for record in done[at]]
+
+
+def save_fit(run: Run, data: DiscoveryData, name: str, fitted: FittedScore) -> FitRecord:
+    """Store the weights for the later stages, and export them in the PGS Catalog's format."""
+    folder = f"{file_name(data.trait)}/{file_name(data.name)}"
+    by_file = {name: fitted} | {f"{name}_{file_name(key)}": own for key, own in fitted.by_ancestry.items()}
+    for stem, each in by_file.items():
+        table = pd.concat([pd.Series(each.variants, name="variant"), each.weights], axis=1)
+        save_model(run.folder("fitted_weights") / folder, {f"{stem}.parquet": table, f"{stem}.npy": each.draws})
+        header = {"pgs_name": f"{data.trait}_{data.name}_{stem}", "trait_reported": data.trait}
+        header = {key: run.show.gate.name(text) for key, text in header.items()}
+        shared = run.show.gate.variants(each.weights, [run.study.development, *data.overlap["includes_cohorts"]])
+        about = header | {"genome_build": ld_build(run.study), "method_name": fitted.title}
+        write_weights(run.export(f"weights/{folder}/{stem}.txt.gz"), shared, about)
+    files = {"file": f"{folder}/{name}.parquet", "draws_file": None if fitted.draws is None else f"{folder}/{name}.npy"}
+    used = [key for key, check in fitted.checks.items() if len(check.gwas.table)]
+    absent = (
+        [key for key in data.parts.index[1:] if key not in used]
+        if name in METHODS and not METHODS[name].one_gwas
+        else []
+    )
+    note = "; ".join(
+        filter(None, [fitted.note, f"without {', '.join(absent)}, for lack of LD that fits" if absent else ""])
+    )
+    return record_of(fitted, data.row(name) | files | {"note": note})
+
+
+def record_failure(data: DiscoveryData, name: str, failure: NotFitted) -> FitRecord:
+    reason = str(failure)
+    if not data.stores:
+        reason = _no_ld(data.parts["ld"][EVERYONE])
+    elif name in METHODS and METHODS[name].needs_tuning and not data.tunable:
+        reason = "its GWAS includes the development cohort, whose people therefore cannot tune it"
+    return FitRecord(data.row(name) | {"status": "not fitted", "note": reason}, failure.candidates)
+
+
+def save_fits(run: Run, records: list[FitRecord]) -> pd.DataFrame:
+    """Save the table of fits, and stop if the study is left without any score."""
+    fits = fits_table(records)
+    if fits["file"].isna().all() and not any(trait.weights or trait.scores for trait in run.study.traits.values()):
+        reasons = (
+            f"{row.trait}, {row.score}: {row.note}." for row in fits.drop_duplicates(["score", "note"]).itertuples()
+        )
+        raise InputError("No method gave weights for any trait, so there is nothing to score.", *reasons)
+    run.save("fits", fits)
+    return fits
+
+
+def _no_ld(key: str) -> str:
+    return f"there is no LD for {key}: name a panel under `ld_references`"

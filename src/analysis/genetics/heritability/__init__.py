@@ -1,0 +1,1 @@
+"""Heritability, genetic correlation and polygenicity, from summary statistics and LD."""

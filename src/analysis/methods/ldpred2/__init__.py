@@ -1,0 +1,1 @@
+"""LDpred2, on a grid of priors or learning its prior."""

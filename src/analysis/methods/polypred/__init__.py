@@ -1,0 +1,1 @@
+"""PolyPred, with the priors and the fine-mapping that it rests on."""

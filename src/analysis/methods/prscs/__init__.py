@@ -1,0 +1,1 @@
+"""PRS-CS and PRS-CSx, which share one sampler."""

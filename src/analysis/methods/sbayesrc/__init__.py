@@ -1,0 +1,1 @@
+"""SBayesRC and its sampler."""
