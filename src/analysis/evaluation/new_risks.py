@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import expit
 
 from analysis.evaluation.diagnostic_test import Cutoffs
-from analysis.evaluation.risk.models import FACTORS, FULL, Ladder, feature_table, kind_of
+from analysis.evaluation.risk.models import FACTORS, FULL, POPULATION_RISK, Ladder, feature_table, kind_of
 
-RISK_COLUMNS = ["id", "trait", "score", "risk", "population_risk", "top", "positive", "note"]
+RISK_COLUMNS = ["id", "trait", "score", "risk", *POPULATION_RISK, "top", "positive", "note"]
 
 
 def new_risks(
@@ -26,7 +26,7 @@ def new_risks(
 
     `column_of` names the column that a feature came from. A model for one `sex` gives nobody else a risk.
     """
-    features = feature_table(people, z, ladder.full.used)
+    features = feature_table(people, z, ladder.inputs)
     log_odds, notes = ladder.full.predict(features), pd.Series("", people.index)
     for name, values in features.items():
         (low, high), column = ranges[str(name)], column_of(str(name))
@@ -45,10 +45,8 @@ def new_risks(
         positive = pd.Series(cutoffs.flags(FULL, log_odds), people.index, "boolean").mask(np.isnan(log_odds))
     elif cutoffs:
         notes += "; no cut-off reached the target DOR"
-    columns = {
-        "risk": expit(log_odds),
-        "population_risk": expit(log_odds + ladder.shift) if ladder.prevalence else np.nan,
-        "top": cutoffs.top if cutoffs and cutoffs.reached else np.nan,
-    }
-    named = people[["id"]].assign(trait=ladder.trait, score=ladder.score)
-    return named.assign(**columns, positive=positive, note=notes.str.removeprefix("; "))
+    population = ladder.population_risks(features, people["ancestry"])
+    population.loc[np.isnan(log_odds)] = np.nan
+    named = people[["id"]].assign(trait=ladder.trait, score=ladder.score, risk=expit(log_odds)).join(population)
+    top = cutoffs.top if cutoffs and cutoffs.reached else np.nan
+    return named.assign(top=top, positive=positive, note=notes.str.removeprefix("; "))

@@ -27,7 +27,6 @@ class MatchStatus(IntEnum):
     CONFLICT = 8
 
 
-Outcome = MatchStatus
 REASONS = {
     MatchStatus.MATCHED: "matched",
     MatchStatus.ABSENT: "not in the genotypes",

@@ -108,7 +108,7 @@ def _check_files(run: FinishedRun, files: NewFiles) -> None:
 
 
 def _with_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFrame) -> pd.DataFrame:
-    used = run.ladders[trait].full.used
+    used = run.ladders[trait].inputs
     if not any(kind_of(name) == FACTORS for name in used):
         return people
     return people.join(new_people.risk_factors(run, study, trait, people, used))
@@ -141,7 +141,7 @@ def _missing_columns(
     elif lacking := sorted(wanted - {*people}):
         yield f"{where} the columns {listing(lacking)}, on which scores are normalised. Add them, as in the study."
     for trait, own in known.items():
-        used = [name for name in run.ladders[trait].full.used if name != SCORE]
+        used = [name for name in run.ladders[trait].inputs if name != SCORE]
         used += ["sex"] if run.study.traits[trait].sex else []
         unmet = [
             name for name in used if (absent(people, "ancestry") if kind_of(name) == LABELS else absent(own, name))

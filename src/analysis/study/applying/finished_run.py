@@ -1,4 +1,4 @@
-"""The stored models of a run, opened for reading alone."""
+"""Opens the stored models of a run, for reading alone."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from analysis.evaluation.diagnostic_test import Cutoffs
-from analysis.evaluation.risk_models import Ladder
+from analysis.evaluation.risk.models import Ladder
 from analysis.genetics.normalisation import Normalisation
 from analysis.runtime.errors import InputError
 from analysis.runtime.run_folder import RunFolder
@@ -18,7 +18,7 @@ from analysis.study.results import read_manifest
 from analysis.study.steps.diagnostic_test import load_cutoffs
 from analysis.study.steps.ensemble import FrozenEnsemble, load_ensembles
 from analysis.study.steps.risk_models import load_inputs, load_ladders
-from analysis.study.steps.scoring_model import load_normalisations
+from analysis.study.steps.scoring import load_normalisations
 
 _LATER_STAGES = ("ensemble", "risk_models", "diagnostic_test")
 
@@ -60,7 +60,7 @@ class FinishedRun:
 
     @property
     def unfinished(self) -> list[str]:
-        """The stages with models to apply that this study could run, but has not."""
+        """List the stages with models to apply that this study could run, but has not."""
         possible = [name for name in _LATER_STAGES if name in self.stages and "needs" not in self.stages[name]]
         return [name for name in possible if not self.finished(name)]
 
@@ -71,7 +71,7 @@ class FinishedRun:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """trait, discovery, score and origin."""
+        """List the trait, discovery, score and origin of each score."""
         info = pd.read_parquet(
             self.artefact("scoring", "score_info.parquet"), columns=["trait", "discovery", "score", "origin"]
         )
@@ -100,7 +100,7 @@ class FinishedRun:
 
     @cached_property
     def ancestry(self) -> pd.DataFrame:
-        """The labels that the study's people have, and where those and the PCs came from."""
+        """List the labels that the study's people have, and where those and the PCs came from."""
         columns, own = ["ancestry", "labels_from", "pcs_from"], [("cohort", "==", self.study.development)]
         return pd.read_parquet(
             self.artefact("ancestry", "people.parquet"), columns=columns, filters=own

@@ -1,1 +1,0 @@
-from analysis.evaluation.risk.models import *  # noqa: F403
