@@ -1,4 +1,5 @@
 import pytest
+from support.in_process import run_in_process
 from support.tiny_project import make_project, write_notebook
 
 from analysis.methods.names import METHOD_NAMES
@@ -8,15 +9,19 @@ from analysis.study.runner import Runner
 from analysis.study.stages import bundled
 
 
-def keys(study, output):
-    runner = Runner(load_project(study, output))
+def keys(study, output, *settings):
+    runner = Runner(load_project(study, output, settings))
     runner.find_keys()
     return runner.keys
 
 
 @pytest.mark.parametrize(
     ("module", "stage"),
-    [*((f"methods.{name}", "methods") for name in METHOD_NAMES), ("privacy.notebooks", "data"), ("report.page", "data")],
+    [
+        *((f"methods.{name}", "methods") for name in METHOD_NAMES),
+        ("privacy.notebooks", "data"),
+        ("report.page", "data"),
+    ],
 )
 def test_code_that_no_notebook_imports_is_in_the_key(module, stage, tmp_path, monkeypatch):
     study, read = bundled("params") / "smoke.yml", source._read
@@ -47,3 +52,24 @@ def test_a_new_notebook_makes_only_the_list_of_stages_stale(tmp_path):
     write_notebook(tmp_path, "04_new", "pass")
     after = keys(study, tmp_path / "run")
     assert [name for name in before if before[name] != after[name]] == ["listing"]
+
+
+def test_a_stage_is_blind_to_what_it_ignores_and_is_not_made_stale_by_it(tmp_path, monkeypatch):
+    def stale_after(*settings):
+        after = keys(study, tmp_path / "run", *settings)
+        return [name for name in before if before[name] != after[name]]
+
+    study = make_project(tmp_path)
+    study.write_text(study.read_text().replace("people.csv", "people.csv, genotypes: calls.vcf"))
+    for name in ("calls.vcf", "weights.txt"):
+        (tmp_path / name).write_text("made up")
+    blind = "assert not run.study.traits and list(run.study.split_shares) == ['ensemble', 'test']"
+    write_notebook(tmp_path, "00_overview", blind, ignores=["traits"])
+    write_notebook(tmp_path, "01_table", "assert run.study.traits['ill'].weights == []", ignores=["weights"])
+    write_notebook(tmp_path, "02_genes", "assert len(run.study.traits['ill'].weights) == 1")
+    before = keys(study, tmp_path / "run")
+    assert stale_after("traits.ill.weights=[weights.txt]") == ["genes"]
+    assert stale_after("traits.other={kind: binary, column: ill}") == ["table", "genes"]
+    assert stale_after("traits.ill.gwas=[{cohort: biobank}]") == ["overview", "table", "genes"]  # the splits change
+    monkeypatch.setattr(Runner, "check_inputs", lambda self: None)
+    run_in_process(study, tmp_path / "run", settings=["traits.ill.weights=[weights.txt]"])

@@ -12,6 +12,14 @@ from analysis.study.model import Study
 RUN_VARIABLE = "PRSBOOK_RUN"
 
 
+class _WithoutTraits(Study):
+    needed_splits: dict[str, float]
+
+    @property
+    def split_shares(self) -> dict[str, float]:
+        return self.needed_splits
+
+
 class StagePlan(BaseModel):
     title: str
     needs: list[str]
@@ -19,6 +27,18 @@ class StagePlan(BaseModel):
     upstream: list[str]  # the stages that run and that this one depends on, directly or not
     lacks: str  # why the stage does not run; empty if it does
     parameters: dict[str, Any]
+    ignores: list[str] = []
+
+    def visible(self, study: Study) -> Study:
+        """Return the study without the parts that this stage ignores, which therefore cannot make it stale."""
+        # A cohort with neither people nor genotypes takes its people from the traits' tables of scores.
+        if "traits" in self.ignores and all(cohort.people or cohort.genotypes for cohort in study.cohorts.values()):
+            return _WithoutTraits.model_construct(**(dict(study) | {"traits": {}}), needed_splits=study.split_shares)
+        if "weights" in self.ignores:
+            unset: dict[str, Any] = {"weights": [], "score_metadata": None, "comparators": []}
+            traits = {name: trait.model_copy(update=unset) for name, trait in study.traits.items()}
+            return study.model_copy(update={"traits": traits})
+        return study
 
 
 class Context(BaseModel):

@@ -9,6 +9,7 @@ from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.source import source_hash
 from analysis.runtime.versions import versions
 from analysis.study.context import StagePlan, simulated_file, with_paths
+from analysis.study.inputs import find_inputs
 from analysis.study.loading import Project
 from analysis.study.model import Study, Trait
 from analysis.study.stages import Stage
@@ -71,6 +72,7 @@ def plan_stages(project: Project) -> dict[str, StagePlan]:
             title=stage.title,
             needs=declared.needs,
             makes=declared.makes,
+            ignores=list(declared.ignores),
             upstream=[other for other in running if other in upstream],
             lacks=", and ".join(unmet),
             parameters=project.parameters[name],
@@ -83,8 +85,14 @@ def stage_keys(project: Project, plans: dict[str, StagePlan], input_hashes: dict
 
     A file counts by its name and content, and not by its folder. No stage sees the title.
     """
-    study = project.study.model_dump(exclude={"parameters", "title"})
-    shared = [with_paths(study, lambda path: simulated_file(path) or path.name), input_hashes, versions()]
+    described = {}
+    for ignored, plan in {tuple(plan.ignores): plan for plan in plans.values()}.items():
+        study = plan.visible(project.study)
+        dumped = study.model_dump(exclude={"parameters", "title"})
+        hashes = [
+            input_hashes[label] for each in find_inputs(study, project.folder.simulation) for label in each.labelled
+        ]
+        described[ignored] = [with_paths(dumped, lambda path: simulated_file(path) or path.name), hashes, versions()]
     keys: dict[str, str] = {}
     for name, plan in plans.items():
         if not plan.lacks:
@@ -96,7 +104,9 @@ def stage_keys(project: Project, plans: dict[str, StagePlan], input_hashes: dict
             ]
             upstream = [keys[other] for other in plan.upstream]
             own = [stage.path.name, cells, plan.model_dump(), _code_hash(stage), listed, upstream]
-            keys[name] = hashlib.sha256(json.dumps([shared, own], default=str).encode()).hexdigest()
+            keys[name] = hashlib.sha256(
+                json.dumps([described[tuple(plan.ignores)], own], default=str).encode()
+            ).hexdigest()
     return keys
 
 

@@ -45,18 +45,31 @@ def parameters(study: Study, stage: str) -> dict[str, Any]:
 
 def check_inputs(study: Study) -> None:
     """Raise one InputError with the problems of every check."""
-    problems: list[str] = []
-    for check in _registered(_checks, "input_problems"):
-        try:
-            problems += check(study) or []
-        except InputError as error:
-            problems += error.problems
-    if problems:
+    if problems := [problem for check in _registered(_checks, "input_problems") for problem in _problems(check, study)]:
         raise InputError(*dict.fromkeys(problems))
 
 
 def summarise_inputs(study: Study) -> list[str]:
-    return [line for summary in _registered(_summaries, "input_summary") for line in summary(study) or []]
+    return [line for summary in _registered(_summaries, "input_summary") for line in _answer(summary, study)]
+
+
+def _problems(check: Question, study: Study) -> Sequence[str]:
+    try:
+        return _answer(check, study)
+    except InputError as error:
+        return error.problems
+
+
+def _answer(question: Question, study: Study) -> list[str]:
+    try:
+        return list(question(study) or [])
+    except InputError:
+        raise
+    except Exception as error:  # such as a library's own error for a damaged file
+        stage = question.__module__.rpartition(".")[2]
+        raise InputError(
+            f"The inputs of the stage {stage!r} cannot be read ({type(error).__name__}: {error})."
+        ) from error
 
 
 def check_columns(stage: str, artefact: str, found: Iterable[str]) -> None:

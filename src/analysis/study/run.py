@@ -67,7 +67,7 @@ class Run:
         self._claims: dict[str, dict[str, Any]] = {}
         pa.set_cpu_count(self._context.jobs)
         self.stage = stage
-        self.study: Study = self._context.study_with(self._stage_folder("data"))
+        self.study: Study = self._plan.visible(self._context.study_with(self._stage_folder("data")))
         self.seed = self.study.seed
         self.simulated = self.study.simulate is not None
 

@@ -8,7 +8,7 @@ import typing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
@@ -30,6 +30,7 @@ class Declaration(settings.Settings):
     requires: list[str] = []
     needs: list[str] = []
     makes: list[str] = []
+    ignores: list[Literal["traits", "weights"]] = []  # parts of the study that are hidden from it
 
 
 class Parameter(NamedTuple):
@@ -56,7 +57,7 @@ class Stage:
             return Declaration.model_validate(self.notebook["metadata"].get("prsbook", {}))
         except ValidationError:
             raise InputError(
-                f"{self.path}: its prsbook metadata may hold the lists requires, needs and makes."
+                f"{self.path}: its prsbook metadata may hold the lists requires, needs, makes and ignores."
             ) from None
 
     def sources(self, kind: str | None = None, tag: str | None = None) -> list[str]:
