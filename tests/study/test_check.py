@@ -1,10 +1,13 @@
 """`--check` finds what a run would stop on, and says which scores it would drop."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from support.tiny_project import command_line
 
+import prsbook as prs
 from analysis.study import registry
 
 STUDY = """\
@@ -45,11 +48,21 @@ def test_a_bad_cell_in_the_last_row_is_found(check, tables, table, column):
     assert status == 2 and all(word in printed for word in (f"{table}.csv", column, "#DIV/0!"))
 
 
-def test_a_score_that_would_be_dropped_is_listed(check, tables):
-    tables["scores"]["second"] = 1.5
-    status, printed = check()
-    (line,) = [line for line in printed.splitlines() if "would be dropped" in line]
-    assert status == 0 and "second" in line
+def test_a_score_that_would_be_dropped_is_listed(tmp_path, capsys):
+    biobank = prs.simulate(tmp_path / "biobank", cohorts={"home": {"people": 100}}, gwas_n=500)
+    weights = prs.read_weights(biobank.weights("chd", "published_01"))
+    strays = weights.index >= 3
+    elsewhere = weights.assign(pos=weights["pos"].mask(strays, weights["pos"] + 1), rsid=None)
+    prs.write_weights(tmp_path / "stray.txt.gz", elsewhere)
+    study = {
+        "cohorts": {"home": {"people": str(biobank.people()), "genotypes": str(biobank.genotypes())}},
+        "traits": {"chd": {"kind": "binary", "weights": ["stray.txt.gz", str(biobank.weights("chd", "published_02"))]}},
+    }
+    (tmp_path / "study.yml").write_text(json.dumps(study))
+    status, printed = command_line(tmp_path / "study.yml", capsys)("--check")
+    (line,) = [line for line in printed.splitlines()[:-1] if "would be dropped" in line]
+    assert status == 0 and "stray" in line and f"3 of its {len(weights)}" in line, line
+    assert "No problem was found" not in printed and "1 score would be dropped" in printed.splitlines()[-1]
 
 
 def test_too_many_scores_are_found(check, tables):
@@ -62,7 +75,7 @@ def test_too_many_scores_are_found(check, tables):
 def test_the_limit_on_title_rows_is_named(check, tables, tmp_path):
     (tmp_path / "people.csv").write_text("A title\n" * 31 + tables.pop("people").to_csv(index=False))
     status, printed = check()
-    assert status == 2 and "30" in printed.partition("error:")[2].replace(str(tmp_path), "")
+    assert status == 2 and "31 title rows above the header are more than the limit of 29" in printed
 
 
 @pytest.mark.parametrize("kind", ["_checks", "_summaries"])

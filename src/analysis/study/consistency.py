@@ -25,11 +25,13 @@ def inconsistencies(study: Study) -> Iterator[Problem]:
     for name, cohort in study.cohorts.items():
         if cohort.role == "discovery" and cohort.genotypes is None:
             yield f"cohorts.{name}.genotypes", "a discovery cohort needs genotypes for its GWAS."
+        if cohort.sample_file and cohort.genotypes is None:
+            yield f"cohorts.{name}.sample_file", "a sample file names the people of BGEN files: add `genotypes`."
         if cohort.impute and (cohort.genotypes is None or cohort.supplied_build is None):
             yield f"cohorts.{name}.impute", "imputation needs the cohort's `genotypes` and `build`."
     for name, panel in study.ld_references.items():
-        if sum(source is not None for source in (panel.genotypes, panel.prscs, panel.sbayesrc)) != 1:
-            yield f"ld_references.{name}", "give exactly one of `genotypes`, `prscs` and `sbayesrc`."
+        if sum(source is not None for source in (panel.genotypes, panel.prscs, panel.sbayesrc, panel.ldpred2)) != 1:
+            yield f"ld_references.{name}", "give exactly one of `genotypes`, `prscs`, `sbayesrc` and `ldpred2`."
     for name, trait in study.traits.items():
         yield from ((f"traits.{name}.{key}", message) for key, message in _trait_problems(study, trait))
 

@@ -30,6 +30,11 @@ class Project:
     folder: RunFolder
     file: Path
 
+    @property
+    def resolved(self) -> Study:
+        """This is the study with every parameter filled in, from these notebooks' defaults."""
+        return self.study.model_copy(update={"parameters": self.parameters})
+
 
 def load_project(file: Path, output: Path | None = None, settings: Sequence[str] = ()) -> Project:
     raw = _read(file)

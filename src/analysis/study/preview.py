@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from analysis.runtime.errors import InputError, suggestion
-from analysis.study.registry import summarise_inputs
+from analysis.study.registry import DROPPED, summarise_inputs
 from analysis.study.runner import Runner
 from analysis.study.stages import Stage
 
@@ -25,9 +25,11 @@ def preview(runner: Runner, only: Sequence[str], *, force: bool) -> None:
             outlook = "is up to date" if name in runner.current else "will run" if name in wanted else "not asked for"
         print(f"  {runner.project.stages[name].path.stem:<24} {outlook}")
     runner.check_inputs()
-    if study.simulate is None:
-        print(*summarise_inputs(study), sep="\n")
-    print("No problem was found in the study file or its inputs.")
+    summary = summarise_inputs(runner.project.resolved) if study.simulate is None else []
+    if dropped := sum(DROPPED in line for line in summary):
+        print(*summary, f"The study can run, but {dropped} score{'s' * (dropped > 1)} {DROPPED}: see above.", sep="\n")
+    else:
+        print(*summary, "No problem was found in the study file or its inputs.", sep="\n")
 
 
 def parameter_listing(stages: dict[str, Stage], names: Sequence[str]) -> str:

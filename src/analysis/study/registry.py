@@ -11,6 +11,8 @@ from analysis.study import steps
 from analysis.study.model import Study
 from analysis.study.stages import bundled, find_stages
 
+DROPPED = "would be dropped"  # `--check` counts the lines of a summary that say this of a score
+
 Question = Callable[[Study], Iterable[str] | None]
 Registered = TypeVar("Registered", bound=Question)
 

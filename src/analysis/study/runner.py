@@ -65,7 +65,7 @@ class Runner:
 
     def check_inputs(self) -> None:
         if self.project.study.simulate is None:
-            check_inputs(self.project.study)
+            check_inputs(self.project.resolved)
 
     def check_name(self) -> None:
         name = self.project.study.name
