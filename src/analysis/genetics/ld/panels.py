@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes, open_genotypes
-from analysis.formats.ld_references import LdReference, read_ld_reference
+from analysis.formats.ld_references import LdFolder, read_ld_reference
 from analysis.formats.regions import read_bed
 from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.ld.alignment import numbered_alike, union_of_variants
@@ -18,7 +18,7 @@ from analysis.genetics.qc import alt_frequencies
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import SERIAL, Jobs, Tasks, as_tasks
 
-Panel = Genotypes | LdReference | LdStore
+Panel = Genotypes | LdFolder | LdStore
 
 
 def ld(
@@ -44,8 +44,8 @@ def ld(
 ) -> LdStore:
     """Return the linkage disequilibrium (LD) of a reference panel, in independent blocks, for `fit` and `heritability`.
 
-    `source` is genotypes, a folder made for PRS-CS, PRS-CSx (whose population `ancestry` picks) or SBayesRC, or a
-    `folder` that this function wrote before. The panel should resemble the people of the GWAS, whoever is to be scored.
+    `source` is genotypes, a folder made for PRS-CS, PRS-CSx (whose population `ancestry` picks), SBayesRC or LDpred2,
+    or a `folder` that this function wrote. The panel should resemble the people of the GWAS, whoever is to be scored.
 
     From genotypes, LD is computed among the IDs in `people`, or everyone; a sample of `max_people` stands for more.
     Variants at or below `min_maf` are left out. Blocks are the `regions` of a BED file, or else are cut where they
@@ -185,8 +185,8 @@ def _on_panel(
     return variants.merge(found, on="variant", validate="one_to_one")
 
 
-def _reader(panel: LdReference | LdStore) -> Callable[[int, np.ndarray], np.ndarray]:
-    if isinstance(panel, LdReference):
+def _reader(panel: LdFolder | LdStore) -> Callable[[int, np.ndarray], np.ndarray]:
+    if isinstance(panel, LdFolder):
         return panel.matrix
     return lambda block, within: panel.matrix(block, panel.bounds[block] + within)
 

@@ -12,7 +12,7 @@ from analysis.evaluation.sample import EVERYONE, prevalence_in
 from analysis.formats.genotypes.source import existing_files
 from analysis.formats.ld_references import read_ld_reference
 from analysis.formats.regions import read_bed
-from analysis.formats.tables import read_table
+from analysis.formats.tables import read_table, table_columns
 from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.heritability.estimates import HERITABILITY, to_liability
 from analysis.genetics.ld.alignment import align_gwas, union_of_variants
@@ -33,7 +33,7 @@ def check_ld_files(study: Study) -> list[str]:
     for key, reference in study.ld_references.items():
         if reference.genotypes:
             checks.append(partial(existing_files, reference.genotypes))
-        elif folder := reference.prscs or reference.sbayesrc:
+        elif folder := reference.folder:
             checks.append(partial(read_ld_reference, folder, key))
     return problems_of(checks)
 
@@ -119,7 +119,7 @@ def ld_people(people: pd.DataFrame, key: str) -> pd.Series:
 
 def listed_in(path: Path, ids: pd.Series) -> np.ndarray:
     """The list may have no header. Of its first two columns (FID and IID), the one with more known IDs counts."""
-    columns = list(read_table(path, header_only=True).columns)
+    columns = table_columns(path)
     table = read_table(path, text_columns=columns)
     return max((ids.isin([name, *table[name]]).to_numpy() for name in reversed(columns[:2])), key=np.sum)
 
@@ -134,7 +134,7 @@ def shared_phenotypes(run: Run) -> pd.DataFrame:
 
 def _reference_panel(run: Run, key: str) -> dict[str, Any]:
     reference = run.study.ld_references[key]
-    path = reference.genotypes or reference.prscs or reference.sbayesrc
+    path = reference.genotypes or reference.folder
     assert path
     source: Any = open_panel(path, key)
     ids = source.people["id"] if reference.genotypes and reference.keep else None
