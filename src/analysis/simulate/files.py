@@ -72,5 +72,3 @@ class Biobank:
     def truth(self, name: str) -> Path:
         """Return the Parquet file of genetic_values, ancestry, tracts, effects, heritability or architecture."""
         return self.folder / "truth" / f"{name}.parquet"
-
-    bed = genotypes

@@ -24,7 +24,6 @@ from analysis.simulate.settings import Simulation
 _PATHS = TypeAdapter(list[InputPath])
 MAX_TRAITS = 500
 MAX_FILES_PER_TRAIT = 2000
-SPLITS = ("discovery", "tuning", "ensemble", "test")
 
 
 def _genotype_source(value: Any, info: ValidationInfo) -> GenotypeSource | None:

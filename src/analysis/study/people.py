@@ -11,12 +11,19 @@ from analysis.formats.genotypes.source import Genotypes, genotyped_people
 from analysis.formats.kinship import read_kinship
 from analysis.formats.people import People, measured, read_people, with_standard_columns
 from analysis.formats.score_tables import read_score_ids
+from analysis.genetics.splits import SPLITS
 from analysis.runtime.errors import InputError
-from analysis.study.model import SPLITS, ScoreTable, Study
+from analysis.study.model import ScoreTable, Study
 
 _ALWAYS = ["age", "sex", "entry_age", "exit_age", "died"]
 DESCRIBED = ["cohort", "id", "row", *_ALWAYS]
-SUPPLIED = ["ancestry", "pc*", "prop_*", "split", "weight"]  # the columns that a cohort has only if its table gives them
+SUPPLIED = [
+    "ancestry",
+    "pc*",
+    "prop_*",
+    "split",
+    "weight",
+]  # only where the cohort's table gives them
 
 
 def people_table(study: Study, cohort: str, genotypes: Genotypes | None = None) -> People:

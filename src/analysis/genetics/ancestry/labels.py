@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from analysis.genetics.ancestry.columns import UNASSIGNED, ancestry_groups  # noqa: F401
+from analysis.genetics.ancestry.columns import UNASSIGNED
 from analysis.runtime.kernels import kernel
 
 TREES = 100

@@ -1,6 +1,5 @@
 """Figures that describe the data."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -22,8 +21,10 @@ def variant_quality(bins: pd.DataFrame, limits: dict[str, float]) -> Figure:
     return figure
 
 
-def ld_by_ancestry(decay: pd.DataFrame, squared: dict[str, np.ndarray]) -> Figure:
-    """Mean r2 against distance, then the r2 of one stretch of variants in each ancestry of `squared`."""
+def true_ld(decay: pd.DataFrame, pairs: pd.DataFrame) -> Figure:
+    """Draw mean r2 against distance, and then the r2 of one stretch of variants in each group of `pairs`."""
+    groups = pairs.groupby("group", sort=False)
+    squared = {str(group): own.pivot(index="first", columns="second", values="r2") for group, own in groups}
     figure, grid = panels(["Decay of LD", *squared], height=2.7)
     lines, *maps = grid.values()
     for ancestry, part in decay.groupby("group"):
@@ -36,12 +37,3 @@ def ld_by_ancestry(decay: pd.DataFrame, squared: dict[str, np.ndarray]) -> Figur
     if maps:
         figure.colorbar(image, ax=maps, label="r²", shrink=0.8)
     return figure
-
-
-def true_ld(decay: pd.DataFrame, pairs: pd.DataFrame) -> Figure:
-    """Draw mean r2 against distance, and then the r2 of one stretch of variants in each group of `pairs`."""
-    squared = {
-        str(group): own.pivot(index="first", columns="second", values="r2").to_numpy()
-        for group, own in pairs.groupby("group", sort=False)
-    }
-    return ld_by_ancestry(decay, squared)

@@ -25,7 +25,6 @@ from analysis.study.run import Run
 
 VARIANT_COLUMNS = ["cohort", "variant", "chrom", "pos", "rsid", "ref", "alt", "cm", "alt_freq", "missing"]
 VARIANT_COLUMNS += ["keep", "reason", "scorable"]
-_FILES_NAMED = 6
 
 declare("cohort_people", DESCRIBED, SUPPLIED)
 declare("variants", VARIANT_COLUMNS, ["info"])
@@ -137,27 +136,3 @@ def variants_of_cohorts(run: Run, people: pd.DataFrame, **limits: Any) -> pd.Dat
     variants = pd.concat(tables, names=["cohort"]).reset_index("cohort").reset_index(drop=True)
     run.save("variants", variants)
     return variants
-
-
-def input_files(study: Study) -> pd.DataFrame:
-    """List each part of the study file that names files, with the first few of them."""
-    named = pd.DataFrame(
-        _named_files(study.model_dump(exclude={"simulate", "parameters"}), ()), columns=["key", "file"]
-    )
-    parts = named["key"].str.extract(r"^((?:cohorts|traits|ld_references)\.[^.]+|[^.]+)")[0].rename("part")
-    return named.groupby(parts, sort=False)["file"].agg(files="size", names=_first_few).reset_index()
-
-
-def _first_few(names: pd.Series) -> str:
-    return ", ".join([*names[:_FILES_NAMED], *(["…"] if len(names) > _FILES_NAMED else [])])
-
-
-def _named_files(entry: Any, key: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    if isinstance(entry, Path):
-        yield ".".join(key).removesuffix(".file"), entry.name
-    elif isinstance(entry, dict):
-        for name, value in entry.items():
-            yield from _named_files(value, (*key, name))
-    elif isinstance(entry, list):
-        for value in entry:
-            yield from _named_files(value, key)

@@ -1,1 +1,0 @@
-from analysis.simulate.files import Biobank as Layout  # noqa: F401
