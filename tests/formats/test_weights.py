@@ -182,3 +182,13 @@ def test_weights_by_dosage_survive_writing(tmp_path):
     table = read_weights(written(tmp_path, HEADER + "\n".join(rows).replace(" ", "\t")))
     write_weights(tmp_path / "again.txt", table)
     np.testing.assert_array_equal(read_weights(tmp_path / "again.txt")[DOSAGE_WEIGHTS], table[DOSAGE_WEIGHTS])
+    table.loc[0, DOSAGE_WEIGHTS] = [0.1, 0.7, 0.2]
+    write_weights(tmp_path / "again.txt", table)
+    assert read_weights(tmp_path / "again.txt")[DOSAGE_WEIGHTS].to_numpy().tolist() == [[0.1, 0.7, 0.2], [0, 0.2, 0.4]]
+
+
+def test_a_build_that_the_catalog_does_not_know_is_written_apart_and_read_back(tmp_path):
+    table = pd.DataFrame({"rsid": ["rs1"], "effect_allele": "C", "weight": 0.5})
+    write_weights(tmp_path / "a.txt", table, {"genome_build": "GRCm39"})
+    assert "#genome_build=NR\n" in (tmp_path / "a.txt").read_text()
+    assert read_weights(tmp_path / "a.txt").reading.build == "GRCm39"

@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.formats.chromosomes import normalise_chromosomes
 from analysis.formats.dialect import open_bytes
+from analysis.formats.libraries import optional_library
 from analysis.formats.variant_columns import reverse_complement
 from analysis.runtime.errors import InputError
 
@@ -16,7 +17,7 @@ _ALLELE_COLUMNS = ("effect_allele", "other_allele", "ref", "alt")
 
 
 def lift(frame: pd.DataFrame, chain_path: Path | str) -> pd.DataFrame:
-    """The same rows on the chain's target build, with alleles complemented where the strand turns.
+    """Return the same rows on the chain's target build, with alleles complemented where the strand turns.
 
     A row is `unmapped`, and loses its position, if it maps nowhere, to several places or to another chromosome, or if
     it is an indel whose strand turns: its anchor base is then unknown.
@@ -47,8 +48,7 @@ def lift(frame: pd.DataFrame, chain_path: Path | str) -> pd.DataFrame:
 
 
 def open_chain(path: Path) -> Any:
-    from liftover import ChainFile
-
+    liftover = optional_library("liftover", path)
     with open_bytes(path) as stream:
         lines = [line.strip() for line in stream.read().decode("utf-8-sig").splitlines() if not line.startswith("#")]
     content = "\n".join(lines).strip()
@@ -59,6 +59,6 @@ def open_chain(path: Path) -> Any:
         plain = Path(folder, "plain.chain")
         plain.write_text(content + "\n\n", encoding="utf-8", newline="\n")
         try:
-            return ChainFile(str(plain), one_based=True)
+            return liftover.ChainFile(str(plain), one_based=True)
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{path}: the chain file is damaged ({error}); download it again") from error

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.formats.genotypes.opening import format_library
 from analysis.formats.genotypes.sidecars import read_variant_file
 from analysis.formats.genotypes.vcf import vcf_people
+from analysis.formats.libraries import optional_library
 from analysis.runtime.errors import InputError
 
 _PROGRAMS = {"bcftools": (["--version"], r"bcftools \d\S*"), "beagle": ([], r"\S+ \(version 5\S*\)")}
@@ -40,7 +40,7 @@ def program_versions() -> list[str]:
 
 def check_phased(panel: Path) -> None:
     vcf_people(panel)
-    with closing(format_library("cyvcf2", panel).VCF(str(panel))) as reader:
+    with closing(optional_library("cyvcf2", panel).VCF(str(panel))) as reader:
         calls = [record.genotype.array() for record in islice(reader, _RECORDS_CHECKED) if "GT" in record.FORMAT]
     if not any(each[:, -1].all() for each in calls):
         raise InputError(f"{panel}: an imputation panel needs phased calls, such as 0|1. Name a phased VCF or BCF.")

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from analysis.formats.chromosomes import normalise_chromosomes
 from analysis.formats.columns import listing
+from analysis.formats.libraries import optional_library
 from analysis.formats.tables import read_table
 from analysis.runtime.errors import InputError
 
@@ -121,8 +122,7 @@ def _prscs(layout: str, folder: Path, tag: str, info: pd.DataFrame) -> LdFolder:
 
 def _prscs_blocks(path: Path) -> dict[str, np.ndarray]:
     """Read each block's rsIDs. The file lists its groups alphabetically, which puts blk_10 before blk_2."""
-    import h5py
-
+    h5py = optional_library("h5py", path)
     try:
         with h5py.File(path) as file:
             names = [f"blk_{number}" for number in range(1, len(file) + 1)]
@@ -132,8 +132,7 @@ def _prscs_blocks(path: Path) -> dict[str, np.ndarray]:
 
 
 def _prscs_matrix(path: Path, name: str, listed: np.ndarray, sign: np.ndarray, within: _Within) -> np.ndarray:
-    import h5py
-
+    h5py = optional_library("h5py", path)
     listed, sign = listed[within], sign[within]
     with h5py.File(path) as file:
         matrix = file[name]["ldblk"][()][np.ix_(listed, listed)]

@@ -58,6 +58,8 @@ _NOT_WEIGHTS = re.compile(r"(?i)(^|[\W_])(se|sd|var|std\w*|p|pval\w*|pip|type|ci
 _RATIOS = re.compile(r"(?i)((OR|HR|RR|(odds|hazard|risk) ratios?|relative risks?)\s*/?\s*)+")
 _LEAST_TYPICAL_RATIO = 0.8
 _HEAD_ROWS = 500
+_CATALOG_BUILDS = ("GRCh37", "GRCh38", "NCBI36", "NR")
+_OTHER_BUILD = "genome_build_name"
 _CATALOG_FIELDS = {
     "POLYGENIC SCORE (PGS) INFORMATION": (
         "pgs_id", "pgs_name", "trait_reported", "trait_mapped", "trait_efo", "genome_build", "variants_number",
@@ -273,6 +275,8 @@ def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, 
     fields = {"pgs_id": name, "pgs_name": name, "weight_type": "beta"}
     fields |= {key: value for key, value in header.items() if value is not None and key != "format_version"}
     fields["variants_number"] = len(weights)
+    if (build := canonical_build(str(fields.get("genome_build", "NR")))) not in _CATALOG_BUILDS:
+        fields |= {"genome_build": "NR", _OTHER_BUILD: build}  # The Catalog's programs stop at any other name.
     listed = [key for keys in _CATALOG_FIELDS.values() for key in keys]
     lines = ["###PGS CATALOG SCORING FILE - see https://www.pgscatalog.org/downloads/#dl_ftp_scoring"]
     lines.append("#format_version=2.0")
@@ -280,9 +284,8 @@ def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, 
         own = [key for key in fields if key not in listed] if section == "SOURCE INFORMATION" else []
         lines.append(f"##{section}")
         lines += [f"#{key}={' '.join(str(fields.get(key, 'NR')).replace('=', ':').split())}" for key in (*keys, *own)]
-    by_dosage = [column for column in DOSAGE_WEIGHTS if column in weights]
-    lines.append("\t".join([*_CATALOG_COLUMNS.values(), *by_dosage]))
-    table = weights.reindex(columns=[*_CATALOG_COLUMNS, *by_dosage]).astype({"rsid": "str", "pos": "Int64"})
+    table = _with_model_columns(weights).astype({"rsid": "str", "pos": "Int64"})
+    lines.append("\t".join(_CATALOG_COLUMNS.get(column, column) for column in table))
     # The Catalog takes only rsIDs, but another ID stays where nothing else places the variant. The rest get a dot, not
     # an empty cell, or programs that split at white space would shift the columns.
     table["rsid"] = table["rsid"].where(table["rsid"].str.fullmatch(r"rs\d+") | table["pos"].isna()).fillna(".")
@@ -294,9 +297,26 @@ def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, 
         partial.write_bytes(gzip.compress(content, compresslevel=4, mtime=0) if path.suffix == ".gz" else content)
 
 
+def _with_model_columns(weights: pd.DataFrame) -> pd.DataFrame:
+    """Pick the Catalog's columns. Rows that are not additive are flagged, or else all rows are given by dosage."""
+    table, by_dosage = weights.reindex(columns=list(_CATALOG_COLUMNS)), weights.reindex(columns=DOSAGE_WEIGHTS)
+    if not (special := by_dosage.notna().all(axis=1)).any():
+        return table
+    flags = {
+        f"is_{model}": (by_dosage == np.outer(table["weight"], multiples)).all(axis=1) & (table["weight"] != 0)
+        for model, multiples in _MODELS.items()
+    }
+    if (flags["is_dominant"] | flags["is_recessive"]).equals(special):
+        return table.assign(**{name: rows.map(str) for name, rows in flags.items()})
+    filled = {name: by_dosage[name].fillna(copies * table["weight"]) for copies, name in enumerate(DOSAGE_WEIGHTS)}
+    return table.drop(columns="weight").assign(**filled)
+
+
 def _metadata(lines: tuple[str, ...]) -> dict[str, str]:
     pairs = [found.groups() for line in lines if (found := re.match(r'"?#\s*([^#=]+?)\s*=\s*(.*?)["\s,;]*$', line))]
     keyed = {key.lower().replace(" ", "_"): value for key, value in pairs}
+    if _OTHER_BUILD in keyed:
+        keyed["genome_build"] = keyed.pop(_OTHER_BUILD)
     return {_FORMAT_1_KEYS.get(key, key): value for key, value in keyed.items() if value not in ("", "NR")}
 
 

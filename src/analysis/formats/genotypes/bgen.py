@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.formats.genotypes.opening import damaged, derived_folder, format_library, kept_open, read_once
+from analysis.formats.genotypes.opening import damaged, derived_folder, kept_open, read_once
 from analysis.formats.genotypes.packing import nearest_calls
 from analysis.formats.genotypes.part import GenotypeFile, of_people
 from analysis.formats.genotypes.probabilities import phased_dosage, unphased_dosage
 from analysis.formats.genotypes.sidecars import people_table, read_sample_file, read_variant_file
+from analysis.formats.libraries import optional_library
 from analysis.runtime.errors import InputError
 
 
@@ -76,7 +77,7 @@ def _embedded_people(path: Path) -> pd.DataFrame:
 
 @contextmanager
 def _reader(path: Path) -> Iterator[Any]:
-    bgen = format_library("bgen", path)
+    bgen = optional_library("bgen", path)
     try:
         yield kept_open(path, lambda: bgen.BgenReader(path, delay_parsing=True))
     except (ValueError, RuntimeError, IndexError) as error:
@@ -87,7 +88,7 @@ def _list_variants(path: Path, folder: Path) -> None:
     """Walking the file is slow, so the list is kept. The walk also shows whether the .bgi index is this file's."""
     with _reader(path) as indexed, (folder / "variants.pvar").open("w", encoding="utf-8") as sites:
         sites.write("#CHROM\tPOS\tID\tREF\tALT\n")
-        with format_library("bgen", path).BgenReader(path, delay_parsing=True) as reader:
+        with optional_library("bgen", path).BgenReader(path, delay_parsing=True) as reader:
             for each in reader:
                 ref, *alts = each.alleles
                 sites.write(f"{each.chrom or 0}\t{each.pos}\t{each.rsid or '.'}\t{ref}\t{','.join(alts) or '.'}\n")

@@ -6,9 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, wraps
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TypeVar
 
 from filelock import FileLock
@@ -44,17 +42,6 @@ def kept_open(path: Path, open_reader: Callable[[], Parsed]) -> Parsed:
     if getattr(_last_opened, "key", None) != key:
         _last_opened.reader, _last_opened.key = open_reader(), key
     return _last_opened.reader
-
-
-def format_library(name: str, path: Path) -> ModuleType:
-    """Import the library that a format needs. It is not installed on the platforms for which it has no wheel."""
-    try:
-        return import_module(name)
-    except ModuleNotFoundError:
-        raise InputError(
-            f"{path.name} needs the `{name}` package, which is not installed. Run `pip install {name}` (this may need "
-            "a C++ compiler), or convert the file with `plink2 --make-bed`."
-        ) from None
 
 
 def damaged(path: Path, detail: object) -> InputError:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.formats.genotypes.opening import damaged, format_library, kept_open, read_once
+from analysis.formats.genotypes.opening import damaged, kept_open, read_once
 from analysis.formats.genotypes.packing import MISSING, nearest_calls
 from analysis.formats.genotypes.part import GenotypeFile, of_people
 from analysis.formats.genotypes.sidecars import read_sample_file, read_variant_file
+from analysis.formats.libraries import optional_library
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic, write_text
 
@@ -87,7 +88,7 @@ class PgenFile(GenotypeFile):
             raise damaged(self.path, error) from None
 
     def _open_reader(self) -> Any:
-        pgenlib = format_library("pgenlib", self.path)
+        pgenlib = optional_library("pgenlib", self.path)
         offsets = None
         if self.multiallelic:
             first_variant = np.append(_first_variants(self.variant_file), self.n_variants)
@@ -138,7 +139,7 @@ def _header(path: Path) -> tuple[int, int, bool]:
 
 def write_pgen(path: Path, n_variants: int, n_people: int, chunks: Iterable[np.ndarray]) -> None:
     """Each chunk holds everyone's ALT dosages at the next variants; NaN is missing."""
-    pgenlib = format_library("pgenlib", path)
+    pgenlib = optional_library("pgenlib", path)
     with atomic(path) as partial:
         writer = pgenlib.PgenWriter(bytes(partial), n_people, n_variants, nonref_flags=False, dosage_present=True)
         for chunk in chunks:

@@ -17,10 +17,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.formats.genotypes.opening import damaged, derived_folder, format_library
+from analysis.formats.genotypes.opening import damaged, derived_folder
 from analysis.formats.genotypes.pgen import PGEN_MISSING, PgenFile, open_pgen
 from analysis.formats.genotypes.probabilities import unphased_dosage
 from analysis.formats.genotypes.sidecars import QUALITY_KEYS, people_table
+from analysis.formats.libraries import optional_library
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic
 from analysis.runtime.progress import track
@@ -56,7 +57,7 @@ def vcf_people(path: Path) -> pd.DataFrame:
 
 
 def _reader(path: Path) -> Any:
-    cyvcf2 = format_library("cyvcf2", path)
+    cyvcf2 = optional_library("cyvcf2", path)
     _check_ending(path)
     try:
         reader = cyvcf2.VCF(str(path))
@@ -86,7 +87,7 @@ def _decoded(path: Path, scratch: Path | None, *, dosages: bool) -> PgenFile:
 
 def _decode(path: Path, dosages: bool, folder: Path) -> None:
     """The .pgen takes the VCF's own name, which is what a later message should quote."""
-    pgenlib = format_library("pgenlib", path)
+    pgenlib = optional_library("pgenlib", path)
     ids = vcf_people(path)["id"]
     (folder / "people.psam").write_text("#IID\tSEX\n" + "".join(ids + "\tNA\n"), encoding="utf-8")
     n_variants = _list_variants(path, folder / "variants.pvar")
