@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from support.in_process import run_in_process
-from support.tiny_project import statuses
+from support.tiny_project import shareable_text, statuses
 
+import prsbook as prs
 from analysis.study.cli import main
 
 
@@ -32,6 +33,34 @@ def test_apply_gives_the_values_that_it_gave(stored):
         expected = pd.read_csv(f"applied/{name}.csv")
         found = table.loc[table["id"].isin(expected["id"]), expected.columns].reset_index(drop=True)
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-5, atol=1e-6)
+
+
+def test_load_run_reads_its_tables_and_applies_its_models(stored):
+    run = prs.load_run("run")
+    assert repr(run) == f"StoredRun('stored': 11 stages finished, {len(list(Path('run/tables').iterdir()))} tables)"
+    assert run.tables["performance"].query("metric == 'auc' and score == 'ensemble'")["estimate"].max() > 0.6
+    with pytest.raises(KeyError, match="Did you mean 'performance'"):
+        run.tables["perfomance"]
+    assert len(run.people) == run.scores["id"].nunique() == 700
+    with pytest.warns(UserWarning, match="no ancestry label"):
+        applied = run.apply(
+            genotypes="inputs/cohort.bed", people="inputs/people.csv", scores={"chd": "inputs/scores.csv"}, jobs=1
+        )
+    assert applied.risks["risk"][:60].to_numpy() == pytest.approx(pd.read_csv("applied/risks.csv")["risk"], rel=1e-5)
+    shutil.rmtree("run/private")
+    assert "performance" in prs.load_run("run").tables
+    with pytest.raises(prs.InputError, match="It is a shared copy"):
+        prs.load_run("run").exact_tables["performance"]
+
+
+def test_a_bad_cell_harms_nothing(stored, capsys):
+    before = shareable_text(stored / "run")
+    with Path("inputs/scores.csv").open("a") as scores:
+        scores.write("home_000701,#DIV/0!\n")
+    assert main(["run", "study.yml", "--output", "run"]) == 2
+    printed = capsys.readouterr().err
+    assert "#DIV/0!" in printed and "are the earlier run's" in printed
+    assert shareable_text(stored / "run") == before
 
 
 def test_it_can_be_run_again_and_compared_with_what_it_was(stored, capsys):

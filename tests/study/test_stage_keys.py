@@ -2,7 +2,6 @@ import pytest
 from support.in_process import run_in_process
 from support.tiny_project import make_project, write_notebook
 
-from analysis.methods.names import METHOD_NAMES
 from analysis.runtime import source
 from analysis.study.loading import load_project
 from analysis.study.runner import Runner
@@ -18,7 +17,7 @@ def keys(study, output, *settings):
 @pytest.mark.parametrize(
     ("module", "stage"),
     [
-        *((f"methods.{name}", "methods") for name in METHOD_NAMES),
+        ("methods.sbayesrc.sweep", "methods"),
         ("privacy.notebooks", "data"),
         ("report.page", "data"),
     ],

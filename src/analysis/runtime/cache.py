@@ -18,7 +18,7 @@ from analysis.runtime.source import source_hash
 
 
 class TaskCache:
-    """Keyed on the task's code and the content of its arguments; a `Path` stands for the bytes behind it.
+    """Entries are keyed on a task's code and the content of its arguments; a `Path` stands for the bytes behind it.
 
     Entries are scratch, not results: any change of code orphans them, and nothing that is stored depends on them.
     """

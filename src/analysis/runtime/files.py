@@ -28,7 +28,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def file_name(text: str) -> str:
-    """A single path component for any text. Plain names are kept; altered ones get a hash, so none collide."""
+    """Make one path component of any text. A plain name is kept; an altered one gets a hash, so none collide."""
     plain = re.sub(r"[^A-Za-z0-9_.+-]", "_", text).strip(".-")[:80]
     if plain and plain == text and not _WINDOWS_DEVICES.fullmatch(text):
         return text

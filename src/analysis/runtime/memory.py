@@ -10,7 +10,7 @@ _SECONDS_BETWEEN_SAMPLES = 0.2
 
 
 def available_bytes() -> int:
-    """Free memory, within the limit of the container or batch job (cgroup v2) that we run in."""
+    """Return the free memory, within the limit of the container or batch job (cgroup v2) that we run in."""
     membership = Path("/proc/self/cgroup")
     group = Path(membership.read_text().rpartition("::/")[2].strip()) if membership.exists() else Path()
     files = [Path("/sys/fs/cgroup", each, "memory.max") for each in (group, *group.parents)]

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 
 def read_rows(path: Path, columns: Sequence[str] | None, equal_to: Mapping[str, str]) -> pd.DataFrame:
-    """The rows with these values. Where they fill whole row groups, the columns that choose them are not even read."""
+    """Read the rows with these values. Where they fill whole row groups, the columns that choose them are skipped."""
     wanted = list(columns) if columns else None
     with pq.ParquetFile(path) as file:
         if equal_to and (groups := _whole_groups(file.metadata, equal_to)):
@@ -19,7 +19,7 @@ def read_rows(path: Path, columns: Sequence[str] | None, equal_to: Mapping[str, 
 
 
 def _whole_groups(metadata: pq.FileMetaData, equal_to: Mapping[str, str]) -> list[int]:
-    """Empty unless each row group has one value of each column."""
+    """List the matching row groups, or none unless each row group has one value of each column."""
     names, groups = [column.path for column in metadata.schema], []
     for number in range(metadata.num_row_groups):
         ranges = [metadata.row_group(number).column(names.index(name)).statistics for name in equal_to]

@@ -33,7 +33,7 @@ def track(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
 
 
 def read_status(status: Path) -> str:
-    """What the stage that writes this file is doing, or nothing between its pieces of long work."""
+    """Say what the stage that writes this file is doing, or nothing between its pieces of long work."""
     if not status.exists():
         return ""
     state = json.loads(status.read_bytes())

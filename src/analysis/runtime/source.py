@@ -16,7 +16,7 @@ def _module_file(module: str) -> Path | None:
 
 
 def imported_modules(code: str) -> set[str]:
-    """The package's modules that this code imports."""
+    """List the package's modules that this code imports."""
     names: set[str] = set()
     for parent, members, plain in _IMPORT.findall(code):
         names.add(parent or plain)
@@ -35,7 +35,7 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
 
 
 def source_hash(modules: Iterable[str]) -> str:
-    """One hash of these modules and of every module of the package that they reach by import."""
+    """Hash these modules and every module of the package that they reach by import."""
     digests: dict[str, str] = {}
     pending = list(modules)
     while pending:

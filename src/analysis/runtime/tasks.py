@@ -43,14 +43,14 @@ class Tasks:
     def stream(
         self, function: Callable[[Item], Result], items: Iterable[Item], label: str = "", *, cached: bool = False
     ) -> Iterator[Result]:
-        """As `map`, holding only a few results at a time: for sums over genotype chunks."""
+        """Do as `map`, but hold only a few results at a time: for sums over genotype chunks."""
         pending = list(items)
         entries = self.cache.entries(function, pending) if cached and self.cache else [None] * len(pending)
         results = self._run([(function, item, entry) for item, entry in zip(pending, entries, strict=True)])
         return track(results, label, len(pending)) if label else results
 
     def local(self) -> "Tasks":
-        """The same threads without the cluster, for work on arrays that are already in this process."""
+        """Return the same threads without the cluster, for work on arrays that are already in this process."""
         return Tasks(self.jobs, None, self.cache)
 
     def _run(self, calls: list[tuple[Callable[[Any], Result], Any, Path | None]]) -> Iterator[Result]:

@@ -23,7 +23,7 @@ class Input:
 
     @property
     def labelled(self) -> dict[str, Path]:
-        """Each file under its key and name. With `{chrom}` in a folder the names repeat, and are numbered."""
+        """Each file is labelled by its key and name. Names that repeat, as with `{chrom}` folders, are numbered."""
         seen: Counter[str] = Counter()
         labelled = {}
         for file in self.files:
@@ -37,7 +37,7 @@ class Input:
 
 
 def find_inputs(study: Study, simulation: Path) -> list[Input]:
-    """Every file of the user's, with its companions. Simulated files and PGS Catalog IDs are not among them."""
+    """List every file of the user's, with its companions, but no simulated file or PGS Catalog ID."""
     inputs = []
     for key, path in _paths(study, ()):
         if not path.is_relative_to(simulation) and not (_CATALOG_ID.fullmatch(path.name) and not path.exists()):

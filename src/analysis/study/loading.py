@@ -132,7 +132,7 @@ def _merged(under: Any, over: Any) -> Any:
 
 
 def _validate(raw: dict[str, Any], base: Path) -> tuple[Study | None, list[tuple[str, str]]]:
-    """The study and its mistakes. Wrong keys are set aside, so that the rest can still be checked."""
+    """Return the study and its mistakes. Wrong keys are set aside, so that the rest can still be checked."""
     try:
         return Study.model_validate(raw, context={"base": base}), []
     except ValidationError as error:

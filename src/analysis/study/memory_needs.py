@@ -28,7 +28,7 @@ def estimate_bytes(stage: str, context: Context, folder: RunFolder) -> float:
 
 
 def memory_notice(needed: float) -> str:
-    """What to tell the user before the stage starts. The estimate is too rough to refuse a stage on."""
+    """Return what to tell the user beforehand. The estimate is too rough to refuse a stage on."""
     free = available_bytes()
     if needed > free:
         return (

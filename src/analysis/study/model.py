@@ -63,7 +63,7 @@ class Cohort(RecordTables):
 
     @property
     def build(self) -> str | None:
-        """The build that the study works on: imputation moves a cohort to its panel's."""
+        """This is the build that the study works on: imputation moves a cohort to its panel's."""
         return self.impute.build if self.impute else self.supplied_build
 
 
@@ -197,7 +197,7 @@ class Study(Settings):
 
     @property
     def development(self) -> str:
-        """The development cohort's name; empty in a study of GWAS files alone."""
+        """This is the development cohort's name, which is empty in a study of GWAS files alone."""
         return next((name for name, cohort in self.cohorts.items() if cohort.role == "development"), "")
 
     @property
@@ -211,7 +211,7 @@ class Study(Settings):
 
     @property
     def split_shares(self) -> dict[str, float]:
-        """The development cohort's splits: only those that the study needs."""
+        """The development cohort has only the splits that the study needs."""
         traits = [trait for trait in self.traits.values() if trait.has_outcome]
         studies = [gwas for trait in traits for gwas in trait.gwas]
         if any(gwas.cohort == self.development for gwas in studies):

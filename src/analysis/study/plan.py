@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable
 
-from analysis.methods import names as method_names
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.source import source_hash
 from analysis.runtime.versions import versions
@@ -12,7 +11,6 @@ from analysis.study.context import StagePlan, simulated_file, with_paths
 from analysis.study.inputs import find_inputs
 from analysis.study.loading import Project
 from analysis.study.model import Study, Trait
-from analysis.study.stages import Stage
 
 ALL_STAGES = "claims"  # a notebook that needs this depends on every stage before it
 _PUBLISHING = {"analysis.privacy.notebooks", "analysis.report.page"}  # they make each stage's shared copy and page
@@ -103,15 +101,15 @@ def stage_keys(project: Project, plans: dict[str, StagePlan], input_hashes: dict
                 (cell["cell_type"], cell["source"], cell["metadata"].get("tags")) for cell in stage.notebook["cells"]
             ]
             upstream = [keys[other] for other in plan.upstream]
-            own = [stage.path.name, cells, plan.model_dump(), _code_hash(stage), listed, upstream]
+            own = [
+                stage.path.name,
+                cells,
+                plan.model_dump(),
+                source_hash({*stage.modules, *_PUBLISHING}),
+                listed,
+                upstream,
+            ]
             keys[name] = hashlib.sha256(
                 json.dumps([described[tuple(plan.ignores)], own], default=str).encode()
             ).hexdigest()
     return keys
-
-
-def _code_hash(stage: Stage) -> str:
-    modules = set(stage.modules)
-    if method_names.__name__ in modules:  # the registry imports the methods by these names
-        modules |= {f"analysis.methods.{name}" for name in method_names.METHOD_NAMES}
-    return source_hash(modules | _PUBLISHING)

@@ -9,7 +9,7 @@ from analysis.runtime.errors import suggestion
 
 
 def describe(error: ValidationError, model: type[BaseModel], prefix: tuple[str, ...] = ()) -> list[tuple[str, str]]:
-    """Each problem as its dotted key and a message."""
+    """Return each problem as its dotted key and a message."""
     problems: dict[str, str] = {}
     for detail in error.errors(include_url=False):
         location, given = detail["loc"], detail["input"]

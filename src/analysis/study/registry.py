@@ -47,12 +47,12 @@ def parameters(study: Study, stage: str) -> dict[str, Any]:
 
 def check_inputs(study: Study) -> None:
     """Raise one InputError with the problems of every check."""
-    if problems := [problem for check in _registered(_checks, "input_problems") for problem in _problems(check, study)]:
+    if problems := [problem for check in _registered(_checks) for problem in _problems(check, study)]:
         raise InputError(*dict.fromkeys(problems))
 
 
 def summarise_inputs(study: Study) -> list[str]:
-    return [line for summary in _registered(_summaries, "input_summary") for line in _answer(summary, study)]
+    return [line for summary in _registered(_summaries) for line in _answer(summary, study)]
 
 
 def _problems(check: Question, study: Study) -> Sequence[str]:
@@ -91,9 +91,8 @@ def _step_names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(steps.__path__)]
 
 
-def _registered(functions: list[Question], unmarked: str) -> list[Question]:
+def _registered(functions: list[Question]) -> list[Question]:
     """The steps are slow to import, so they are imported only here, when a stage is about to run."""
-    modules = [import_module(f"{steps.__name__}.{name}") for name in _step_names()]
-    named = [getattr(module, unmarked, None) for module in modules]
-    named = [each for each in named if each and each.__module__ != __name__]
-    return sorted(dict.fromkeys([*functions, *named]), key=lambda function: function.__module__)
+    for name in _step_names():
+        import_module(f"{steps.__name__}.{name}")
+    return sorted(functions, key=lambda function: function.__module__)

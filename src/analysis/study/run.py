@@ -17,6 +17,7 @@ from analysis.privacy.gate import Gate
 from analysis.privacy.tables import Gated
 from analysis.report.claims import CLAIMS
 from analysis.report.gate import Gate as Show
+from analysis.report.text import from_spreadsheet_text
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError, suggestion
@@ -30,7 +31,6 @@ from analysis.study import by_hand
 from analysis.study.context import RUN_VARIABLE, Context
 from analysis.study.model import Study
 from analysis.study.registry import check_columns
-from analysis.study.stored_run import read_table
 
 if TYPE_CHECKING:
     from analysis.formats.genotypes.source import Genotypes
@@ -243,6 +243,12 @@ class Run:
         for file in filter(Path.exists, files):
             return pd.read_parquet(file, columns=sorted({"cohort", "id", "ancestry"} & {*pq.read_schema(file).names}))
         return None
+
+
+def read_table(file: Path) -> pd.DataFrame:
+    """Read a table that a run wrote, keeping names such as `NA` and `007` as text."""
+    names = dict.fromkeys(("trait", "cohort", "group", "discovery", "score"), from_spreadsheet_text)
+    return pd.read_csv(file, converters=names, keep_default_na=False, na_values=[""])
 
 
 _locks: list[object] = []

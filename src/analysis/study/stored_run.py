@@ -8,24 +8,17 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from analysis.report.text import from_spreadsheet_text
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.run_folder import RunFolder
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import Jobs, as_tasks
 from analysis.study.results import FINISHED, read_manifest
+from analysis.study.run import read_table
 
 if TYPE_CHECKING:
     from analysis.study.applying.command import Applied
 
 File = str | os.PathLike[str]
-_NAME_COLUMNS = ("trait", "cohort", "group", "discovery", "score")
-
-
-def read_table(file: Path) -> pd.DataFrame:
-    """Read a table that a run wrote, keeping names such as `NA` and `007` as text."""
-    names = dict.fromkeys(_NAME_COLUMNS, from_spreadsheet_text)
-    return pd.read_csv(file, converters=names, keep_default_na=False, na_values=[""])
 
 
 class Tables(Mapping[str, pd.DataFrame]):
