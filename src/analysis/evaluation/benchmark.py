@@ -196,7 +196,3 @@ def _ranked(ranking: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
 def _compare(evaluator: Evaluator, pair: tuple[str, str]) -> dict[str, Any]:
     both = evaluator.having(*pair)
     return {"score": pair[0], "other": pair[1]} | both.counts | both.compare(*pair).row()
-
-
-def without_suppressed(table: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
-    return table

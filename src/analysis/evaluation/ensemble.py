@@ -285,6 +285,3 @@ def with_unmeasured(
             metric = headline_metric(sample.kind)
             rows.append(sample.keys | keys | {"metric": metric, "n": 0, "note": f"no ensemble: {why}"})
     return pd.concat([performance, pd.DataFrame(rows)], ignore_index=True).astype(performance.dtypes)
-
-
-Recipe = EnsembleSettings

@@ -332,6 +332,3 @@ def _measure_group(
             keys = {"group": group, "score": label, "metric": name, SMALLEST_CELL: evaluator.smallest_cell(label, name)}
             rows.append(keys | evaluator.counts | result.row())
     return rows
-
-
-Yardstick = EvaluationSettings

@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from analysis.genetics.ancestry.columns import UNASSIGNED, pc_columns
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.settings import Kind
 
 EVERYONE = "all"
-UNASSIGNED = "unassigned"
 MOST_LACK_IT = "most people lack it"
 SAMPLING_WEIGHT = "sampling_weight"
 
@@ -32,12 +32,6 @@ def score_label(discovery: str, score: str) -> str:
 def mostly_lacking(people: pd.Series) -> pd.Series:
     """Given how many people have each score, mark those that under half as many have as the commonest."""
     return 2 * people < people.max()
-
-
-def pc_columns(people: pd.DataFrame, count: int | None = None) -> list[str]:
-    """Return the names of the leading principal components that these people have."""
-    present = [name for name in people.columns if re.fullmatch(r"pc\d+", name) and people[name].notna().any()]
-    return sorted(present, key=lambda name: int(name[2:]))[:count]
 
 
 def ancestry_covariates(people: pd.DataFrame, pcs: int) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from analysis.runtime.files import atomic, file_name
 from analysis.study.model import Study
 from analysis.study.registry import input_check, parameters
 from analysis.study.run import Run
-from analysis.study.steps.ld import open_ld
+from analysis.study.steps.architecture import open_ld
 
 
 @input_check
