@@ -6,11 +6,11 @@ from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, roc_auc_score
 from statsmodels.stats.contingency_tables import Table2x2
-from support.scored_samples import YARDSTICK, graded_sample, scored_sample
+from support.scored_samples import YARDSTICK, fit_ensemble, graded_sample, scored_sample
 
 from analysis import stats
 from analysis.evaluation import diagnostic_test
-from analysis.evaluation.ensemble import EnsembleSettings, as_if_unseen, fit_ensemble
+from analysis.evaluation.ensemble import EnsembleSettings, as_if_unseen
 from analysis.evaluation.risk import validation
 from analysis.evaluation.risk.models import FULL, RiskSample, fit_ladders, held_out_samples, training_samples
 from analysis.evaluation.tuned_model import Grid
