@@ -27,7 +27,7 @@ _HOMES = {
     "ensemble": "analysis.evaluation.ensemble:ensemble",
     "agreement": "analysis.evaluation.agreement:agreement",
     "simulate": "analysis.simulate.biobank:simulate",
-    "load_run": "analysis.study.applying.finished_run:load_run",
+    "load_run": "analysis.study.stored_run:load_run",
     "stats": "analysis.stats",
     "InputError": "analysis.runtime.errors:InputError",
     "NotFitted": "analysis.methods.base:NotFitted",

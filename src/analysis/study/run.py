@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from analysis.privacy.gate import Gate
 from analysis.privacy.tables import Gated
 from analysis.report.claims import CLAIMS
-from analysis.report.gate import Gate as Show
+from analysis.report.show import Show
 from analysis.report.text import from_spreadsheet_text
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
