@@ -53,11 +53,10 @@ def filter_variants(
     """
     frequency = variants["alt_freq"].to_numpy(float)
     info = variants.reindex(columns=["info"])["info"].to_numpy(float)
-    unscorable = {
+    poor = info < (min_info or 0)
+    failures = {
         "not on an autosome": ~variants["chrom"].isin(_AUTOSOMES).to_numpy(),
-        "low imputation quality": info < (min_info or 0),
-    }
-    failures = unscorable | {
+        "low imputation quality": poor,
         "not in the variant list": ~listed,
         "too many missing calls": (variants["missing"].to_numpy() > max_missing) | np.isnan(frequency),
         "rare": np.minimum(frequency, 1 - frequency) < min_maf,
@@ -66,12 +65,8 @@ def filter_variants(
     return variants.assign(
         keep=reason == KEPT,
         reason=pd.Categorical(reason, [*failures, KEPT]),
-        scorable=~np.any(list(unscorable.values()), axis=0),
+        scorable=variants["chrom"].isin([*_AUTOSOMES, "X"]).to_numpy() & ~poor,
     )
-
-
-def in_list(variants: pd.DataFrame, wanted: pd.DataFrame, *, by_position: bool) -> np.ndarray:
-    return join_variants(variants, wanted, by_position=by_position) != ABSENT
 
 
 def centimorgans(variants: pd.DataFrame, genetic_map: pd.DataFrame) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from analysis.formats.libraries import optional_library
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.settings import ANCESTRIES, Genome
@@ -86,7 +87,7 @@ def _even_parts(total: int, parts: int) -> list[int]:
 
 def _demography() -> Any:
     """Return round numbers that give Fst of the size seen between continents. They estimate no human history."""
-    import msprime
+    msprime = optional_library("msprime", "The simulation")
 
     model = msprime.Demography()
     sizes = {"AFR": 14_000, "AMR": 2_500, "EAS": 6_000, "EUR": 8_000, "SAS": 9_000}
@@ -100,7 +101,7 @@ def _demography() -> Any:
 
 
 def _founder_region(genome: Genome, seed: int, site: _Site) -> Region:
-    import msprime
+    msprime = optional_library("msprime", "The simulation")
 
     rng = stream(seed, "founders", site.index)
     length = int(1000 * genome.spacing_kb * site.genotyped)
@@ -124,7 +125,7 @@ def _founder_region(genome: Genome, seed: int, site: _Site) -> Region:
 
 def _array_variants(trees: Any, wanted: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Choose positions and alleles (variants x haplotypes) in proportion to heterozygosity, as arrays do."""
-    import msprime
+    msprime = optional_library("msprime", "The simulation")
 
     rate = 2e-5 * wanted / trees.sequence_length
     while True:
