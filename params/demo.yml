@@ -14,12 +14,12 @@ simulate:
       ancestries: {EUR: 94, SAS: 3, AFR: 2, EAS: 1}
     diverse:                          # split into discovery, tuning, ensemble and test people
       people: 20000
-      ancestries: {EUR: 45, AFR: 25, AMR: 20, EAS: 5, SAS: 5}
+      ancestries: {EUR: 41, AFR: 21, AMR: 20, EAS: 5, SAS: 5, admixed: 8}   # the last are of AFR and EUR descent
       extra_noise: 0.2                # its traits are measured less well
     hospital:                         # sees only finished scores
       role: external
       people: 6000
-      ancestries: {EUR: 60, AFR: 25, AMR: 15}
+      ancestries: {EUR: 57, AFR: 20, AMR: 15, admixed: 8}
       age: [40, 75]
   traits:
     bmi:                              # very polygenic

@@ -1,19 +1,22 @@
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from support.populations import draw, drifted_frequencies, everything, indexed, sites, with_missing, write
+from support.populations import child_of, draw, drifted_frequencies, everything, indexed, sites, with_missing, write
 
 from analysis.formats.genotypes.source import open_genotypes
-from analysis.genetics.ancestry.fitting import pca
-from analysis.genetics.ancestry.labels import OUTLIER, fit_classifier
+from analysis.genetics.ancestry.fitting import fit_labels, fit_proportions, pca
+from analysis.genetics.ancestry.labels import OUTLIER, fit_classifier, fit_usual_proportions
 from analysis.genetics.ancestry.model import FEW_CALLS, AncestryModel, load_ancestry_model, save_ancestry_model
 from analysis.genetics.ancestry.proportions import fit_sources
 from analysis.genetics.hardy_weinberg import fails_hardy_weinberg
-from analysis.genetics.pca import fit_pca
+from analysis.genetics.markers import GenotypeSubset, common_markers, shared_markers
+from analysis.genetics.pca import fit_pca, standardised_sums
 from analysis.genetics.pruning import prune
+from analysis.genetics.relatives import find_relatives
 from analysis.runtime.errors import InputError
 
 PCS = [f"pc{k}" for k in range(1, 5)]
@@ -163,16 +166,6 @@ def test_plink2_finds_nothing_more_to_prune(reference, needs_program, tmp_path):
     assert kept.sum() >= 0.95 * len((tmp_path / "all.prune.in").read_text().split())
 
 
-def test_held_out_people_of_the_thousand_genomes_get_their_label(reference):
-    genotypes = open_genotypes(reference / "data/genotypes/1kg_genomewide/1kg_genomewide.bed")
-    panel = pd.read_table(reference / "data/reference/integrated_call_samples_v3.20130502.ALL.panel", usecols=range(4))
-    labels = panel.set_index("sample")["super_pop"][genotypes.people["id"]].to_numpy()
-    held_out, training = np.split(np.random.default_rng(0).permutation(len(labels)), [800])
-    kept = prune(genotypes, indexed(genotypes), training, max_r2=0.2, window_kb=1000)
-    model = fit_model(everything(genotypes).take(kept).of_people(training), labels[training], components=6)
-    assert (model.apply(genotypes, held_out)["ancestry"] == labels[held_out]).mean() >= 0.97
-
-
 def test_pitfall_10_a_panel_on_another_build_is_matched_by_rsid(reference):
     folder = reference / "data/genotypes/pca_pair"
     panel, hapmap = (open_genotypes(next(folder.glob(f"{name}*.bed"))) for name in ("1kg", "HM3"))
@@ -199,3 +192,47 @@ def test_pca_leaves_relatives_out_projects_others_and_says_why_it_cannot(world, 
         pca(write(tmp_path / "few", calls[:150])).project(world.cohort)
     with pytest.raises(InputError, match="'nobody', which is not in the genotypes"):
         pca(twins, people=["nobody"])
+
+
+def test_real_people_keep_their_label_and_mixtures_of_them_follow_their_proportions(reference, tmp_path):
+    """800 people of 1000 Genomes are held out, and the mixtures draw each allele from a YRI or a GBR one of them."""
+    genotypes, rng = (
+        open_genotypes(reference / "data/genotypes/1kg_genomewide/1kg_genomewide.bed"),
+        np.random.default_rng(0),
+    )
+    table = pd.read_table(reference / "data/reference/integrated_call_samples_v3.20130502.ALL.panel", usecols=range(4))
+    table = table.set_index("sample").loc[genotypes.people["id"]].reset_index(names="id")
+    table = table.assign(row=table.index, ancestry=table["super_pop"])
+    held_out, panel = (table.iloc[rows].reset_index(drop=True) for rows in np.split(rng.permutation(len(table)), [800]))
+    subset = GenotypeSubset(genotypes, indexed(genotypes), panel["row"].to_numpy())
+    markers = common_markers(shared_markers({"panel": subset}), min_maf=0.02, max_missing=0.05, hwe_min_p=1e-6)
+    rules = {"pcs": 6, "min_probability": 0.5, "outlier_p": 1e-10, "min_accuracy": 0.8}
+    relatives = find_relatives(table, markers, threshold=None)
+    fit = fit_labels(pca(markers, people=panel["id"], jobs=1), panel[["id", "row", "ancestry"]], relatives, **rules)
+    model = fit_proportions(fit, min_proportion=0.67).model
+    right = (model.apply(genotypes, held_out["row"].to_numpy())["ancestry"] == held_out["ancestry"]).sum()
+    print(f"{right} of 800 at {len(model.markers)} markers")
+    assert right >= 790
+
+    every, african = np.arange(genotypes.n_variants), np.repeat([0.2, 0.4, 0.5, 0.7, 0.8], 40)
+    yri, gbr = (
+        genotypes.calls(every, rng.choice(held_out["row"][held_out["pop"] == name], 200)) for name in ("YRI", "GBR")
+    )
+    parents = [np.where(rng.random(yri.shape, np.float32) < african, yri, gbr) for _ in range(2)]
+    mixed = write(tmp_path / "mixed", child_of(rng, *parents), genotypes.variants)
+    save_ancestry_model(model, tmp_path / "model")
+    labels = load_ancestry_model(tmp_path / "model").apply(mixed)["ancestry"]
+    assert labels.tolist() == np.repeat(["EUR", "admixed", "admixed", "AFR", "AFR"], 40).tolist()
+    assert {"AMR", "unassigned"} <= set(replace(model, min_proportion=None).apply(mixed)["ancestry"])
+
+
+def test_a_stranger_is_no_mixture_of_the_groups(world, tmp_path):
+    model, source = world.model, everything(world.panel)
+    sums, _ = standardised_sums(source, model.pca.frequencies, model.sources.weights)
+    usual = fit_usual_proportions(model.sources.held_out_proportions(sums, world.labels), world.labels, model.sources)
+    first, second, _ = world.frequencies
+    beyond = (first + 2 * (first - world.frequencies.mean(axis=0))).clip(0, 1)
+    calls = draw(np.random.default_rng(6), np.repeat([beyond, first, (first + second) / 2], 30, axis=0))
+    placed = replace(model, usual=usual, min_proportion=0.67).apply(write(tmp_path / "new", calls))
+    commonest = placed.groupby(np.arange(90) // 30)["ancestry"].agg(lambda labels: labels.mode()[0])
+    assert commonest.tolist() == ["unassigned", "A", "admixed"]

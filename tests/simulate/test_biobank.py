@@ -233,3 +233,21 @@ def test_the_outside_gwas_estimates_the_marginal_effects_with_its_stated_error(t
     height = pd.read_csv(biobank.people())["height"]
     z_in_cohort = calls.corrwith(height).to_numpy() * np.sqrt(20_000)
     assert np.polyfit(gwas.eval("beta / se"), z_in_cohort, 1)[0] == pytest.approx(1, abs=0.1)
+
+
+def test_admixed_people_mix_african_and_european_alleles_and_environments(tmp_path):
+    cohorts = {"main": {"people": 6000, "ancestries": {"admixed": 1}}}
+    traits = {"y": {"kind": "quantitative", "polygenicity": 0.3, "age_effect": 0, "ancestry_effects": {"AFR": 1}}}
+    genome = {"variants": 1200, "chromosomes": 4, "region_variants": 40, "founders": 50, "african_share": 0.7}
+    files = simulate(tmp_path, cohorts=cohorts, traits=traits, genome=genome, gwas_n=None)
+    table = people(files)
+    assert table[["prop_AFR", "prop_EUR"]].mean().tolist() == pytest.approx([0.7, 0.3], abs=0.01)
+    sources = np.column_stack([panel(files, name).mean(axis=1) for name in ("AFR", "EUR")])
+    estimated = np.linalg.lstsq(sources, np.nan_to_num(dosages(files, "main")))[0][0]
+    assert np.corrcoef(estimated, table["prop_AFR"])[0, 1] > 0.85
+    assert table["true_y"].corr(table["prop_AFR"]) == pytest.approx(0, abs=1e-6)
+    assert np.polyfit(table["prop_AFR"], table["y"], 1)[0] == pytest.approx(1, abs=0.2)
+    assert table["true_y"].var() / (table["true_y"].var() + 0.6) == pytest.approx(
+        truth(files, "heritability")["h2"].item(), abs=0.03
+    )
+    assert set(truth(files, "tracts")["ancestry"]) == {"AFR", "EUR"}

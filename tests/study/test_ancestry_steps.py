@@ -237,6 +237,7 @@ def test_pitfall_27_from_files_to_a_gwas_with_people_in_two_biobanks(run_study, 
     split = {name: own["split"].to_numpy() for name, own in people.groupby("cohort")}
     assert set(split["main"][:50]) == {"discovery", "excluded"}
     assert "excluded" not in split["main"][50:]
+    assert ((split["main"][:50] == "discovery") == (split["other"][:50] == "excluded")).all()  # each is in one GWAS
     assert ((split["outside"][:50] == "test") == (split["main"][100:150] == "test")).all()
     stages = folder / "private/stages"
     again = load_ancestry_model(stages / "ancestry/artefacts/ancestry_model").apply(

@@ -18,7 +18,6 @@ from analysis.genetics.markers import MarkerSource
 from analysis.runtime.kernels import kernel
 from analysis.runtime.tasks import SERIAL, Tasks
 
-DUPLICATE = 2**-1.5
 _WORDS = 16
 _STAGE = 64 * _WORDS
 _SAFETY = 4.0  # standard deviations: a pair exactly at the threshold is lost about once in 10,000

@@ -8,9 +8,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pandas as pd
 
-from analysis.genetics.kinship import DUPLICATE, bit_planes, detectable_kinship, kinship_noise, related_pairs
+from analysis.genetics.kinship import bit_planes, detectable_kinship, kinship_noise, related_pairs
 from analysis.genetics.markers import Markers, genotyped
-from analysis.genetics.splits import pairs_among, unrelated
+from analysis.genetics.splits import DUPLICATE, pairs_among, unrelated
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 

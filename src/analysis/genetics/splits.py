@@ -10,6 +10,7 @@ import pandas as pd
 
 from analysis.runtime.errors import InputError
 
+DUPLICATE = 2**-1.5  # the kinship above which two records are of one person, or of identical twins
 SPLITS = ("discovery", "tuning", "ensemble", "test")
 EXCLUDED = "excluded"
 _SPLIT_OF_ROLE = {"discovery": "discovery", "external": "test"}
@@ -80,6 +81,7 @@ def assign_splits(
 ) -> pd.DataFrame:
     """Add `family` and `split`. Whoever has a relative in an earlier split, of any cohort, is `excluded`.
 
+    So is the second record of anyone in two cohorts' GWAS, which a meta-analysis takes to be independent.
     `roles` gives each cohort's role. The cohorts in `supplied` have their own `split`, which is used instead of a draw.
     """
     given = people["split"] if "split" in people else pd.Series(np.nan, people.index)
@@ -96,6 +98,10 @@ def assign_splits(
             _check_families(name, heads, shares)
             split[own] = draw_splits(heads, people.loc[own, "ancestry"].to_numpy(), shares)
     split[relatives_of_earlier_splits(split, pairs, SPLITS)] = EXCLUDED
+    twins = pairs[pairs["kinship"] > DUPLICATE]
+    first, second = (people.assign(split=split).loc[twins[end]].reset_index() for end in ("first", "second"))
+    twice = (first["split"] == "discovery") & (second["split"] == "discovery") & (first["cohort"] != second["cohort"])
+    split[twins["second"].to_numpy()[twice]] = EXCLUDED
     return people.assign(split=split, family=families(len(people), pairs))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
-from analysis.genetics.ancestry.columns import UNASSIGNED
+from analysis.genetics.ancestry.columns import ADMIXED, UNASSIGNED
 from analysis.genetics.ancestry.fitting import AncestryFit
 from analysis.genetics.chunks import standardised
 from analysis.genetics.qc import alt_frequencies
@@ -37,8 +37,14 @@ def ld_by_true_ancestry(genotypes: Genotypes, people: pd.DataFrame) -> tuple[pd.
     return pd.concat(decay, ignore_index=True), pd.concat(squared[:2], ignore_index=True)
 
 
-def labels_against_truth(people: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-    """Return one row: the `n` inferred labels, the share that are `right`, and the mean `error` of the proportions."""
+def labels_against_truth(people: pd.DataFrame, truth: pd.DataFrame, min_proportion: float | None) -> pd.DataFrame:
+    """Return one row: the `n` inferred labels, the share that are `right`, and the mean `error` of the proportions.
+
+    An admixed person's right label is that of a source that truly makes up `min_proportion` of them, if there is one.
+    """
+    for label in ("AFR", "EUR"):
+        mostly = (truth["ancestry"] == ADMIXED) & (truth[f"prop_{label}"] >= (min_proportion or 0.5))
+        truth = truth.assign(ancestry=truth["ancestry"].mask(mostly, label))
     inferred = people[people["labels_from"] == "model"]
     both = inferred.merge(truth.astype({"cohort": "str"}), on=["cohort", "id"], suffixes=("", "_true"))
     labelled = both[both["ancestry"] != UNASSIGNED]

@@ -17,6 +17,7 @@ from analysis.simulate.effects import genetic_values
 from analysis.simulate.files import REFERENCE, Biobank
 from analysis.simulate.founders import Region, by_region
 from analysis.simulate.haplotypes import (
+    AFRICAN_EUROPEAN,
     RELATIONS,
     Descent,
     ancestry_labels,
@@ -26,7 +27,7 @@ from analysis.simulate.haplotypes import (
 )
 from analysis.simulate.outcomes import draw_lives, draw_outcomes
 from analysis.simulate.records import diagnoses, gene_haplotypes, gene_variants
-from analysis.simulate.settings import ANCESTRIES, Panel
+from analysis.simulate.settings import ANCESTRIES, GROUPS, Panel
 from analysis.simulate.world import World
 
 
@@ -41,7 +42,7 @@ class Group:
 
     @property
     def labels(self) -> np.ndarray:
-        return np.array(ANCESTRIES)[self.descent.ancestry]
+        return np.array(GROUPS)[self.descent.ancestry]
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -73,9 +74,13 @@ def write_cohort(world: World, name: str, files: Biobank, tasks: Tasks) -> tuple
     sums = _write_genotypes(world, group, people, files, tasks)
     genetic = pd.DataFrame(sums[:, : len(world.effects)], columns=list(world.effects))
     genetic -= genetic.groupby(ancestry).transform("mean")
+    shares, mixed = np.eye(len(GROUPS), len(ANCESTRIES))[ancestry], ancestry == AFRICAN_EUROPEAN
+    if mixed.any():  # their sources have equal means, so their own mean must not follow their proportions
+        shares[mixed] = group.descent.proportions[mixed]
+        genetic[mixed] -= shares[mixed] @ np.linalg.lstsq(shares[mixed], genetic[mixed])[0]
     _write_score_tables(world, group, sums[:, len(world.effects) :], files)
     carriers = _write_rare_variants(world, group, files)
-    people = people.join(draw_outcomes(simulation, name, people, ancestry, genetic, carriers, world.seed))
+    people = people.join(draw_outcomes(simulation, name, people, shares, genetic, carriers, world.seed))
     _write_people(world, group, people, files)
     return group, genetic
 
@@ -109,7 +114,7 @@ def _tabled_traits(world: World) -> dict[str, list[str]]:
 def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Biobank, tasks: Tasks) -> np.ndarray:
     """Write the genotypes, and return each person's genetic values and then the scores that go in tables."""
     cohort = world.simulation.cohorts[group.name]
-    tabled = [np.repeat(world.published[name][:, None], len(ANCESTRIES), axis=1) for name in _tabled_traits(world)]
+    tabled = [np.repeat(world.published[name][:, None], len(GROUPS), axis=1) for name in _tabled_traits(world)]
     effects = by_region(world.regions, np.dstack([*world.effects.values(), *tabled]).astype(np.float32))
     pieces = zip(world.regions, effects, strict=True)
     sums = np.zeros((cohort.people, effects[0].shape[2]))

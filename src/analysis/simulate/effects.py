@@ -44,7 +44,10 @@ def large_effect(large: LargeVariant, frequencies: np.ndarray, genotyped: np.nda
 def trait_effects(
     simulation: Simulation, regions: list[Region], annotations: pd.DataFrame, seed: int, tasks: Tasks = SERIAL
 ) -> dict[str, np.ndarray]:
-    """Draw each trait's effects (variants x ancestry) in its SD, including those through its risk factors."""
+    """Draw each trait's effects (variants x group) in its SD, including those through its risk factors.
+
+    Admixed people's effects are the mean of their two sources', by those sources' mean shares.
+    """
     frequencies = np.hstack([region.frequencies for region in regions])
     genotyped = np.concatenate([region.genotyped for region in regions])
     drawn = {
@@ -64,7 +67,8 @@ def trait_effects(
         if trait.large_variant:
             variant, effect = large_effect(trait.large_variant, frequencies, genotyped)
             effects[name][variant] += effect
-    return effects
+    mixture = np.array(simulation.genome.sources("admixed"))
+    return {name: np.column_stack([values, values @ mixture]) for name, values in effects.items()}
 
 
 def genetic_values(calls: np.ndarray, effects: np.ndarray, ancestry: np.ndarray) -> np.ndarray:

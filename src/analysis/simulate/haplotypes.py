@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.simulate.founders import Region
-from analysis.simulate.settings import ANCESTRIES, Genome
+from analysis.simulate.settings import ANCESTRIES, GROUPS, Genome
 
-ADMIXED = ANCESTRIES.index("AMR")
+AMR, AFRICAN_EUROPEAN = GROUPS.index("AMR"), GROUPS.index("admixed")
 RELATIONS = {"parent and child": 0.25, "siblings": 0.25, "half siblings": 0.125}  # with the expected kinship
 _SWITCHES_PER_CM = 2.0
 _ADMIXTURE_CONCENTRATION = 10  # of the Dirichlet distribution of people's proportions
@@ -16,7 +16,7 @@ _SHARING_REDRAWS_PER_CM = 0.04  # two meioses end a shared stretch at 0.02 per c
 
 @dataclass(frozen=True)
 class Descent:
-    """This says where a group's haplotypes come from. Ancestries are indices into `ANCESTRIES`.
+    """This says where a group's haplotypes come from. Ancestries are indices into `GROUPS`.
 
     `source` (region, 2, people) is each haplotype's local ancestry. For each of the `pairs` (2, pairs), `shared`
     (region, 2, pairs) says which of the first person's haplotypes the second's is a copy of, or -1 for neither.
@@ -36,7 +36,7 @@ class Descent:
 
 def ancestry_labels(people: int, mixture: dict, rng: np.random.Generator) -> np.ndarray:
     """Return groups of the exact relative sizes, in random order."""
-    bounds = np.cumsum([mixture.get(name, 0) for name in ANCESTRIES])
+    bounds = np.cumsum([mixture.get(name, 0) for name in GROUPS])
     return rng.permutation(np.searchsorted(bounds / bounds[-1], (np.arange(people) + 0.5) / people))
 
 
@@ -51,11 +51,11 @@ def draw_descent(
 ) -> Descent:
     """`relatives` is the share of people in pairs, and `admixed` the share of AMR people who are admixed."""
     source = np.tile(ancestry.astype(np.int8), (len(regions), 2, 1))
-    group = np.flatnonzero(ancestry == ADMIXED)
-    mixed = group[: round(admixed * len(group))]
-    mixture = np.array([genome.admixture.get(name, 0) for name in ANCESTRIES])
-    proportions = rng.dirichlet(_ADMIXTURE_CONCENTRATION * mixture / mixture.sum(), len(mixed))
-    source[:, :, mixed] = _tracts(regions, proportions, genome.admixture_generations / 100, rng)
+    for group, share in ((AMR, admixed), (AFRICAN_EUROPEAN, 1)):
+        members = np.flatnonzero(ancestry == group)
+        mixed = members[: round(share * len(members))]
+        proportions = rng.dirichlet(_ADMIXTURE_CONCENTRATION * np.array(genome.sources(GROUPS[group])), len(mixed))
+        source[:, :, mixed] = _tracts(regions, proportions, genome.admixture_generations / 100, rng)
 
     pairs = _pairs_within_ancestry(ancestry, relatives, rng)
     relation = rng.choice(list(RELATIONS), pairs.shape[1])
@@ -124,5 +124,5 @@ def _tracts(regions: list[Region], shares: np.ndarray, redraws_per_cm: float, rn
 
 
 def _pairs_within_ancestry(ancestry: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    groups = [rng.permutation(np.flatnonzero(ancestry == index)) for index in range(len(ANCESTRIES))]
+    groups = [rng.permutation(np.flatnonzero(ancestry == index)) for index in range(len(GROUPS))]
     return np.hstack([group[: 2 * int(share * len(group) / 2)].reshape(2, -1) for group in groups])

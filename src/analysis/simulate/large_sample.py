@@ -8,8 +8,8 @@ import numpy as np
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.founders import Region, by_region
-from analysis.simulate.haplotypes import ADMIXED, copy_founders
-from analysis.simulate.settings import ANCESTRIES, Genome
+from analysis.simulate.haplotypes import AFRICAN_EUROPEAN, AMR, copy_founders
+from analysis.simulate.settings import ANCESTRIES, GROUPS, Genome
 
 STANDARD = ANCESTRIES.index("EUR")  # the ancestry in which heritability is set and published GWAS are run
 _HAPLOTYPES = 4000
@@ -24,9 +24,8 @@ class LargeSample:
         """Return centred alleles (haplotypes x variants), scaled so that `x.T @ x` is the covariance of genotypes."""
         rng = stream(self.seed, "population", region.index, ancestry)
         source = np.full(_HAPLOTYPES, ancestry)
-        if ancestry == ADMIXED:
-            mixture = np.array([self.genome.admixture.get(name, 0) for name in ANCESTRIES])
-            source = rng.choice(len(ANCESTRIES), _HAPLOTYPES, p=mixture / mixture.sum())
+        if ancestry in (AMR, AFRICAN_EUROPEAN):
+            source = rng.choice(len(ANCESTRIES), _HAPLOTYPES, p=self.genome.sources(GROUPS[ancestry]))
         alleles = np.unpackbits(copy_founders(region, source, rng), axis=1, count=len(region.pos)).astype(np.float32)
         return (alleles - alleles.mean(axis=0)) * np.float32(np.sqrt(2 / _HAPLOTYPES))
 

@@ -52,12 +52,15 @@ def draw_outcomes(
     simulation: Simulation,
     cohort: str,
     lives: pd.DataFrame,
-    ancestry: np.ndarray,
+    shares: np.ndarray,
     genetic: pd.DataFrame,
     carriers: dict[str, np.ndarray],
     seed: int,
 ) -> pd.DataFrame:
-    """Draw each measurement, and each disease's status and TRAIT_onset. `genetic` has a column per trait."""
+    """Draw each measurement, and each disease's status and TRAIT_onset. `genetic` has a column per trait.
+
+    `shares` (people x ancestry) says how much of each group's environment a person has.
+    """
     extra = simulation.cohorts[cohort].extra_noise
     environment = {SMOKING: (lives[SMOKING].to_numpy() - _SMOKERS) / np.sqrt(_SMOKERS * (1 - _SMOKERS))}
     columns = {}
@@ -69,7 +72,7 @@ def draw_outcomes(
         environment[name] += sum(weight * environment[factor] for factor, weight in trait.risk_factors.items())
         noise = genetic[name].to_numpy() + environment[name] + np.sqrt(extra) * added
         expected = trait.male_effect * np.where(lives["sex"] == "male", 0.5, -0.5)
-        expected += np.array([trait.ancestry_effects.get(label, 0) for label in ANCESTRIES])[ancestry]
+        expected += shares @ [trait.ancestry_effects.get(label, 0) for label in ANCESTRIES]
         if trait.rare_variants:
             expected += trait.rare_variants.effect * carriers[name]
         eligible = (lives["sex"] == trait.sex).to_numpy() if trait.sex else np.ones(len(lives), bool)

@@ -23,6 +23,8 @@ from analysis.simulate.files import BUILD, INDEX_DATE, PEOPLE_COLUMNS, REFERENCE
 
 Ancestry = Literal["AFR", "AMR", "EAS", "EUR", "SAS"]
 ANCESTRIES: tuple[Ancestry, ...] = get_args(Ancestry)
+CohortGroup = Literal[Ancestry, "admixed"]  # the last is of African and European descent
+GROUPS: tuple[CohortGroup, ...] = get_args(CohortGroup)
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=60)]
 Mixture = Annotated[dict[Ancestry, Positive], Field(min_length=1)]
 
@@ -36,6 +38,7 @@ class Genome(Settings):
     palindromic: Share = 0.02  # share of variants that are A/T or C/G
     founders: Annotated[int, Field(ge=20)] = 200  # people per ancestry, whose haplotypes everyone copies
     admixture: Mixture = {"AMR": 0.5, "EUR": 0.4, "AFR": 0.1}  # where AMR people's haplotypes come from
+    african_share: Fraction = 0.6  # the mean, in `admixed` people; the rest of their ancestry is EUR
     admixture_generations: Positive = 12
 
     @model_validator(mode="after")
@@ -44,11 +47,17 @@ class Genome(Settings):
             raise ValueError("give at least 10 `variants` per chromosome")
         return self
 
+    def sources(self, group: str) -> list[float]:
+        """Return a group's mean share of each of `ANCESTRIES`."""
+        african_european = {"AFR": self.african_share, "EUR": 1 - self.african_share}
+        parts: dict = self.admixture if group == "AMR" else african_european if group == "admixed" else {group: 1}
+        return [parts.get(name, 0) / sum(parts.values()) for name in ANCESTRIES]
+
 
 class SimulatedCohort(Settings):
     role: Literal["development", "discovery", "external"] = "development"
     people: Count
-    ancestries: Mixture = {"EUR": 1}  # relative sizes
+    ancestries: Annotated[dict[CohortGroup, Positive], Field(min_length=1)] = {"EUR": 1}  # relative sizes
     relatives: Annotated[float, Field(ge=0, le=0.9)] = 0.04  # share of people with one relative in the cohort
     missing_calls: Annotated[float, Field(ge=0, le=0.5)] = 0.002
     extra_noise: NonNegative = 0  # environmental variance added to traits whose variance is 1

@@ -5,9 +5,9 @@ import pandas as pd
 
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.cohorts import Group
-from analysis.simulate.haplotypes import ADMIXED
+from analysis.simulate.haplotypes import AFRICAN_EUROPEAN, AMR
 from analysis.simulate.large_sample import LargeSample
-from analysis.simulate.settings import ANCESTRIES
+from analysis.simulate.settings import ANCESTRIES, GROUPS
 from analysis.simulate.world import World
 
 
@@ -25,7 +25,7 @@ def true_ancestry(group: Group) -> pd.DataFrame:
 
 def true_tracts(world: World, group: Group) -> pd.DataFrame:
     """Return the tracts of admixed people's haplotypes, each from its first variant to its last."""
-    members = np.flatnonzero(group.descent.ancestry == ADMIXED)
+    members = np.flatnonzero(np.isin(group.descent.ancestry, (AMR, AFRICAN_EUROPEAN)))
     source = group.descent.source[:, :, members].T
     chrom = np.array([region.chrom for region in world.regions])
     begins = np.ones(source.shape, bool)
@@ -49,7 +49,7 @@ def true_effects(world: World) -> pd.DataFrame:
     """Return the causal variants of each trait, with effect_LABEL per ALT allele in SD of the trait."""
     tables = []
     for trait, effects in world.effects.items():
-        columns = {f"effect_{label}": effects[:, index] for index, label in enumerate(ANCESTRIES)}
+        columns = {f"effect_{label}": effects[:, index] for index, label in enumerate(GROUPS)}
         tables.append(world.variants.assign(trait=trait, **columns)[effects.any(axis=1)])
     return pd.concat(tables)
 
@@ -64,7 +64,7 @@ def true_heritability(world: World, tasks: Tasks = SERIAL) -> pd.DataFrame:
     sampler = LargeSample(simulation.genome, world.seed)
     environment = np.array([1 - simulation.underlying(name).heritability for name in world.effects])
     tables = []
-    for index, ancestry in enumerate(ANCESTRIES):
+    for index, ancestry in enumerate(GROUPS):
         cohorts = {name: cohort for name, cohort in simulation.cohorts.items() if ancestry in cohort.ancestries}
         if not cohorts:
             continue

@@ -13,6 +13,7 @@ from analysis.formats.people import People, measured, read_people, with_standard
 from analysis.formats.score_tables import read_score_ids
 from analysis.genetics.splits import SPLITS
 from analysis.runtime.errors import InputError
+from analysis.runtime.input_files import as_genotype_files
 from analysis.study.model import ScoreTable, Study
 
 _ALWAYS = ["age", "sex", "entry_age", "exit_age", "died"]
@@ -34,7 +35,7 @@ def people_table(study: Study, cohort: str, genotypes: Genotypes | None = None) 
         return read_people(settings.people, settings.id_column, columns)
     if settings.genotypes:
         sample_file = genotypes.people if genotypes else genotyped_people(settings.genotypes)
-        return with_standard_columns(sample_file, columns, settings.genotypes, plink=True)
+        return with_standard_columns(sample_file, columns, as_genotype_files(settings.genotypes).paths[0], plink=True)
     tables = _score_tables(study, cohort)
     if not tables:
         raise InputError(f"Cohort {cohort!r} has nobody in it: give it `people` or `genotypes`, or a table of scores")

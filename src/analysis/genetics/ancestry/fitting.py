@@ -10,13 +10,13 @@ import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes, open_genotypes
 from analysis.genetics.ancestry.columns import UNASSIGNED, pc_columns
-from analysis.genetics.ancestry.labels import fit_classifier
+from analysis.genetics.ancestry.labels import fit_classifier, fit_usual_proportions
 from analysis.genetics.ancestry.local import fit_local_ancestry
 from analysis.genetics.ancestry.model import AncestryModel
 from analysis.genetics.ancestry.proportions import fit_sources
 from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.markers import GenotypeSubset, Markers, common_markers, genotyped, pruned_markers, shared_markers
-from analysis.genetics.pca import fit_pca
+from analysis.genetics.pca import fit_pca, standardised_sums
 from analysis.genetics.pruning import spread_evenly
 from analysis.genetics.relatives import Relatives, find_relatives
 from analysis.genetics.splits import lottery, unrelated
@@ -109,7 +109,8 @@ def pca(
     >>> fit.scores.shape, fit.project(biobank.genotypes()).shape
     ((300, 4), (2000, 4))
     """
-    tasks, notes = as_tasks(jobs), ()
+    tasks = as_tasks(jobs)
+    notes: tuple[str, ...] = ()
     if pcs < 1:
         raise InputError(f"pcs is {pcs}; ask for at least one principal component.")
     if isinstance(genotypes, Markers):
@@ -183,8 +184,8 @@ def fit_labels(
     return replace(fit, model=model, panel=panel)
 
 
-def fit_proportions(fit: AncestryFit) -> AncestryFit:
-    """Add the panel's groups as sources of global ancestry proportions."""
+def fit_proportions(fit: AncestryFit, *, min_proportion: float | None, tasks: Tasks = SERIAL) -> AncestryFit:
+    """Add the panel's groups as sources of ancestry proportions, and with `min_proportion` hold labels to them."""
     model, panel, markers = fit.model, fit.panel, fit.markers
     if model is None or model.classifier is None or panel is None or len(model.classifier.labels) < 2:
         return fit
@@ -195,7 +196,12 @@ def fit_proportions(fit: AncestryFit) -> AncestryFit:
     notes = [
         f"The panel's {label} is a mixture of its other groups, so it has no proportion of its own." for label in mixed
     ]
-    return replace(fit, model=replace(model, sources=sources), notes=(*fit.notes, *notes))
+    members = panel[panel["unrelated"]].dropna()
+    source, labels = markers.for_fitting.of_people(members["row"].to_numpy()), members["ancestry"].to_numpy(str)
+    sums, _ = standardised_sums(source, model.pca.frequencies, sources.weights, tasks)
+    usual = fit_usual_proportions(sources.held_out_proportions(sums, labels), labels, sources)
+    model = replace(model, sources=sources, usual=usual, min_proportion=min_proportion)
+    return replace(fit, model=model, notes=(*fit.notes, *notes))
 
 
 def fit_local(

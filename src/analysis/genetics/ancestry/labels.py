@@ -1,4 +1,8 @@
-"""Labels of genetic similarity to a reference panel's groups: a random forest on PCs, then a check of distance."""
+"""Labels of genetic similarity to a reference panel's groups: a random forest on PCs, held to people's proportions.
+
+A forest must choose among the groups that it was taught. It calls a person who is half African and half European AMR,
+because only that group lies between the clusters, so its choice stands only where the person's proportions agree.
+"""
 
 from dataclasses import dataclass
 
@@ -6,11 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from analysis.genetics.ancestry.columns import UNASSIGNED
+from analysis.genetics.ancestry.columns import ADMIXED, UNASSIGNED
+from analysis.genetics.ancestry.proportions import Sources
 from analysis.runtime.kernels import kernel
 
 TREES = 100
 UNCERTAIN, OUTLIER = "no group is probable enough", "far from the most probable group"
+BETWEEN = "no group makes up enough of their ancestry"
+_USUAL = (0.025, 0.975)  # the quantiles of a panel group's proportions that count as usual for it
+_DOUBT = 1.645  # standard errors: with few markers, noise alone must neither give a label nor take one away
+_MARGIN = 0.1  # by which a person's proportions may lie outside those
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,67 @@ class Classifier:
         ancestry = np.where(pd.isna(reason), self.labels[best], UNASSIGNED)
         columns = {"ancestry": ancestry, "most_similar": self.labels[best], "probability": probability}
         return pd.DataFrame(columns).assign(reason=pd.Series(reason, dtype="str"))
+
+
+@dataclass(frozen=True)
+class UsualProportions:
+    """Each of the forest's groups has a range of each source's proportion, which is wide if the group is admixed."""
+
+    sources: np.ndarray  # their places among the forest's labels
+    lowest: np.ndarray  # labels x sources
+    highest: np.ndarray
+    errors: np.ndarray  # sources x sources: the standard error of a share, in a mixture of those two
+
+    def classify(
+        self,
+        forest: Classifier,
+        pcs: np.ndarray,
+        shares: np.ndarray,
+        *,
+        min_probability: float,
+        min_proportion: float,
+        outlier_p: float | None,
+    ) -> pd.DataFrame:
+        """Return the columns of `Classifier.classify`, with labels that agree with `shares` (people x sources).
+
+        The forest's label stands if the person's proportions are usual in that group, or if it is their largest source
+        and is not clearly below `min_proportion`. Otherwise they get the label of a source that reaches that share, or
+        else are admixed. Only those far both from the forest's group and from their own mixture are unassigned.
+        """
+        voted = forest.classify(pcs, min_probability=0, outlier_p=outlier_p)
+        best = np.searchsorted(forest.labels, voted["most_similar"].to_numpy(str))
+        usual = ((shares >= self.lowest[best]) & (shares <= self.highest[best])).all(axis=1)
+        first, second = np.argsort(-shares, axis=1, kind="stable")[:, :2].T
+        largest = shares.max(axis=1)
+        minor = (self.sources == best[:, None]) & (shares < largest[:, None])
+        usual &= ~(minor & (shares < _DOUBT * self.errors[first])).any(axis=1)
+        usual |= (self.sources[first] == best) & (largest + _DOUBT * self.errors[first, second] >= min_proportion)
+        usual &= voted["probability"].to_numpy() > min_probability
+        far = voted["reason"].notna().to_numpy(copy=True)
+        if outlier_p is not None and far.any():
+            far[far] = self._far_from_mixture(forest, pcs[far], shares[far], outlier_p)
+        cases = [far, usual, largest >= min_proportion]
+        main = forest.labels[self.sources[first]]
+        ancestry = np.select(cases, [UNASSIGNED, forest.labels[best], main], ADMIXED)
+        reason = pd.Series(np.select(cases, [OUTLIER, "", ""], BETWEEN), dtype="str")
+        return voted.assign(ancestry=ancestry, reason=reason.mask(reason == ""))
+
+    def _far_from_mixture(self, forest: Classifier, pcs: np.ndarray, shares: np.ndarray, p: float) -> np.ndarray:
+        """PCs are linear in genotypes, so a mixed person's centre and spread are the same mixture of the groups'."""
+        centres, covariances = forest.centres[self.sources], np.linalg.pinv(forest.precisions[self.sources])
+        deviations = pcs[:, : centres.shape[1]] - shares @ centres
+        precisions = np.linalg.pinv(np.tensordot(shares, covariances, 1), hermitian=True)
+        distances = np.einsum("pi,pij,pj->p", deviations, precisions, deviations)
+        return distances > np.maximum(special.chdtri(centres.shape[1], p), shares @ forest.farthest[self.sources])
+
+
+def fit_usual_proportions(shares: np.ndarray, labels: np.ndarray, sources: Sources) -> UsualProportions:
+    """Learn the ranges from the panel's people, who have these `labels` and `shares` of the `sources`."""
+    names = np.unique(labels)
+    low, high = np.stack([np.quantile(shares[labels == name], _USUAL, axis=0) for name in names], axis=1)
+    # However little of its own source a group may have, someone with none of it does not belong there.
+    lowest = np.where(names[:, None] == sources.labels, np.maximum(low - _MARGIN, low / 2), low - _MARGIN)
+    return UsualProportions(np.searchsorted(names, sources.labels), lowest, high + _MARGIN, sources.errors)
 
 
 def fit_classifier(pcs: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Classifier:

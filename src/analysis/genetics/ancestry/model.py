@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.ancestry.columns import UNASSIGNED
-from analysis.genetics.ancestry.labels import Classifier
+from analysis.genetics.ancestry.labels import Classifier, UsualProportions
 from analysis.genetics.ancestry.local import LocalAncestry
 from analysis.genetics.ancestry.proportions import Sources
 from analysis.genetics.markers import GenotypeSubset, MarkerSource
@@ -19,8 +20,8 @@ from analysis.runtime.tasks import SERIAL, Tasks
 
 MIN_CALL_RATE = 0.5
 FEW_CALLS = "too few markers are called"
-_PARTS = {"pca": Pca, "classifier": Classifier, "sources": Sources, "local": LocalAncestry}
-_SETTINGS = ("build", "same_strand", "min_probability", "outlier_p")
+_PARTS = {"pca": Pca, "classifier": Classifier, "sources": Sources, "usual": UsualProportions, "local": LocalAncestry}
+_SETTINGS = ("build", "same_strand", "min_probability", "min_proportion", "outlier_p")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class AncestryModel:
     outlier_p: float | None = None
     local: LocalAncestry | None = None
     local_markers: pd.DataFrame | None = None
+    usual: UsualProportions | None = None
+    min_proportion: float | None = None  # without it, the forest alone gives the labels
 
     def apply(
         self, genotypes: Genotypes, people: np.ndarray | None = None, *, build: str | None = None, tasks: Tasks = SERIAL
@@ -70,14 +73,18 @@ class AncestryModel:
         pcs = self.pca.scores(pc_sums)
         placed = pd.DataFrame(pcs, columns=[f"pc{k + 1}" for k in range(pcs.shape[1])])
         if self.sources is not None:
-            shares = self.sources.proportions(source_sums)
+            overall = shares = self.sources.proportions(source_sums)
             if self.local is not None and local is not None:
                 shares = self.local.proportions(local, shares, tasks)
             placed[[f"prop_{label}" for label in self.sources.labels]] = shares
         placed.loc[call_rate == 0] = np.nan
         if self.classifier is None:
             return placed.assign(ancestry=UNASSIGNED)
-        labels = self.classifier.classify(pcs, min_probability=self.min_probability, outlier_p=self.outlier_p)
+        rules: dict[str, Any] = {"min_probability": self.min_probability, "outlier_p": self.outlier_p}
+        if self.usual is None or self.min_proportion is None:
+            labels = self.classifier.classify(pcs, **rules)
+        else:
+            labels = self.usual.classify(self.classifier, pcs, overall, min_proportion=self.min_proportion, **rules)
         labels.loc[call_rate < MIN_CALL_RATE] = [UNASSIGNED, None, np.nan, FEW_CALLS]
         return pd.concat([labels, placed], axis=1)
 

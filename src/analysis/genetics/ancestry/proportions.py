@@ -17,9 +17,20 @@ class Sources:
     weights: np.ndarray  # markers x labels: each group's mean standardised genotype
     overlap: np.ndarray  # their cross-products, less the sampling noise of the frequencies
 
+    @property
+    def errors(self) -> np.ndarray:
+        """Return the standard error of a person's share in a mixture of each two sources, at independent markers."""
+        own = self.overlap.diagonal()
+        return 1 / np.sqrt(np.maximum(own + own[:, None] - 2 * self.overlap, 1))
+
     def proportions(self, sums: np.ndarray) -> np.ndarray:
         """Return people x labels, from standardised genotypes times `weights`. Rows are non-negative and sum to 1."""
         return _nearest_mixtures(np.ascontiguousarray(sums), self.overlap)
+
+    def held_out_proportions(self, sums: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Return the proportions that the panel's own people would get, had they not helped to make their source."""
+        noise = np.square(self.weights).sum(axis=0) - self.overlap.diagonal()
+        return self.proportions(sums - noise * (labels[:, None] == self.labels))
 
 
 def fit_sources(groups: dict[str, MarkerSource], frequencies: np.ndarray) -> Sources:

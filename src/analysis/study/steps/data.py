@@ -103,7 +103,7 @@ def impute_cohorts(run: Run, **limits: Any) -> Imputed:
         if cohort.impute:
             files = cohort.impute.model_dump(include={"panel", "genetic_map", "fasta"})
             builds, genotypes = (cohort.supplied_build, cohort.impute.build), run.supplied_genotypes(name)
-            settings = files | shared | {"builds": builds, "seed": run.seed, "tasks": run.tasks}
+            settings: dict[str, Any] = files | shared | {"builds": builds, "seed": run.seed, "tasks": run.tasks}
             results.append(impute(name, genotypes, run.imputed_files(name), **settings))
     flow, accuracy = pd.concat(each.flow for each in results), pd.concat(each.accuracy for each in results)
     return Imputed(flow, accuracy, [note for each in results for note in each.notes])
@@ -120,7 +120,7 @@ def read_cohorts(run: Run) -> pd.DataFrame:
 def variants_of_cohorts(run: Run, people: pd.DataFrame, **limits: Any) -> pd.DataFrame:
     """Check the variants of every genotyped cohort, with the study's map and list of variants, and save them."""
     study, tables = run.study, {}
-    settings = limits | {
+    settings: dict[str, Any] = limits | {
         "min_info": study.variants.min_info,
         "genetic_map": study.variants.genetic_map and read_genetic_map(study.variants.genetic_map),
         "wanted": study.variants.keep and read_variant_list(study.variants.keep),
