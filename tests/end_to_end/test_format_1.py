@@ -37,7 +37,7 @@ def test_apply_gives_the_values_that_it_gave(stored):
 
 def test_load_run_reads_its_tables_and_applies_its_models(stored):
     run = prs.load_run("run")
-    assert repr(run) == f"StoredRun('stored': 11 stages finished, {len(list(Path('run/tables').iterdir()))} tables)"
+    assert repr(run) == "StoredRun('stored': 11 stages finished, 62 tables)"
     assert run.tables["performance"].query("metric == 'auc' and score == 'ensemble'")["estimate"].max() > 0.6
     with pytest.raises(KeyError, match="Did you mean 'performance'"):
         run.tables["perfomance"]

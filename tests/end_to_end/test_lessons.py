@@ -42,15 +42,18 @@ def test_a_cell_run_twice_shows_the_same_and_leaves_the_results_as_published(sta
     monkeypatch.setattr(show.Show, "table", record_table)
     monkeypatch.setattr(show.Show, "figure", record_figure)
     monkeypatch.setattr(show, "display_output", record_text)
-    parameters, names, unsteady = Context.read(folder.context).stages[stage.name].parameters, {}, []
+    parameters = Context.read(folder.context).stages[stage.name].parameters
+    names, solved, unsteady = {}, {}, []
     for number, cell in enumerate(parameterised(stage, parameters, lessons=True).cells, 1):
         if cell.cell_type == "code":
-            scope = dict(names) if "solution" in cell.metadata.get("tags", []) else names
+            solution = "solution" in cell.metadata.get("tags", [])
+            scope = names | solved if solution else names  # only a later solution may build on a solution
             outputs = []
             for _ in range(2):
                 shown.clear()
                 exec(compile(cell.source, f"<cell {number}>", "exec"), scope)
                 outputs.append(list(shown))
+            solved |= {name: value for name, value in scope.items() if names.get(name) is not value}
             by_hand.check_parameters(scope, parameters)
             unsteady += [f"cell {number}"] * (outputs[0] != outputs[1])
 

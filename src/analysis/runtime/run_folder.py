@@ -169,6 +169,23 @@ class RunFolder:
         keys = {path.name: StageFolder(path).key for path in self.private.glob("stages/*") if path.is_dir()}
         return {name: key for name, key in keys.items() if key}
 
+    def read_manifest(self) -> dict[str, Any]:
+        """Return the manifest of the published results."""
+        self.finish_swap()
+        if not self.manifest.is_file():
+            raise InputError(f"{self.root}: not a run folder, as it has no manifest.json. Name a run's --output.")
+        try:
+            manifest = json.loads(self.manifest.read_bytes())
+            found = manifest["format_version"]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.root}: its manifest.json is damaged. Run the study again.") from None
+        if found != FORMAT_VERSION:
+            raise InputError(
+                f"{self.root}: it has format {found}, and this prsbook reads format {FORMAT_VERSION}. "
+                "Use the version that made it, or run the study again."
+            )
+        return manifest
+
     def prune(self, in_use: set[StageFolder]) -> None:
         """Of each stage's results that lie aside unused, keep only the latest, so that a change can be undone."""
         for stage in self.private.glob("aside/*"):

@@ -93,7 +93,8 @@ class _ParameterCheck(ast.NodeTransformer):
     names: list[str]
 
     def visit(self, node: ast.AST) -> ast.AST:
-        body, found = getattr(node, "body", []), {}
+        body = getattr(node, "body", [])
+        found: dict[str, int] = {}
         for at, statement in enumerate(body):
             match statement:
                 case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]):

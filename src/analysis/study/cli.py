@@ -88,7 +88,7 @@ def _parameters(options: argparse.Namespace) -> None:
 
 
 def _compare(options: argparse.Namespace) -> None:
-    from analysis.study.comparison import compare_runs
+    from analysis.report.comparison import compare_runs
 
     print(compare_runs(options.first, options.second, options.tolerance))
 

@@ -33,7 +33,8 @@ class StagePlan(BaseModel):
         """Return the study without the parts that this stage ignores, which therefore cannot make it stale."""
         # A cohort with neither people nor genotypes takes its people from the traits' tables of scores.
         if "traits" in self.ignores and all(cohort.people or cohort.genotypes for cohort in study.cohorts.values()):
-            return _WithoutTraits.model_construct(**(dict(study) | {"traits": {}}), needed_splits=study.split_shares)
+            fields: dict[str, Any] = dict(study) | {"traits": {}, "needed_splits": study.split_shares}
+            return _WithoutTraits.model_construct(**fields)
         if "weights" in self.ignores:
             unset: dict[str, Any] = {"weights": [], "score_metadata": None, "comparators": []}
             traits = {name: trait.model_copy(update=unset) for name, trait in study.traits.items()}

@@ -10,13 +10,13 @@ from pydantic import ValidationError
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import file_name
 from analysis.runtime.run_folder import RunFolder
+from analysis.runtime.validation import describe
+from analysis.runtime.yaml_text import MAX_BYTES, parse_yaml
 from analysis.simulate.settings import Simulation
 from analysis.study.consistency import inconsistencies
 from analysis.study.inputs import Input, find_inputs
 from analysis.study.model import Study
-from analysis.study.problems import describe
 from analysis.study.stages import Stage, find_stages, notebook_folder
-from analysis.study.yaml_text import MAX_BYTES, parse_yaml
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from analysis.report.site import Chapter, build_site
-from analysis.runtime.errors import InputError
 from analysis.runtime.publishing import Content
-from analysis.runtime.run_folder import FORMAT_VERSION, RunFolder, StageFolder
+from analysis.runtime.run_folder import FORMAT_VERSION, StageFolder
 from analysis.runtime.versions import versions
 from analysis.study.context import StagePlan, with_paths
 from analysis.study.loading import Project
@@ -76,21 +75,3 @@ def _manifest(project: Project, stages: dict[str, Any], input_hashes: dict[str, 
         "versions": versions(),
         "stages": stages,
     }
-
-
-def read_manifest(folder: RunFolder) -> dict[str, Any]:
-    """Return the manifest of the published results."""
-    folder.finish_swap()
-    if not folder.manifest.is_file():
-        raise InputError(f"{folder.root}: not a run folder, as it has no manifest.json. Name a run's --output.")
-    try:
-        manifest = json.loads(folder.manifest.read_bytes())
-        found = manifest["format_version"]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder.root}: its manifest.json is damaged. Run the study again.") from None
-    if found != FORMAT_VERSION:
-        raise InputError(
-            f"{folder.root}: it has format {found}, and this prsbook reads format {FORMAT_VERSION}. "
-            "Use the version that made it, or run the study again."
-        )
-    return manifest

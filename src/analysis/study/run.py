@@ -22,6 +22,7 @@ from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import atomic, file_name, write_text
+from analysis.runtime.input_files import GenotypeSource
 from analysis.runtime.parquet import read_rows
 from analysis.runtime.run_folder import RunFolder, StageFolder
 from analysis.runtime.seeds import stream
@@ -63,7 +64,7 @@ class Run:
         self._exports = exports or self._own.exports
         self._cache = scratch / "cache" if scratch else folder.cache(stage)
         self._digests = scratch / "digests.json" if scratch else folder.digests
-        self._genotypes: dict[Path, Genotypes] = {}
+        self._genotypes: dict[GenotypeSource, Genotypes] = {}
         self._claims: dict[str, dict[str, Any]] = {}
         pa.set_cpu_count(self._context.jobs)
         self.stage = stage
@@ -196,7 +197,7 @@ class Run:
             raise LookupError("The study names no reference panel.")
         return self._open(self.study.reference.genotypes)
 
-    def _open(self, path: Path) -> "Genotypes":
+    def _open(self, path: GenotypeSource) -> "Genotypes":
         from analysis.formats.genotypes.source import open_genotypes
 
         if path not in self._genotypes:

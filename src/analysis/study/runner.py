@@ -19,12 +19,12 @@ from analysis.runtime.memory import GB, PeakMemory
 from analysis.runtime.publishing import Content, Replacement, write_copy
 from analysis.runtime.run_folder import StageFolder
 from analysis.runtime.source import PACKAGE
+from analysis.runtime.stage_display import StageDisplay
 from analysis.study.context import Context
-from analysis.study.display import StageDisplay
 from analysis.study.loading import Project
 from analysis.study.plan import plan_stages, stage_keys
 from analysis.study.registry import check_inputs
-from analysis.study.results import FINISHED, NOT_APPLICABLE, read_manifest, visible_files
+from analysis.study.results import FINISHED, NOT_APPLICABLE, visible_files
 
 if TYPE_CHECKING:
     from analysis.study.execution import Kernel
@@ -157,7 +157,7 @@ class Runner:
 
     def _manifest(self) -> dict[str, Any]:
         with suppress(InputError):  # a run writes it again
-            return read_manifest(self.folder)
+            return self.folder.read_manifest()
         return {}
 
     def _prune(self) -> None:

@@ -12,7 +12,7 @@ from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.run_folder import RunFolder
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import Jobs, as_tasks
-from analysis.study.results import FINISHED, read_manifest
+from analysis.study.results import FINISHED
 from analysis.study.run import read_table
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class StoredRun:
     def __init__(self, path: File) -> None:
         self._folder = RunFolder(Path(path).expanduser().resolve())
         self.path = self._folder.root
-        self.manifest = read_manifest(self._folder)
+        self.manifest = self._folder.read_manifest()
         self.tables = Tables(self.path / "tables")
 
     def __repr__(self) -> str:

@@ -14,7 +14,6 @@ from analysis.runtime.errors import InputError
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.context import Context
 from analysis.study.model import Study
-from analysis.study.results import read_manifest
 from analysis.study.steps.diagnostic_test import load_cutoffs
 from analysis.study.steps.ensemble import FrozenEnsemble, load_ensembles
 from analysis.study.steps.risk_models import load_inputs, load_ladders
@@ -40,7 +39,7 @@ class FinishedRun:
             raise InputError(
                 f"{root}: not a whole run folder, as it lacks manifest.json or private/. Name a run's --output."
             )
-        keys, manifest = folder.published_keys(), read_manifest(folder)
+        keys, manifest = folder.published_keys(), folder.read_manifest()
         try:
             run = cls(folder, Context.read(folder.context), manifest["stages"], keys)
         except (ValueError, KeyError) as error:

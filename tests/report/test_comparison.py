@@ -1,6 +1,6 @@
 import json
 
-from analysis.study.comparison import compare_runs
+from analysis.report.comparison import compare_runs
 
 
 def write_run(folder, pcs, rows):

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from analysis.runtime.run_folder import RunFolder
-from analysis.study.results import read_manifest
 
 _SETTINGS = ("seed", "study", "parameters", "inputs", "versions")
 _NUMERIC_KEYS = ("threshold", "top", "margin")
@@ -17,7 +16,7 @@ _MOVES_SHOWN = 5
 
 
 def compare_runs(first: Path, second: Path, tolerance: float) -> str:
-    manifests = [read_manifest(RunFolder(run)) for run in (first, second)]
+    manifests = [RunFolder(run).read_manifest() for run in (first, second)]
     before, after = (dict(_leaves({key: manifest[key] for key in _SETTINGS})) for manifest in manifests)
     changed = [key for key in before | after if before.get(key) != after.get(key) and key != "study.seed"]
     lines = ["Settings that differ:" if changed else "The settings, inputs and versions are the same."]
