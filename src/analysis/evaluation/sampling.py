@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.evaluation.sample import EVERYONE
+from analysis.genetics.normalisation import FEWEST_FOR_OWN_SD
 
 
 def sampling_weights(
@@ -22,9 +23,9 @@ def sampling_weights(
     >>> sampling_weights(pd.DataFrame(index=range(4)), np.array([1, 1, 0, 0]), 0.1).tolist()
     [0.2, 0.2, 1.8, 1.8]
     """
-    if "weight" in people and people["weight"].notna().any():
+    if _has_weights(people):
         given = people["weight"].to_numpy(float)
-        return np.nan_to_num(given / np.nanmean(given))
+        return np.nan_to_num(given / (np.nanmean(given) or 1))
     if y is None or not prevalence or np.isnan(y).all():
         return np.ones(len(people))
     shares = dict(prevalence) if isinstance(prevalence, Mapping) else {EVERYONE: prevalence}
@@ -44,6 +45,27 @@ def sampling_weights(
         borrowed = np.where(y[rest] == 1, weights[named & (y == 1)].mean(), weights[named & (y == 0)].mean())
         weights[rest] = borrowed / borrowed.mean()
     return weights
+
+
+def reference_weights(
+    people: pd.DataFrame, fitting: np.ndarray, y: np.ndarray, prevalence: float | Mapping[str, float] | None
+) -> np.ndarray:
+    """Return sampling weights for normalising a score, in which the `fitting` people owe nothing to others' outcomes.
+
+    People without an outcome are left out, as their share of cases is unknown, unless their ancestry has few others.
+    """
+    weights = np.ones(len(people))
+    for part in (part for part in (fitting, ~fitting) if part.any()):
+        own, unknown = sampling_weights(people[part], y[part], prevalence), np.isnan(y[part])
+        if not _has_weights(people):
+            known = pd.Series(~unknown).groupby(people["ancestry"].to_numpy()[part]).transform("sum").to_numpy()
+            own[unknown & (known < FEWEST_FOR_OWN_SD)] = 1
+        weights[part] = own
+    return weights
+
+
+def _has_weights(people: pd.DataFrame) -> bool:
+    return "weight" in people and bool(people["weight"].notna().any())
 
 
 def _balanced(y: np.ndarray, prevalence: float) -> np.ndarray:

@@ -161,7 +161,8 @@ def _checked_weights(weights: Any, scores: Any) -> np.ndarray:
     return weights
 
 
-def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Return the weighted mean and SD."""
     mean = np.average(values, weights=weights)
     return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))
 
@@ -176,7 +177,8 @@ def _within_sex(fitted: Normalisation, raw: np.ndarray, people: pd.DataFrame, we
             fitted, note="; ".join(filter(None, [fitted.note, "too few of known sex to normalise within it"]))
         )
     sexes = [
-        _moments(z[each], weights[each]) if enough else (0.0, 1.0) for each, enough in zip(members, own, strict=True)
+        weighted_moments(z[each], weights[each]) if enough else (0.0, 1.0)
+        for each, enough in zip(members, own, strict=True)
     ]
     return replace(fitted, method=f"{fitted.method}, within sex", sexes=sexes)
 
@@ -236,7 +238,7 @@ def _design(people: pd.DataFrame, pcs: Sequence[str]) -> np.ndarray:
 
 def _within_ancestry(raw: np.ndarray, ancestry: pd.Series, weights: np.ndarray) -> Normalisation:
     codes, labels = pd.factorize(ancestry, use_na_sentinel=False)
-    sizes, totals, overall = np.bincount(codes), np.bincount(codes, weights), _moments(raw, weights)
+    sizes, totals, overall = np.bincount(codes), np.bincount(codes, weights), weighted_moments(raw, weights)
     means = np.bincount(codes, weights * raw) / totals
     squares = np.bincount(codes, weights * (raw - means[codes]) ** 2)
     pooled = np.sqrt(squares.sum() / totals.sum()) or overall[1]

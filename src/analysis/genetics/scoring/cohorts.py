@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
-from analysis.genetics.normalisation import FEWEST_FOR_OWN_SD, FEWEST_PEOPLE, Normalisation, normalise, z_of
+from analysis.genetics.normalisation import (
+    FEWEST_FOR_OWN_SD,
+    FEWEST_PEOPLE,
+    Normalisation,
+    normalise,
+    weighted_moments,
+    z_of,
+)
 from analysis.genetics.scoring.matching import KEYS, Key, MatchedScore, ScoreInfo
 from analysis.genetics.scoring.model import ScoreModel
 from analysis.runtime.tasks import SERIAL, Tasks
@@ -237,7 +244,10 @@ def normalisation_summary(scored: Sequence[CohortScore]) -> pd.DataFrame:
 
 
 def by_ancestry(scored: Sequence[CohortScore], cohorts: Mapping[str, ScoredCohort]) -> pd.DataFrame:
-    """Tabulate each ancestry's mean before and after normalising, in SD units, among test people if there are any."""
+    """Tabulate each ancestry's mean before and after normalising, in SD units, among test people if there are any.
+
+    The means are weighted by the sampling weights, so they describe the population.
+    """
     rows = []
     for name, cohort in cohorts.items():
         people = cohort.people
@@ -246,11 +256,16 @@ def by_ancestry(scored: Sequence[CohortScore], cohorts: Mapping[str, ScoredCohor
         for each in (each for each in scored if each.cohort == name and np.isfinite(each.z).any()):
             before = each.unadjusted if each.fitted_on else np.full(len(people), np.nan)
             keys = {key: getattr(each, key) for key in (*KEYS, "cohort")} | {"split": split}
+            weights = cohort.weights(each.trait)
             for group, index in members.items():
-                if len(known := index.to_numpy()[np.isfinite(each.z[index])]) >= FEWEST_FOR_OWN_SD:
-                    z = each.z[known]
-                    moments = {"mean_before": before[known].mean(), "mean_after": z.mean(), "sd_after": z.std()}
-                    rows.append(keys | {"group": group, "n": len(known)} | moments)
+                known = index.to_numpy()[np.isfinite(each.z[index]) & (weights[index] > 0)]
+                if len(known) >= FEWEST_FOR_OWN_SD:
+                    (old, _), (new, sd) = (
+                        weighted_moments(values[known], weights[known]) for values in (before, each.z)
+                    )
+                    rows.append(
+                        keys | {"group": group, "n": len(known), "mean_before": old, "mean_after": new, "sd_after": sd}
+                    )
     return pd.DataFrame(rows, columns=[*KEYS, "cohort", "split", "group", "n", "mean_before", "mean_after", "sd_after"])
 
 

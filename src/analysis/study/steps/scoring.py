@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from analysis.evaluation.sample import EVERYONE, pc_columns
+from analysis.evaluation.sampling import reference_weights
 from analysis.formats.catalog import download_score, is_catalog_id
 from analysis.formats.genotypes.source import existing_files, genotyped_people, open_genotypes
 from analysis.formats.score_tables import read_score_metadata, read_scores, score_scale
@@ -50,13 +51,31 @@ declare("dropped_scores", scored_in.DROPPED_COLUMNS)
 
 
 def scored_cohorts(run: Run) -> dict[str, ScoredCohort]:
-    """Load the people of each evaluated cohort, in the order of their IDs."""
+    """Load the people of each evaluated cohort, in the order of their IDs, with their sampling weights."""
     cohorts = {}
     for name in run.study.evaluated_cohorts:
         people = run.load("people", cohort=name).sort_values("id", ignore_index=True)
         shared_axes = "pcs_from" in people and bool((people["pcs_from"] == "model").any())
-        cohorts[name] = ScoredCohort(name, people.astype({"ancestry": "category"}), shared_axes)
+        cohort = ScoredCohort(name, people.astype({"ancestry": "category"}), shared_axes)
+        weights = {
+            trait: reference_weights(
+                people, cohort.fitting, _outcomes(run, cohort, trait)["y"].to_numpy(float), settings.prevalence
+            )
+            for trait, settings in run.study.traits.items()
+            if settings.prevalence or run.study.cohorts[name].weight_column
+        }
+        cohorts[name] = replace(cohort, sampling_weights=weights)
     return cohorts
+
+
+def _outcomes(run: Run, cohort: ScoredCohort, trait: str) -> pd.DataFrame:
+    columns = ["id", "y", "measurement"]
+    known = (
+        run.load("phenotypes", columns, trait=trait, cohort=cohort.name)
+        if run.has("phenotypes")
+        else pd.DataFrame(columns=columns)
+    )
+    return known.astype({"id": "str"}).set_index("id").reindex(cohort.people["id"]).astype(float)
 
 
 def reference_panel(run: Run, cohorts: Mapping[str, ScoredCohort]) -> ScoredCohort | None:
@@ -103,9 +122,13 @@ def fitted_weights(run: Run) -> Iterator[tuple[ScoreInfo, pd.DataFrame]]:
     fits = run.load("fits") if run.has("fits") and home_cohort(run.study) else pd.DataFrame(columns=["file"])
     for fit in fits[fits["file"].fillna("") != ""].to_dict("records"):
         included = () if fit["includes_cohorts"] is None else tuple(fit["includes_cohorts"])
-        declared = all(gwas.cohort or gwas.includes_cohorts is not None for gwas in run.study.traits[fit["trait"]].gwas)
         info = ScoreInfo(
-            fit["trait"], fit["discovery"], fit["score"], "fitted", includes_cohorts=included, overlap_declared=declared
+            fit["trait"],
+            fit["discovery"],
+            fit["score"],
+            "fitted",
+            includes_cohorts=included,
+            overlap_declared=fit["overlap_declared"],
         )
         yield info, pd.read_parquet(run.folder("fitted_weights") / fit["file"], columns=["variant", "weight"])
 
@@ -198,7 +221,13 @@ def _read_table(study: Study, entry: ScoreTable) -> tuple[pd.DataFrame, str]:
 def _imported(trait: str, score: str, origin: str, entry: Imported) -> ScoreInfo:
     included, declared = tuple(entry.includes_cohorts or ()), entry.includes_cohorts is not None
     return ScoreInfo(
-        trait, EVERYONE, score, origin, entry.comparator, includes_cohorts=included, overlap_declared=declared
+        trait,
+        EVERYONE,
+        score,
+        origin,
+        entry.comparator,
+        includes_cohorts=included,
+        overlap_declared=declared,
     )
 
 
