@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from analysis.evaluation.diagnostic_test import Cutoffs
-from analysis.evaluation.risk.models import FACTORS, FULL, POPULATION_RISK, Ladder, feature_table, kind_of
+from analysis.evaluation.risk.models import FACTORS, FULL, POPULATION_RISK, SCORE, Ladder, feature_table, kind_of
 
 RISK_COLUMNS = ["id", "trait", "score", "risk", *POPULATION_RISK, "top", "positive", "note"]
 
@@ -16,7 +16,7 @@ def new_risks(
     ladder: Ladder,
     cutoffs: Cutoffs | None,
     people: pd.DataFrame,
-    z: np.ndarray,
+    score: pd.DataFrame,
     *,
     sex: str | None,
     ranges: Mapping[str, Sequence[float]],
@@ -24,13 +24,18 @@ def new_risks(
 ) -> pd.DataFrame:
     """Return each person's risk and test result, with a note on what is missing or outside the training `ranges`.
 
+    `score` has `z`, and a `note` for each person whose score was withheld.
     `column_of` names the column that a feature came from. A model for one `sex` gives nobody else a risk.
     """
-    features = feature_table(people, z, ladder.inputs)
-    log_odds, notes = ladder.full.predict(features), pd.Series("", people.index)
+    features = feature_table(people, score["z"].to_numpy(), ladder.inputs)
+    doubted = score["note"] != ""
+    log_odds, notes = (
+        np.where(doubted, np.nan, ladder.full.predict(features)),
+        ("; " + score["note"]).where(doubted, ""),
+    )
     for name, values in features.items():
         (low, high), column = ranges[str(name)], column_of(str(name))
-        unsaid = ~notes.str.contains(f"{column} is", regex=False)
+        unsaid = ~notes.str.contains(f"{column} is", regex=False) & ~(doubted & (name == SCORE))
         notes += np.where(values.isna() & unsaid, f"; {column} is missing", "")
         if kind_of(str(name)) in ("age", FACTORS):
             notes += np.where(

@@ -1,6 +1,7 @@
 """Finding the same variants in two tables: across genome builds, by alleles, or by rsID and position alone."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -11,11 +12,14 @@ from analysis.formats.chain import lift
 from analysis.formats.regions import read_variant_list
 from analysis.formats.variant_columns import placed_ids
 from analysis.genetics.harmonise import harmonise
+from analysis.genetics.variant_matching import REASONS, MatchStatus
 from analysis.runtime.errors import InputError
 
 ABSENT = -1
 _CHANCE_SHARE = 0.05  # of one list's positions, which a dense list on another build may hit by coincidence
 _FEWEST_COMPARED = 200
+_FEWEST_FOR_STRAND = 50  # variants, to show that two files are on one strand
+_PALINDROMIC = REASONS[MatchStatus.PALINDROMIC]
 
 
 class ChainFile(Protocol):
@@ -36,6 +40,7 @@ def locate(
     builds: tuple[str | None, str | None] = (None, None),
     chains: Sequence[ChainFile] = (),
     same_strand: bool = False,
+    infer_strand: bool = False,
     autosomes_only: bool = True,
     name: str = "The list of variants",
 ) -> pd.DataFrame:
@@ -43,7 +48,8 @@ def locate(
 
     Both tables have chrom, pos, rsid, ref and alt, on the two `builds`. Different builds are bridged by `chains`, in
     either direction, or else by rsID. The result is sorted by `variant`, which is the column of that name if
-    `variants` has one, and otherwise the row number.
+    `variants` has one, and otherwise the row number. With `infer_strand`, A/T and C/G sites are kept if many others
+    match and none of those is on the opposite strand.
     """
     first, second = builds
     if first and second and first != second:
@@ -58,7 +64,16 @@ def locate(
     table = sites[["chrom", "pos", "rsid"]].assign(
         effect_allele=sites["ref"], other_allele=sites["alt"], row=np.arange(len(sites))
     )
-    kept = harmonise(table, variants, same_strand=same_strand, autosomes_only=autosomes_only, name=name).kept
+    match = partial(harmonise, table, variants, autosomes_only=autosomes_only, name=name)
+    found = match(same_strand=same_strand)
+    kept = found.kept
+    if (
+        infer_strand
+        and _PALINDROMIC in found.reasons()
+        and len(kept) >= _FEWEST_FOR_STRAND
+        and not kept["strand_flipped"].any()
+    ):
+        kept = match(same_strand=True).kept
     return kept[["row", "variant"]].assign(swapped=~kept["swapped"])
 
 

@@ -36,6 +36,12 @@ class Normalisation:
     log_variance: Sequence[float] = ()
     note: str = ""
     sexes: Sequence[Sequence[float]] = ()  # of women, then of men
+    furthest_z: float = field(default=0.0, compare=False)  # among a study's people, whose tails may be heavy
+
+    @property
+    def sd(self) -> float:
+        """Return a typical SD of the score within an ancestry, which is 1 for a score that was given as z."""
+        return float(np.median([sd for _, sd in self.groups.values()] or self.overall[1:] or [1]))
 
     def __repr__(self) -> str:
         return f"Normalisation: {'; '.join(filter(None, [self.method, ', '.join(self.pcs), self.note]))}"

@@ -103,7 +103,9 @@ def _apply(options: argparse.Namespace) -> None:
     tables = command.score_files(run, options.scores)
     files = NewFiles(options.people, options.genotypes, options.build, options.id_column, tables)
     command.check_output(run, files, options.output, options.format, force=options.force)
-    applied = command.apply_run(run, files, options.trait, scores_only=options.scores_only, tasks=tasks)
+    applied = command.apply_run(
+        run, files, options.trait, scores_only=options.scores_only, min_called=options.min_called, tasks=tasks
+    )
     command.write_results(applied, options.output, options.format)
     for warning in applied.warnings:
         print(f"warning: {warning}", file=sys.stderr)
@@ -174,6 +176,7 @@ def _parser() -> argparse.ArgumentParser:
     apply.add_argument("--id-column", metavar="NAME", help="default: the study's, or a usual name")
     apply.add_argument("--trait", action="append", default=[], metavar="TRAIT", help="default: all")
     apply.add_argument("--scores-only", action="store_true", help="leave out the risk models and cut-offs")
+    apply.add_argument("--min-called", type=float, default=0.9, metavar="SHARE", help="of a score (default: 0.9)")
     apply.add_argument("--format", choices=["csv", "parquet"], default="csv", help="of the results")
     apply.add_argument("--force", action="store_true", help="replace earlier results in DIR")
     apply.add_argument("--jobs", type=_count, metavar="N", help="threads (default: the cores that are allowed)")

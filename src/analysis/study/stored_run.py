@@ -82,6 +82,7 @@ class StoredRun:
         id_column: str | None = None,
         traits: str | Sequence[str] = (),
         scores_only: bool = False,
+        min_called: float = 0.9,
         jobs: Jobs = None,
     ) -> "Applied":
         """Apply the stored models to new people without refitting, as `prsbook apply` does.
@@ -100,7 +101,9 @@ class StoredRun:
         table, calls = (Path(file) if file else None for file in (people, genotypes))
         files = NewFiles(table, calls, build and canonical_build(build), id_column, command.score_files(run, given))
         traits = [traits] if isinstance(traits, str) else traits
-        applied = command.apply_run(run, files, traits, scores_only=scores_only, tasks=as_tasks(jobs))
+        applied = command.apply_run(
+            run, files, traits, scores_only=scores_only, min_called=min_called, tasks=as_tasks(jobs)
+        )
         for warning in applied.warnings:
             warnings.warn(warning, stacklevel=2)
         return applied

@@ -96,6 +96,12 @@ class CohortScore:
         return self.trait, self.discovery, self.score
 
     @property
+    def stored_normalisation(self) -> Normalisation:
+        """The normalisation is stored with how far out people really lie, leaving aside the one furthest."""
+        sizes = np.append(np.nan_to_num(np.abs(self.z), posinf=0), 0)
+        return replace(self.normalisation, furthest_z=float(np.partition(sizes, -2)[-2]))
+
+    @property
     def unadjusted(self) -> np.ndarray:
         """The raw score is put on one scale for everyone, which is what normalising replaces."""
         known = self.raw[~np.isnan(self.raw)]

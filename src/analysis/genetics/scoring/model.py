@@ -17,7 +17,7 @@ from analysis.genetics.harmonise import GENOTYPE_WEIGHTS
 from analysis.genetics.locate import locate
 from analysis.genetics.qc import alt_frequencies, genotype_counts
 from analysis.genetics.scoring.matching import MatchedScore, Terms, match_score
-from analysis.genetics.scoring.sums import sums_by_genotype, weighted_sums
+from analysis.genetics.scoring.sums import sums_by_genotype, sums_over_missing, weighted_sums
 from analysis.runtime.errors import InputError
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import SERIAL, Jobs, Tasks, as_tasks
@@ -75,6 +75,31 @@ class ScoreModel:
         return np.bincount(additive, minlength=len(self.constants)) + np.bincount(
             columns, minlength=len(self.constants)
         )
+
+    def share_of_variants(self, columns: pd.DataFrame) -> np.ndarray:
+        """Return the share of each score's published `variants` that its terms stand for."""
+        terms = self.terms_held(self.at_home())
+        return np.asarray(columns.get("matched", terms)) / columns["variants"].clip(lower=1).to_numpy()
+
+    def shares_called(
+        self, genotypes: Genotypes, located: pd.DataFrame, people: np.ndarray, tasks: Tasks = SERIAL
+    ) -> list[np.ndarray]:
+        """Return the share of each score's terms, and of their variance, that each person has called.
+
+        A variant that the genotypes lack counts as a missing call does.
+        """
+        effects, frequency = self.effect_sizes(), self.variants["alt_freq"].to_numpy()
+        variance = sparse.diags_array(2 * frequency * (1 - frequency)) @ effects.power(2)
+        sizes = sparse.hstack([effects.sign(), variance], format="csr")
+        held, whole = sizes[located["row"].to_numpy()], sizes.sum(axis=0)
+        called = held.sum(axis=0) - sums_over_missing(genotypes, located["variant"].to_numpy(), held, people, tasks)
+        return np.hsplit(np.divide(called, whole, out=np.ones_like(called), where=whole > 0).clip(0, 1), 2)
+
+    def effect_sizes(self) -> sparse.csr_array:
+        """Return the absolute effect per allele of every term, additive or not, in the shape of `weights`."""
+        spans = np.ptp(self.by_genotype[GENOTYPE_WEIGHTS].to_numpy(float), axis=1) / 2
+        places = self.by_genotype["row"].to_numpy(np.int64), self.by_genotype["column"].to_numpy(np.int64)
+        return abs(self.weights).astype(float) + sparse.csr_array((spans, places), self.weights.shape)
 
     def share_of_weight_held(self, located: pd.DataFrame) -> np.ndarray:
         """Return the share of each score's absolute additive weight that these genotypes have."""
@@ -154,7 +179,9 @@ def score(
         raise InputError(*(f"{name}: {each.note}." for name, each in matched.items()))
     model = combine(list(usable.values()), variants)
     if reference is not None:
-        located = locate(model.variants, reference.variants, same_strand=same_strand, name="The reference")
+        located = locate(
+            model.variants, reference.variants, same_strand=same_strand, infer_strand=True, name="The reference"
+        )
         model = model.with_frequencies(reference, located, None, tasks)
     model = _with_own_frequencies(model, genotypes, tasks)
     sums = pd.DataFrame(

@@ -51,6 +51,27 @@ def weighted_sums(
     return total
 
 
+def sums_over_missing(
+    genotypes: Genotypes, variants: np.ndarray, sizes: Any, people: np.ndarray, tasks: Tasks = SERIAL
+) -> np.ndarray:
+    """Return people x columns: the sum of the sparse `sizes` (variants x columns) over each person's missing calls."""
+    pieces = [(variants[start : start + TASK], sizes[start : start + TASK]) for start in range(0, len(variants), TASK)]
+    nothing = np.zeros((len(people), sizes.shape[1]))
+    return sum(tasks.stream(partial(_missing_piece, genotypes, people), pieces, "Counting calls"), nothing)
+
+
+def _missing_piece(genotypes: Genotypes, people: np.ndarray, piece: tuple[np.ndarray, Any]) -> np.ndarray:
+    variants, sizes = piece
+    sums = np.zeros((len(people), sizes.shape[1]))
+    for start in range(0, len(variants), CHUNK):
+        packed = genotypes.packed(variants[start : start + CHUNK], people)
+        if len(rows := np.flatnonzero((packed & ~(packed >> 1) & 0b01010101).any(axis=1))):  # .bed's code 01 is missing
+            add_over_variants(
+                packed[rows], np.tile(CALL_OF_CODE < 0, (len(rows), 1)), sizes[start + rows].toarray(), sums
+            )
+    return sums
+
+
 def sums_by_genotype(dosages: np.ndarray, values: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """Return each person's sum over variants that have a value (variants x 3) for 0, 1 and 2 ALT alleles.
 

@@ -13,6 +13,7 @@ from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.scoring.matching import KEYS
+from analysis.genetics.scoring.new_people import MIN_CALLED, withheld
 from analysis.report.tables import write_csv
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import atomic
@@ -23,7 +24,7 @@ from analysis.study.applying.new_people import NewFiles
 from analysis.study.model import Study
 
 _TABLES = ("people", "scores", "risks")
-_SCORE_COLUMNS = ["id", *KEYS, "raw", "z", "percentile", "share_of_variants"]
+_SCORE_COLUMNS = ["id", *KEYS, "raw", "z", "percentile", "share_of_variants", "note"]
 _NEARLY_ALL = 0.99
 
 
@@ -55,9 +56,20 @@ def score_files(run: FinishedRun, given: Sequence[str]) -> dict[str, list[Path]]
 
 
 def apply_run(
-    run: FinishedRun, files: NewFiles, traits: Sequence[str] = (), *, scores_only: bool = False, tasks: Tasks = SERIAL
+    run: FinishedRun,
+    files: NewFiles,
+    traits: Sequence[str] = (),
+    *,
+    scores_only: bool = False,
+    min_called: float = MIN_CALLED,
+    tasks: Tasks = SERIAL,
 ) -> Applied:
-    """Give the people of these files the scores, ensembles and risks of a run, for all its traits or for some."""
+    """Give the people of these files the scores, ensembles and risks of a run, for all its traits or for some.
+
+    A person with under `min_called` of a score's variants or variance called gets no percentile or risk from it.
+    """
+    if not 0 <= min_called <= 1:
+        raise InputError(f"--min-called {min_called:g}: give a share from 0 to 1, such as {MIN_CALLED}.")
     traits = _checked_traits(run, traits)
     _check_files(run, files)
     study = new_people.study_of(run, files)
@@ -75,13 +87,14 @@ def apply_run(
         raise InputError(*problems)
     scores = {key: values for key, values in scores.items() if key[0] in traits}
     scores |= new_scores.ensemble_scores(run, traits, scores, people)
+    scores = {key: withheld(values, min_called) for key, values in scores.items()}
     long = pd.concat(
         [values.assign(id=people["id"], **dict(zip(KEYS, key, strict=True))) for key, values in scores.items()],
         ignore_index=True,
     ).reindex(columns=_SCORE_COLUMNS)
     risks = [_risks(run, trait, own, scores) for trait, own in known.items()] or [pd.DataFrame(columns=RISK_COLUMNS)]
     shown = people.drop(columns=["cohort", "row"]).dropna(axis=1, how="all")
-    return Applied(shown, long, pd.concat(risks, ignore_index=True), list(_warnings(run, files, people, held)))
+    return Applied(shown, long, pd.concat(risks, ignore_index=True), list(_warnings(run, files, people, long, held)))
 
 
 def _checked_traits(run: FinishedRun, wanted: Sequence[str]) -> list[str]:
@@ -154,20 +167,21 @@ def _missing_columns(
 
 def _risks(run: FinishedRun, trait: str, people: pd.DataFrame, scores: new_scores.Scores) -> pd.DataFrame:
     ladder, sex, ranges = run.ladders[trait], run.study.traits[trait].sex, run.risk_inputs[trait]["ranges"]
-    z, column_of = scores[new_scores.score_key(run, trait, ladder.score)]["z"], partial(_column_for, run, trait)
-    return new_risks(ladder, run.cutoffs.get(trait), people, z.to_numpy(), sex=sex, ranges=ranges, column_of=column_of)
+    score, column_of = scores[new_scores.score_key(run, trait, ladder.score)], partial(_column_for, run, trait)
+    return new_risks(ladder, run.cutoffs.get(trait), people, score, sex=sex, ranges=ranges, column_of=column_of)
 
 
-def _warnings(run: FinishedRun, files: NewFiles, people: pd.DataFrame, held: float) -> Iterator[str]:
+def _warnings(
+    run: FinishedRun, files: NewFiles, people: pd.DataFrame, scores: pd.DataFrame, held: float
+) -> Iterator[str]:
     if run.unfinished:
         yield f"the run has not finished {listing(run.unfinished)}, so nothing of theirs was applied."
     if files.genotypes and (without := (people["row"] < 0).sum()):
         yield f"{without:,} of the people have no genotypes."
     if held < _NEARLY_ALL:
-        yield (
-            f"the genotypes have {held:.0%} of the run's variants. The rest count as average, which "
-            "narrows the percentiles and can shift them by ancestry: see share_of_variants."
-        )
+        yield f"the genotypes have {held:.0%} of the run's variants, and the rest count as missing calls."
+    if noted := scores.loc[~scores["note"].str.endswith("no genotypes") & (scores["note"] != ""), "id"].nunique():
+        yield f"{noted:,} of the people get no percentile for some score, and no risk from it: see `note`."
     if "ancestry_reason" in people and (doubtful := people["ancestry_reason"].notna().sum()):
         yield f"{doubtful:,} of the people have no ancestry label: see ancestry_reason before trusting their results."
 

@@ -11,6 +11,7 @@ from analysis.evaluation.diagnostic_test import Cutoffs
 from analysis.evaluation.risk.models import Ladder
 from analysis.genetics.normalisation import Normalisation
 from analysis.runtime.errors import InputError
+from analysis.runtime.model_store import load_part
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.context import Context
 from analysis.study.model import Study
@@ -79,6 +80,12 @@ class FinishedRun:
     @cached_property
     def normalisations(self) -> dict[tuple[str, ...], Normalisation]:
         return load_normalisations(self.artefact("scoring", "scoring_model")).get(self.study.development, {})
+
+    @cached_property
+    def sex_0_is_unknown(self) -> bool:
+        """Say whether the study coded sex as 1 and 2. A run of the first release did not record that."""
+        folder = self.artefact("scoring", "scoring_model")
+        return (folder / "people.json").exists() and load_part(folder, "people.json")["sex_0_is_unknown"]
 
     @cached_property
     def ensembles(self) -> dict[str, FrozenEnsemble]:

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from analysis.evaluation.phenotypes.outcome import Outcome, apply_threshold, baseline_age
+from analysis.evaluation.phenotypes.rules import is_coded
 from analysis.evaluation.phenotypes.sources import OwnColumns
 from analysis.evaluation.risk.models import FACTOR_PREFIX
 from analysis.formats.cells import bad_value
@@ -21,6 +23,7 @@ from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import ScoreTable, Study
 from analysis.study.people import cohort_people, people_table
+from analysis.study.steps.scoring import sex_cells
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,10 @@ def describe_people(run: FinishedRun, study: Study, genotypes: Genotypes | None,
     """Ancestry is placed by the run's model where the study's own was, and is otherwise read from the table."""
     name = study.development
     people = cohort_people(study, name, genotypes)
+    if (zero := (cells := sex_cells(study)) == "0").any():  # read as the study's were, whoever else is in the table
+        if not run.sex_0_is_unknown and (cells == "2").any():
+            raise InputError(f"{study.cohorts[name].people}: sex has both 0 and 2, unlike the study's. Write M or F.")
+        people.loc[zero.to_numpy(), "sex"] = np.nan if run.sex_0_is_unknown else 0
     folder, cohort = run.artefact("ancestry", "ancestry_model"), study.cohorts[name]
     from_model = {kind: (run.ancestry[f"{kind}_from"] == "model").any() for kind in ("labels", "pcs")}
     kinds = {"pc": from_model["pcs"], "prop_": not run.study.cohorts[name].ancestry_proportions}
@@ -142,6 +149,15 @@ def _other_trait(run: FinishedRun, own: OwnColumns, name: str, people: pd.DataFr
         raise InputError(
             f"The risk factor {name!r} entered the study as its rank among the study's people, which a new person "
             "does not have. Add --scores-only, or run the study with phenotypes.inverse_normal false."
+        )
+    if (
+        own.table.reading.plink
+        and is_coded(rules)
+        and not rules.case_codes
+        and {*code_text(own.table[rules.column]).dropna()} == {"1"}
+    ):
+        raise InputError(
+            f"{own.path}: in a PLINK file, {rules.column!r} of 1 may be a case or a control. Write yes or no."
         )
     y, onset = (values.set_axis(people.index) for values in own.outcome(name, rules))
     if rules.threshold is not None:

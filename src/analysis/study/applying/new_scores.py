@@ -1,7 +1,6 @@
 """Finds which of a run's scores the new people's files can give, and loads the stored models that give them."""
 
 from collections.abc import Collection, Iterator
-from functools import partial
 
 import pandas as pd
 
@@ -11,7 +10,7 @@ from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.scoring.cohorts import ScoredCohort
 from analysis.genetics.scoring.matching import KEYS, Key
-from analysis.genetics.scoring.new_people import from_genotypes, from_table, locate_by_strand, normalised
+from analysis.genetics.scoring.new_people import from_genotypes, from_table, inheriting, normalised, noting_shrunk
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
@@ -19,7 +18,7 @@ from analysis.study.model import Study
 from analysis.study.samples import score_label
 from analysis.study.steps.scoring import load_model, locate_in, score_tables
 
-Scores = dict[Key, pd.DataFrame]  # raw, z, percentile and, from weights, share_of_variants; on the people's index
+Scores = dict[Key, pd.DataFrame]  # as those of genetics.scoring.new_people
 
 
 def needed_scores(run: FinishedRun, trait: str) -> list[Key]:
@@ -42,16 +41,9 @@ def from_weights(
     if (run.scores["origin"] == "table").all():
         return {}, 1.0
     model, columns = load_model(run.artefact("scoring", "scoring_model"))
-    find = partial(locate_in, run.study, model.variants, genotypes.variants, build, "The run's weights")
-    located, floor = locate_by_strand(model.variants, genotypes.variants, find), _min_match(run)
-    scores = from_genotypes(
-        model, columns, run.normalisations, genotypes, located, people, min_match=floor, tasks=tasks
-    )
+    located = locate_in(run.study, model.variants, genotypes.variants, build, "The run's weights")
+    scores = from_genotypes(model, columns, run.normalisations, genotypes, located, people, tasks)
     return scores, len(located) / max(len(model.variants), 1)
-
-
-def _min_match(run: FinishedRun) -> float:
-    return run.context.stages["scoring"].parameters["min_match"]
 
 
 def from_tables(run: FinishedRun, study: Study, people: pd.DataFrame) -> Scores:
@@ -66,13 +58,18 @@ def from_tables(run: FinishedRun, study: Study, people: pd.DataFrame) -> Scores:
         if info.key in expected:
             what = f"--scores: {info.score!r} of trait {info.trait!r}"
             scores[info.key] = from_table(table.values, table.scale, run.normalisations[info.key], people, what)
+    for trait in study.traits:
+        own = [key for key in scores if key[0] == trait and "percentile" not in run.normalisations[key].method]
+        scores |= zip(
+            own, noting_shrunk([scores[key] for key in own], [run.normalisations[key] for key in own]), strict=True
+        )
     return scores
 
 
 def missing_scores(run: FinishedRun, traits: Collection[str], scores: Scores) -> Iterator[str]:
     """Say why each of these traits cannot be applied: it lacks a score that its models need, or has none at all."""
     origins = run.scores.set_index(KEYS)["origin"]
-    floor = _min_match(run)
+    floor = run.context.stages["scoring"].parameters["min_match"]
     shares = {key: each["share_of_variants"].max() for key, each in scores.items() if "share_of_variants" in each}
     usable = {key for key in scores if shares.get(key, 1) >= floor}
     for trait in traits:
@@ -83,7 +80,7 @@ def missing_scores(run: FinishedRun, traits: Collection[str], scores: Scores) ->
         if thin := [key for key in lacking if key in shares]:
             worst = min(thin, key=shares.__getitem__)
             yield (
-                f"Trait {trait!r}: the genotypes have {shares[worst]:.0%} of the variants of {worst[2]!r}, and "
+                f"Trait {trait!r}: the genotypes have calls at {shares[worst]:.0%} of the variants of {worst[2]!r}, and "
                 f"{floor:.0%} are needed. Check --build, and give every chromosome, imputed as the study's was."
             )
         elif len(tables) < len(lacking):
@@ -95,6 +92,13 @@ def ensemble_scores(run: FinishedRun, traits: Collection[str], scores: Scores, p
     combined: Scores = {}
     for trait, frozen in run.ensembles.items():
         if trait in traits:
-            raw = frozen.raw(pd.DataFrame({key[2]: scores[key][frozen.scale] for key in needed_scores(run, trait)}))
-            combined[trait, EVERYONE, ENSEMBLE] = normalised(raw, frozen.normalisation, people)
+            inputs = {key[2]: scores[key] for key in needed_scores(run, trait)}
+            raw = frozen.raw(pd.DataFrame({name: each[frozen.scale] for name, each in inputs.items()}))
+            sds = {
+                name: run.normalisations[trait, EVERYONE, name].sd if frozen.scale == "raw" else 1 for name in inputs
+            }
+            importance = {name: abs(frozen.model.coefficients[name]) * sd for name, sd in sds.items()}
+            combined[trait, EVERYONE, ENSEMBLE] = inheriting(
+                normalised(raw, frozen.normalisation, people), inputs, importance
+            )
     return combined

@@ -16,8 +16,12 @@ import pyarrow.parquet as pq
 from analysis.evaluation.sample import EVERYONE, pc_columns
 from analysis.evaluation.sampling import reference_weights
 from analysis.formats.catalog import download_score, is_catalog_id
+from analysis.formats.codes import code_text
+from analysis.formats.columns import find_column
 from analysis.formats.genotypes.source import existing_files, genotyped_people, open_genotypes
+from analysis.formats.people import PEOPLE_SPELLINGS
 from analysis.formats.score_tables import read_score_metadata, read_scores, score_scale
+from analysis.formats.tables import read_table, table_columns
 from analysis.formats.weights import read_weight_sets, read_weights_header
 from analysis.genetics.locate import build_problems, locate, read_rsids
 from analysis.genetics.normalisation import Normalisation, percentile_of
@@ -105,13 +109,11 @@ def home_variants(run: Run, panel: ScoredCohort | None) -> tuple[pd.DataFrame, n
     return variants, in_panel
 
 
-def locate_in(
-    study: Study, sites: pd.DataFrame, variants: pd.DataFrame, build: str | None, name: str, same_strand: bool = False
-) -> pd.DataFrame:
+def locate_in(study: Study, sites: pd.DataFrame, variants: pd.DataFrame, build: str | None, name: str) -> pd.DataFrame:
     """Locate sites of the home cohort among `variants`, and ask for a chain file if another build hides them all."""
     home, chains = study.cohorts[str(home_cohort(study))].build, study.variants.chains
-    same_strand |= study.variants.same_strand
-    located = locate(sites, variants, builds=(home, build), chains=chains, same_strand=same_strand, name=name)
+    strand = {"same_strand": study.variants.same_strand, "infer_strand": True}
+    located = locate(sites, variants, builds=(home, build), chains=chains, name=name, **strand)
     if located.empty and build and (problems := build_problems(variants, build, home, chains, name)):
         raise InputError(*problems)
     return located
@@ -336,18 +338,36 @@ def _rows(scored: CohortScore, ids: pa.Array) -> pa.RecordBatch:
 def save_scoring_model(run: Run, frozen: FrozenScores, scored: Sequence[CohortScore], min_match: float) -> None:
     """Store all that `prsbook apply` needs to give new people these scores."""
     names, model = (*KEYS, "cohort", "fitted_on"), frozen.model
-    normalisations = [{name: getattr(each, name) for name in names} | {"model": each.normalisation} for each in scored]
+    normalisations = [
+        {name: getattr(each, name) for name in names} | {"model": each.stored_normalisation} for each in scored
+    ]
     parts: dict[str, Any] = {"normalisations.json": normalisations}
+    if run.study.cohorts:
+        parts["people.json"] = {"sex_0_is_unknown": bool((sex_cells(run.study) == "2").any())}
     if frozen.home:
+        missing = run.load("variants", ["missing"], cohort=frozen.home)["missing"].reindex(model.variants["variant"])
+        used = model.effect_sizes().sign()
+        call_rate = 1 - missing.fillna(0).to_numpy() @ used / used.sum(axis=0).clip(min=1)
         settings = {"cohort": frozen.home, "same_strand": run.study.variants.same_strand, "min_match": min_match}
         parts |= {
             "settings.json": settings | {"build": run.study.cohorts[frozen.home].build},
             "variants.parquet": model.variants,
-            "scores.parquet": frozen.scores.assign(constant=model.constants),
+            "scores.parquet": frozen.scores.assign(constant=model.constants, call_rate=call_rate),
             "by_genotype.parquet": model.by_genotype,
             "weights.npz": model.weights,
         }
     save_model(run.folder("scoring_model"), parts)
+
+
+def sex_cells(study: Study) -> pd.Series:
+    """Read the development cohort's sexes as its table of people writes them, if it has such a table and column."""
+    cohort = study.cohorts[study.development]
+    if cohort.people is None or cohort.people.suffix in (".fam", ".psam", ".sample"):
+        return pd.Series(dtype="str")
+    column = find_column(
+        table_columns(cohort.people), *filter(None, [cohort.columns.get("sex"), *PEOPLE_SPELLINGS["sex"]])
+    )
+    return code_text(read_table(cohort.people, columns=[column])[column]) if column else pd.Series(dtype="str")
 
 
 def load_model(folder: Path) -> tuple[ScoreModel, pd.DataFrame]:
