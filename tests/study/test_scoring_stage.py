@@ -20,7 +20,8 @@ from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.applying.new_people import NewFiles
 from analysis.study.model import Study
 from analysis.study.registry import parameters
-from analysis.study.steps.scoring import check_scoring_inputs, imported_weights, locate_in, preview_scores, score_tables
+from analysis.study.score_checks import check_scoring_inputs, preview_scores
+from analysis.study.supplied_scores import imported_weights, locate_in, score_tables
 
 RNG = np.random.default_rng(1)
 SITES = make_sites(1500, RNG).assign(pos=lambda sites: 50 * sites["pos"])
@@ -166,7 +167,7 @@ def test_problems_are_all_listed_before_any_stage_runs(tmp_path):
     (tmp_path / "scores.csv").write_text("id,Ensemble\nmain0000,1\n")
     sound = study_with(tmp_path, weights=["old.txt", "PGS000018"])
     assert check_scoring_inputs(sound) == []
-    assert "old has 1,500 of 1,500 variants (100%)" in list(preview_scores(sound))[2]
+    assert "t: old in main has 1,500 of 1,500 variants and 100% of the weight" in preview_scores(sound)
     (tmp_path / "main.bed").write_bytes((tmp_path / "main.bed").read_bytes()[:-1])
     weights = ["new.txt", {"file": "old.txt", "name": "prscs"}, {"file": "old.txt", "build": "hg38"}]
     problems = check_scoring_inputs(study_with(tmp_path, weights=weights, scores=["scores.csv"]))

@@ -47,6 +47,7 @@ def harmonise(
     *,
     same_strand: bool = False,
     autosomes_only: bool = True,
+    each_allele: bool = False,
     name: str = "The table",
 ) -> Harmonised:
     """Match a table of effects to genotyped variants, and turn each effect to the variant's ALT allele.
@@ -54,6 +55,7 @@ def harmonise(
     A row matches on position and alleles, or else on rsID and alleles. Its alleles may be swapped, or on the other
     strand. A/T and C/G variants look the same on both strands, so they are dropped unless `same_strand` vouches for
     them. Shared rsIDs at other positions are an error about builds, in which the table is called `name`.
+    Rows for one variant are duplicates, unless their alleles differ and `each_allele` may have its own effect.
 
     `table` has effect_allele and any of chrom, pos, rsid and other_allele. `variants` is a set of genotypes, or a table
     of chrom, pos, rsid, ref and alt; a variant's index is its `variant` column, or else its row number.
@@ -77,8 +79,10 @@ def harmonise(
     outcome = match.outcome.copy()
     index = variants["variant"].to_numpy() if "variant" in variants else np.arange(len(variants))
     rows = np.flatnonzero(outcome == MatchStatus.MATCHED)
-    rows = rows[np.argsort(index[match.target[rows]], kind="stable")]
-    outcome[rows] = _resolve_duplicates(table, rows, match.target[rows], match.swapped[rows])
+    term = 2 * index[match.target[rows]].astype(np.int64) + (each_allele & match.swapped[rows])
+    order = np.argsort(term, kind="stable")
+    rows = rows[order]
+    outcome[rows] = _resolve_duplicates(table, rows, term[order], match.swapped[rows])
     rows = rows[outcome[rows] == MatchStatus.MATCHED]
 
     sites = variants[["chrom", "pos", "rsid", "alt", "ref"]].take(match.target[rows]).reset_index(drop=True)

@@ -99,6 +99,8 @@ def match_variants(table: pd.DataFrame, variants: pd.DataFrame, *, same_strand: 
     if not same_strand:
         palindromic = _complement(ours.counted) == ours.other
         outcome[matched[palindromic[target[matched]]]] = MatchStatus.PALINDROMIC
+        lone = matched[(ours.counted[target[matched]] == UNKNOWN) & (theirs.other[matched] == UNKNOWN)]
+        outcome[lone[_complement(theirs.counted[lone]) == ours.other[target[lone]]]] = MatchStatus.PALINDROMIC
     outcome[theirs.unsplit] = MatchStatus.MULTIALLELIC
     if autosomes_only:
         outcome[theirs.off_autosomes] = MatchStatus.NOT_AUTOSOMAL
@@ -206,7 +208,9 @@ def _best_candidates(theirs: _Coded, ours: _Coded, rows: np.ndarray, candidates:
     no_other, no_alt = other == UNKNOWN, alt == UNKNOWN  # PLINK writes no ALT allele where nobody carries one
 
     def fits(counted: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        direct = ((counted == alt) & ((second == ref) | no_other)) | (no_alt & (second == ref) & ~no_other)
+        direct = ((counted == alt) & ((second == ref) | no_other)) | (
+            no_alt & np.where(no_other, counted != ref, second == ref)
+        )
         return direct, (counted == ref) & ((second == alt) | no_other | no_alt)
 
     direct, swapped = fits(effect, other)

@@ -94,6 +94,7 @@ def _compare(options: argparse.Namespace) -> None:
 
 
 def _apply(options: argparse.Namespace) -> None:
+    from analysis.runtime.input_files import genotype_source
     from analysis.runtime.tasks import Tasks
     from analysis.study.applying import command
     from analysis.study.applying.finished_run import FinishedRun
@@ -101,7 +102,8 @@ def _apply(options: argparse.Namespace) -> None:
 
     run, tasks = FinishedRun.open(options.run), Tasks(options.jobs or available_cpus())
     tables = command.score_files(run, options.scores)
-    files = NewFiles(options.people, options.genotypes, options.build, options.id_column, tables)
+    genotypes = genotype_source(options.genotypes, options.sample_file)
+    files = NewFiles(options.people, genotypes, options.build, options.id_column, tables)
     command.check_output(run, files, options.output, options.format, force=options.force)
     applied = command.apply_run(
         run, files, options.trait, scores_only=options.scores_only, min_called=options.min_called, tasks=tasks
@@ -169,7 +171,8 @@ def _parser() -> argparse.ArgumentParser:
     apply = commands.add_parser("apply", help="apply a finished run's models to new people, without refitting")
     apply.add_argument("run", type=Path, metavar="RUN", help="the run folder, which is only read")
     apply.add_argument("--output", type=Path, metavar="DIR", required=True, help="for the tables of results")
-    apply.add_argument("--genotypes", type=Path, metavar="FILE", help="any format that a study takes")
+    apply.add_argument("--genotypes", type=Path, action="append", metavar="FILE", help="as in a study; repeatable")
+    apply.add_argument("--sample-file", type=Path, metavar="FILE", help="one .sample for all BGEN files")
     apply.add_argument("--build", type=canonical_build, help="of the genotypes (default: the study's)")
     apply.add_argument("--scores", action="append", default=[], metavar="[TRAIT=]FILE", help="a table of scores")
     apply.add_argument("--people", type=Path, metavar="FILE", help="age, sex, risk factors and so on")

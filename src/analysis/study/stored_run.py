@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from analysis.runtime.errors import InputError, suggestion
+from analysis.runtime.input_files import genotype_source
 from analysis.runtime.run_folder import RunFolder
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import Jobs, as_tasks
@@ -75,7 +76,8 @@ class StoredRun:
     def apply(
         self,
         *,
-        genotypes: File | None = None,
+        genotypes: File | Sequence[File] | None = None,
+        sample_file: File | None = None,
         people: File | None = None,
         scores: File | Mapping[str, File] | None = None,
         build: str | None = None,
@@ -98,7 +100,9 @@ class StoredRun:
             given = [f"{trait}={os.fspath(file)}" for trait, file in scores.items()]
         else:
             given = [os.fspath(scores)] if scores else []
-        table, calls = (Path(file) if file else None for file in (people, genotypes))
+        table, samples = (Path(file) if file else None for file in (people, sample_file))
+        listed = [genotypes] if isinstance(genotypes, str | os.PathLike) else genotypes or []
+        calls = genotype_source([Path(file) for file in listed], samples)
         files = NewFiles(table, calls, build and canonical_build(build), id_column, command.score_files(run, given))
         traits = [traits] if isinstance(traits, str) else traits
         applied = command.apply_run(

@@ -24,6 +24,7 @@ from analysis.runtime.tasks import SERIAL, Tasks
 PANEL = "reference panel"
 DROPPED_COLUMNS = [*KEYS, "cohort", "reason"]
 _FEWEST_DRAWN = 61  # fewer people give a ragged outline that hides the others
+_COPY_CORRELATION = 0.999
 NO_VALUES = "nobody in the cohort has a value"
 _COVERAGE = [*KEYS, "variants", "cohort", "share_of_variants", "share_of_frozen_weight", "scored"]
 
@@ -53,6 +54,10 @@ class ScoredCohort:
     @property
     def genotyped(self) -> np.ndarray:
         return self.people["row"].to_numpy() >= 0
+
+    @property
+    def has_both_sexes(self) -> bool:
+        return all((self.people["sex"] == code).sum() >= FEWEST_FOR_OWN_SD for code in (0, 1))
 
     def rows(self, among: np.ndarray | bool = True) -> np.ndarray:
         """Return the rows that these people have in the genotypes."""
@@ -150,7 +155,7 @@ class FrozenScores:
     """One model serves the `home` cohort, to whose variants it was matched, and every other of the `targets`."""
 
     model: ScoreModel
-    scores: pd.DataFrame  # for each column of the model: trait, discovery, score, variants, on_panel
+    scores: pd.DataFrame  # for each column of the model: trait, discovery, score, variants, matched, on_panel
     home: str
     targets: dict[str, GenotypedCohort]  # with the panel, if any score is normalised on it
 
@@ -158,8 +163,8 @@ class FrozenScores:
         """Tabulate how much of each score each cohort's genotypes hold, and whether that is enough."""
         tables = []
         for name in (name for name in self.targets if name != PANEL):
-            located, variants = self.targets[name].located, self.scores["variants"].to_numpy()
-            share = np.divide(self.model.terms_held(located), variants, out=np.ones(len(variants)), where=variants > 0)
+            located = self.targets[name].located
+            share = self.model.share_of_variants(self.scores, located)
             shares = {"share_of_variants": share, "share_of_frozen_weight": self.model.share_of_weight_held(located)}
             tables.append(self.scores[[*KEYS, "variants"]].assign(cohort=name, **shares, scored=share >= min_match))
         return pd.concat(tables) if tables else pd.DataFrame(columns=_COVERAGE).astype({"scored": bool})
@@ -174,7 +179,10 @@ class FrozenScores:
         """Pair each score that a cohort holds with the people whom it is to be compared with."""
         for name, rows in covered[covered["scored"]].groupby("cohort", sort=False):
             target, scores = self.targets[name], self.scores.loc[rows.index]
-            sources = [self._reference(target.cohort, on_panel) for on_panel in scores["on_panel"]]
+            on_x = self.model.on_x()
+            sources = [
+                self._reference(target.cohort, on_panel, on_x[at]) for at, on_panel in scores["on_panel"].items()
+            ]
             for source_name, chosen in scores.groupby(np.array(sources)):
                 source, theirs = self.targets[source_name], sums[source_name]
                 # A cohort that lacks some variants is compared with people who are scored without them too.
@@ -183,11 +191,14 @@ class FrozenScores:
                         self.model, tasks, source.cohort.fitting
                     )
                 for column, *key in chosen[KEYS].itertuples():
-                    yield RawScore(tuple(key), target.cohort, sums[name][:, column], source.cohort, theirs[:, column])
+                    values = sums[name][:, column]
+                    yield RawScore(
+                        tuple(key), target.cohort, values, source.cohort, theirs[:, column], on_x=on_x[column]
+                    )
 
-    def _reference(self, cohort: ScoredCohort, on_panel: bool) -> str:
-        """A normalisation carries over only to people whose PCs are on the same axes."""
-        if cohort.shared_axes and on_panel:
+    def _reference(self, cohort: ScoredCohort, on_panel: bool, on_x: bool) -> str:
+        """A normalisation carries over only to people whose PCs are on the same axes, and on X it needs sexes."""
+        if cohort.shared_axes and on_panel and (not on_x or self.targets[PANEL].cohort.has_both_sexes):
             return PANEL
         return self.home if cohort.shared_axes and self.targets[self.home].cohort.shared_axes else cohort.name
 
@@ -199,14 +210,18 @@ def freeze(
 
     They are the panel's where it has the variant, and otherwise those of the home cohort's fitting people.
     """
-    rows = [(*info.key, each.n_variants, each.on_panel) for info, each in matched.items() if each.terms is not None]
+    rows = [
+        (*info.key, each.n_variants, each.n_matched, each.on_panel)
+        for info, each in matched.items()
+        if each.terms is not None
+    ]
     home = next((name for name in targets if name != PANEL), "")
     for target in (targets[name] for name in (PANEL, home) if name in targets):
         model = model.with_frequencies(
             target.genotypes, target.located, target.cohort.rows(target.cohort.fitting), tasks
         )
     model = replace(model, variants=model.variants.fillna({"alt_freq": 0}))
-    return FrozenScores(model, pd.DataFrame(rows, columns=[*KEYS, "variants", "on_panel"]), home, targets)
+    return FrozenScores(model, pd.DataFrame(rows, columns=[*KEYS, "variants", "matched", "on_panel"]), home, targets)
 
 
 def coverage_by_cohort(covered: pd.DataFrame) -> pd.DataFrame:
@@ -225,15 +240,23 @@ def dropped_scores(
 ) -> pd.DataFrame:
     """List each score that a cohort does not get, with the `reason`. One that no cohort gets has the cohort `all`."""
     rows = [
-        (*info.key, "all", too_few(each.log.summary["matched"], each.n_variants, min_match))
+        (*info.key, "all", too_few(each.n_matched, each.n_variants, min_match))
         for info, each in matched.items()
-        if each.log and each.terms is None
+        if each.terms is None
     ]
     for row in covered[~covered["scored"]].itertuples():
         reason = too_few(round(row.share_of_variants * row.variants), row.variants, min_match)
         rows.append((row.trait, row.discovery, row.score, row.cohort, reason))
     rows += [(*each.key, each.cohort.name, NO_VALUES) for each in tables if np.isnan(each.values).all()]
     return pd.DataFrame(rows, columns=DROPPED_COLUMNS, dtype="str")
+
+
+def is_outcome(values: np.ndarray, outcome: np.ndarray) -> bool:
+    """Say whether a supplied score follows the outcome too closely to be anything but a copy of it."""
+    known = np.isfinite(values) & np.isfinite(outcome)
+    if known.sum() < FEWEST_PEOPLE or np.ptp(values[known]) == 0 or np.ptp(outcome[known]) == 0:
+        return False
+    return bool(abs(np.corrcoef(values[known], outcome[known])[0, 1]) > _COPY_CORRELATION)
 
 
 def too_few(held: int, variants: int, min_match: float) -> str:

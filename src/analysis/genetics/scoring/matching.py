@@ -3,14 +3,17 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date as Date
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.formats.weights import Weights
+from analysis.formats.genotypes.source import Genotypes
+from analysis.formats.weights import Weights, WeightsReading
 from analysis.genetics.harmonise import GENOTYPE_WEIGHTS, Harmonised, harmonise
 from analysis.genetics.locate import ChainFile, annotate_rsids, on_build
+from analysis.genetics.scoring.alleles import with_first_alt, with_indels_spelled_out, without_shared_endings
 from analysis.genetics.variant_matching import REASONS, MatchStatus
 
 KEYS = ["trait", "discovery", "score"]
@@ -19,15 +22,17 @@ LARGEST_LISTED = 5
 _NEARLY_ALL = 0.99  # of a fitted score's weight, for the panel to stand for it
 MATCH_COUNTS = ["variants", "matched", "swapped", "strand_flipped", "by_rsid"]
 _SUMMARY = [*MATCH_COUNTS[:2], "share_of_variants", "share_of_weight", *MATCH_COUNTS[2:], "likely_cause"]
+_UNSCORED = "not on an autosome or X"
 _ADVICE = {
     REASONS[MatchStatus.PALINDROMIC]: "A/T and C/G variants were dropped; if both files are on the forward strand, set "
     "`variants: {same_strand: true}`",
     REASONS[MatchStatus.OTHER_ALLELES]: "positions match but alleles do not: check the allele columns and the build",
-    REASONS[MatchStatus.NOT_AUTOSOMAL]: "only the autosomes are scored",
+    _UNSCORED: "only the autosomes and X are scored",
 }
 _ABSENT_ADVICE = (
-    "the variants are not in the genotypes. Array data needs imputing. A sequencing VCF omits sites where nobody "
-    "differs from the reference, and absent is not taken as homozygous reference: supply joint-called or all-sites data"
+    "the variants are not in the genotypes. Array data needs imputing. A variant-only VCF omits sites where nobody "
+    "differs from the reference, and absent is not taken as homozygous reference: supply a gVCF, or joint-called or "
+    "all-sites data"
 )
 
 
@@ -60,13 +65,23 @@ class Terms:
     by_genotype: pd.DataFrame  # variant, and the value of 0, 1 and 2 ALT alleles
 
 
-def terms_of(kept: pd.DataFrame) -> Terms:
-    """Take terms from harmonised weights. For REF as the effect allele, w(2 - g) = 2w - wg, so 2w is kept."""
+def terms_of(kept: pd.DataFrame, genotypes: Genotypes | None = None) -> Terms:
+    """Take terms from harmonised weights. For REF as the effect allele, w(2 - g) = 2w - wg, so 2w is kept.
+
+    At a multi-allelic site of the `genotypes`, g is the sum over all the ALT alleles, so each of them gets -w.
+    """
     values = kept.reindex(columns=["variant", *GENOTYPE_WEIGHTS])
     additive = values[GENOTYPE_WEIGHTS[1]].isna().to_numpy()
-    weight = kept["weight"].to_numpy(np.float32)[additive]
-    constant = -2 * weight[kept["swapped"].to_numpy(bool)[additive]].sum(dtype=float) if "swapped" in kept else 0.0
-    return Terms(kept["variant"].to_numpy(np.int32)[additive], weight, float(constant), values[~additive])
+    variant, weight = kept["variant"].to_numpy(np.int32)[additive], kept["weight"].to_numpy(np.float32)[additive]
+    on_ref = kept["swapped"].to_numpy(bool)[additive] if "swapped" in kept else np.zeros(len(weight), bool)
+    constant = -2 * weight[on_ref].sum(dtype=float)
+    if genotypes is not None:
+        places, others = genotypes.other_alts(variant[on_ref])
+        variant, weight = np.append(variant, others).astype(np.int32), np.append(weight, weight[on_ref][places])
+    if on_ref.any() and not (np.diff(variant) > 0).all():
+        variant, places = np.unique(variant, return_inverse=True)
+        weight = np.bincount(places, weight).astype(np.float32)
+    return Terms(variant, weight, float(constant), values[~additive])
 
 
 @dataclass(frozen=True)
@@ -89,6 +104,11 @@ class MatchedScore:
     log: MatchLog | None = None
     dropped: pd.DataFrame | None = None
     note: str = ""
+    reading: WeightsReading | None = None
+
+    @property
+    def n_matched(self) -> int:
+        return self.log.summary["matched"] if self.log else self.n_variants
 
     def __repr__(self) -> str:
         if self.log is None:
@@ -104,6 +124,7 @@ def match_score(
     variants: pd.DataFrame,
     *,
     min_match: float,
+    genotypes: Genotypes | None = None,
     builds: tuple[str | None, str | None] = (None, None),
     chains: Sequence[ChainFile] = (),
     rsids: pd.DataFrame | None = None,
@@ -113,18 +134,22 @@ def match_score(
 ) -> MatchedScore:
     """Lift a score's weights, match them to `variants`, and exclude the score if under `min_match` of them are there.
 
+    The `genotypes` of the variants say which of them share a multi-allelic record.
     Variants that are not `scorable` are left out. So are those not `in_panel`, if enough remain, because a reference
     panel can stand for a score only if both are scored on the same variants.
     """
-    refused, warnings = (
-        (weights.reading.refused, weights.reading.warnings) if isinstance(weights, Weights) else ((), ())
-    )
-    table = on_build(weights, *builds, chains, name)
-    table = table if rsids is None else annotate_rsids(table, rsids)
+    reading = weights.reading if isinstance(weights, Weights) else None
+    refused, warnings = (reading.refused, reading.warnings) if reading else ((), ())
+    table = placed(weights, builds=builds, chains=chains, rsids=rsids, name=name)
+    table = table if genotypes is None else with_first_alt(table, variants, genotypes)
     matched, chromosomes = (
         match_weights(table, variants, same_strand=same_strand, name=name),
         variants["chrom"].unique(),
     )
+    if genotypes is not None and GENOTYPE_WEIGHTS[1] in table:  # a value for each count of REF cannot be split by ALT
+        shared_site = np.isin(np.arange(len(matched.kept)), genotypes.other_alts(matched.kept["variant"].to_numpy())[0])
+        on_ref = (matched.kept["swapped"] & matched.kept[GENOTYPE_WEIGHTS[1]].notna()).to_numpy()
+        matched = without(matched, shared_site & on_ref, REASONS[MatchStatus.MULTIALLELIC])
     if "scorable" in variants:
         matched = without(matched, ~variants["scorable"].to_numpy()[matched.kept["variant"]], "low imputation quality")
     log = match_log(matched, refused, chromosomes)
@@ -134,8 +159,37 @@ def match_score(
         log = match_log(matched, refused, chromosomes)
     usable = len(matched.kept) > 0 and log.summary["share_of_variants"] >= min_match
     note = "; ".join([*_notes(log, refused, usable, min_match), *warnings])
-    terms = terms_of(matched.kept) if usable else None
-    return MatchedScore(terms, log.summary["variants"], on_panel, log, matched.dropped.drop(columns="size"), note)
+    terms = terms_of(matched.kept, genotypes) if usable else None
+    return MatchedScore(
+        terms, log.summary["variants"], on_panel, log, matched.dropped.drop(columns="size"), note, reading
+    )
+
+
+def placed(
+    weights: pd.DataFrame,
+    *,
+    builds: tuple[str | None, str | None],
+    chains: Sequence[ChainFile],
+    name: str,
+    rsids: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """Return weights with every column that names a variant, on the second of `builds`."""
+    table = on_build(_with_every_column(weights), *builds, chains, name)
+    return table if rsids is None else annotate_rsids(table, rsids)
+
+
+def _with_every_column(weights: pd.DataFrame) -> pd.DataFrame:
+    kinds = {"chrom": "str", "pos": "Int64", "rsid": "str", "other_allele": "str"}
+    return weights.assign(
+        **{name: pd.Series(None, weights.index, kind) for name, kind in kinds.items() if name not in weights}
+    )
+
+
+def with_sites_of(genotypes: Genotypes, weights: pd.DataFrame) -> Genotypes:
+    """Add to a gVCF's variants those of the `placed` weights that lie in its reference blocks."""
+    return genotypes.with_reference_sites(
+        weights[["chrom", "pos", "rsid"]].assign(ref=weights["other_allele"], alt=weights["effect_allele"])
+    )
 
 
 def fitted_score(weights: pd.DataFrame, in_panel: np.ndarray) -> MatchedScore:
@@ -146,15 +200,24 @@ def fitted_score(weights: pd.DataFrame, in_panel: np.ndarray) -> MatchedScore:
 
 
 def match_weights(table: pd.DataFrame, variants: pd.DataFrame, *, same_strand: bool, name: str) -> Harmonised:
-    """Harmonise a score. A variant may have an additive, a dominant and a recessive row, so each kind goes alone."""
+    """Harmonise a score, on the autosomes and X.
+
+    Each allele of a variant may have an additive, a dominant and a recessive row, and these add up.
+    """
+    table = with_indels_spelled_out(_with_every_column(table), variants)
+    table = without_shared_endings(table, "effect_allele", "other_allele")
+    variants = without_shared_endings(variants, "ref", "alt")
     none, one, two = table.reindex(columns=GENOTYPE_WEIGHTS).to_numpy(float).T
     kinds = np.select([np.isnan(one), one == two, one == none], [0, 1, 2], 3)
-    table = table.assign(**{name: np.nan for name in ("chrom", "pos", "rsid") if name not in table})
     rows = table.assign(size=np.where(kinds == 0, table["weight"].abs(), np.ptp([none, one, two], axis=0) / 2))
-    parts = [harmonise(rows[kinds == kind], variants, same_strand=same_strand, name=name) for kind in np.unique(kinds)]
-    return Harmonised(
-        *(pd.concat(tables, ignore_index=True) for tables in zip(*((p.kept, p.dropped) for p in parts), strict=True))
+    match = partial(
+        harmonise, variants=variants, same_strand=same_strand, autosomes_only=False, each_allele=True, name=name
     )
+    parts = [match(rows[kinds == kind]) for kind in np.unique(kinds)] or [match(rows)]
+    matched = Harmonised(
+        *(pd.concat([getattr(each, side) for each in parts], ignore_index=True) for side in ("kept", "dropped"))
+    )
+    return without(matched, ~matched.kept["chrom"].isin([*map(str, range(1, 23)), "X"]).to_numpy(), _UNSCORED)
 
 
 def without(matched: Harmonised, unwanted: np.ndarray, reason: str) -> Harmonised:
@@ -216,11 +279,13 @@ def match_summary(matched: Mapping[ScoreInfo, MatchedScore]) -> pd.DataFrame:
             "scored": each.terms is not None,
             **each.log.summary,
             "note": each.note,
+            "layout": each.reading and each.reading.layout,
+            "first_row": each.reading and each.reading.first_row,
         }
         for info, each in matched.items()
         if each.log
     ]
-    return pd.DataFrame(rows, columns=["trait", "score", "scored", *_SUMMARY, "note"])
+    return pd.DataFrame(rows, columns=["trait", "score", "scored", *_SUMMARY, "note", "layout", "first_row"])
 
 
 def match_details(matched: Mapping[ScoreInfo, MatchedScore], table: str) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from analysis.genetics.chunks import variant_chunks
 from analysis.genetics.harmonise import GENOTYPE_WEIGHTS
 from analysis.genetics.locate import locate
 from analysis.genetics.qc import alt_frequencies, genotype_counts
-from analysis.genetics.scoring.matching import MatchedScore, Terms, match_score
+from analysis.genetics.scoring.matching import MatchedScore, Terms, match_score, placed, with_sites_of
 from analysis.genetics.scoring.sums import sums_by_genotype, sums_over_missing, weighted_sums
 from analysis.runtime.errors import InputError
 from analysis.runtime.settings import canonical_build
@@ -76,10 +77,17 @@ class ScoreModel:
             columns, minlength=len(self.constants)
         )
 
-    def share_of_variants(self, columns: pd.DataFrame) -> np.ndarray:
-        """Return the share of each score's published `variants` that its terms stand for."""
-        terms = self.terms_held(self.at_home())
-        return np.asarray(columns.get("matched", terms)) / columns["variants"].clip(lower=1).to_numpy()
+    def share_of_variants(self, columns: pd.DataFrame, located: pd.DataFrame) -> np.ndarray:
+        """Return the share of each score's published `variants` that is `located`, given how many `matched` at home."""
+        terms, published = self.terms_held(self.at_home()), columns["variants"].to_numpy()
+        matched = np.asarray(columns.get("matched", terms))  # the first release had one term for each
+        held = self.terms_held(located) / terms.clip(min=1) * matched
+        return np.divide(held, published, out=np.ones(len(held)), where=published > 0)
+
+    def on_x(self) -> np.ndarray:
+        """Mark the scores that have a variant on X."""
+        rows = self.at_home()[self.variants["chrom"] == "X"]
+        return self.terms_held(rows) > 0
 
     def shares_called(
         self, genotypes: Genotypes, located: pd.DataFrame, people: np.ndarray, tasks: Tasks = SERIAL
@@ -155,8 +163,8 @@ def score(
     `reading.matched[NAME].dropped` has each row that was lost, with the reason.
 
     A missing call counts as twice the allele's frequency in `reference`, or else in these genotypes. Given the
-    genotypes' `build`, weights that state another are lifted through the `chain` file. A raw score has no natural
-    scale: `normalise` gives it one.
+    genotypes' `build`, weights that state another are lifted through the `chain` file. On X, a man has 0 or 2 copies.
+    A raw score has no natural scale: `normalise` gives it one.
 
     >>> import prsbook as prs
     >>> biobank = prs.simulate()
@@ -165,22 +173,31 @@ def score(
     >>> scores.shape, scores.index.name
     ((2000, 1), 'id')
     """
-    tasks, variants, matched = as_tasks(jobs), genotypes.variants, {}
+    tasks, matched = as_tasks(jobs), {}
     for name, table in _named(weights).items():
         source = table.reading.build if isinstance(table, Weights) else None
         target = canonical_build(build) if build and source else None
         if source != target and (chain is None) != (target is None):
             raise InputError(f"To lift {name}, give the genotypes' `build` and a `chain` from its own ({source}).")
         chains = [SimpleNamespace(file=Path(chain), source=source, target=target)] if chain else []
-        options = {"builds": (source, target), "chains": chains, "same_strand": same_strand, "min_match": min_match}
-        matched[name] = match_score(table, variants, name=name, **options)  # type: ignore[arg-type]
+        lifting: dict[str, Any] = {"builds": (source, target), "chains": chains, "name": name}
+        if has_reference_blocks(genotypes):
+            genotypes = with_sites_of(genotypes, placed(table, **lifting))
+        matched[name] = match_score(
+            table, genotypes.variants, genotypes=genotypes, same_strand=same_strand, min_match=min_match, **lifting
+        )
     usable = {name: each.terms for name, each in matched.items() if each.terms is not None}
     if not usable:
         raise InputError(*(f"{name}: {each.note}." for name, each in matched.items()))
-    model = combine(list(usable.values()), variants)
+    model = combine(list(usable.values()), genotypes.variants)
     if reference is not None:
         located = locate(
-            model.variants, reference.variants, same_strand=same_strand, infer_strand=True, name="The reference"
+            model.variants,
+            reference.variants,
+            same_strand=same_strand,
+            infer_strand=True,
+            autosomes_only=False,
+            name="The reference",
         )
         model = model.with_frequencies(reference, located, None, tasks)
     model = _with_own_frequencies(model, genotypes, tasks)
@@ -188,6 +205,11 @@ def score(
         model.score(genotypes, model.at_home(), None, tasks), pd.Index(genotypes.people["id"]), [*usable]
     )
     return Scores.of(sums.reindex(columns=[*matched]), ScoringLog(matched, int(sums.iloc[:, 0].isna().sum())))
+
+
+def has_reference_blocks(genotypes: Genotypes) -> bool:
+    """Say whether the genotypes come from a gVCF."""
+    return any(part.has_reference_blocks for part in genotypes.parts)
 
 
 def _named(weights: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

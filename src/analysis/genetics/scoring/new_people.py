@@ -41,7 +41,7 @@ def from_genotypes(
     rows, scores = genotyped["row"].to_numpy(), {}
     sums = model.score(genotypes, located, rows, tasks)
     terms, variance = model.shares_called(genotypes, located, rows, tasks)
-    shares = terms * model.share_of_variants(columns)
+    shares = terms * model.share_of_variants(columns, model.at_home())
     called = (
         np.minimum(terms, variance)
         / columns.reindex(columns=["call_rate"])["call_rate"].fillna(1).clip(lower=0.01).to_numpy()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from analysis.evaluation.new_risks import RISK_COLUMNS, new_risks
 from analysis.evaluation.risk.models import FACTOR_PREFIX, FACTORS, LABELS, SCORE, kind_of
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
+from analysis.formats.tables import table_files
 from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.scoring.matching import KEYS
 from analysis.genetics.scoring.new_people import MIN_CALLED, withheld
@@ -116,7 +118,7 @@ def _check_files(run: FinishedRun, files: NewFiles) -> None:
         )
     if files.genotypes and not run.study.cohorts[run.study.development].genotypes:
         raise InputError("--genotypes: the study's development cohort had none. Give tables with --scores instead.")
-    if absent := [file for file in (files.people, *tables) if file and not file.is_file()]:
+    if absent := [file for file in (files.people, *chain(*map(table_files, tables))) if file and not file.is_file()]:
         raise InputError(*(f"{file} does not exist. Check the path." for file in dict.fromkeys(absent)))
 
 

@@ -15,10 +15,11 @@ from analysis.formats.cells import bad_value
 from analysis.formats.codes import code_text
 from analysis.formats.columns import find_column, listing
 from analysis.formats.genotypes.source import Genotypes
-from analysis.formats.tables import table_columns
+from analysis.formats.tables import table_columns, table_files
 from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.ancestry.model import load_ancestry_model
 from analysis.runtime.errors import InputError
+from analysis.runtime.input_files import GenotypeSource
 from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import ScoreTable, Study
@@ -31,7 +32,7 @@ class NewFiles:
     """These are the files and options that describe the new people."""
 
     people: Path | None
-    genotypes: Path | None
+    genotypes: GenotypeSource | None
     build: str | None
     id_column: str | None
     scores: dict[str, list[Path]]  # by trait
@@ -68,7 +69,7 @@ def study_of(run: FinishedRun, files: NewFiles) -> Study:
 
 
 def _entry(run: FinishedRun, trait: str, file: Path, files: NewFiles) -> ScoreTable:
-    header, usual = table_columns(file), [each.id_column for each in run.study.traits[trait].scores]
+    header, usual = table_columns(table_files(file)[0]), [each.id_column for each in run.study.traits[trait].scores]
     id_column = find_column(
         header, *filter(None, [files.id_column, *usual, run.study.cohorts[run.study.development].id_column])
     )
@@ -96,7 +97,10 @@ def describe_people(run: FinishedRun, study: Study, genotypes: Genotypes | None,
         )
     if genotypes is not None and (folder / "model.json").exists():
         rows = people.loc[people["row"] >= 0, "row"]
-        placed = load_ancestry_model(folder).apply(genotypes, rows.to_numpy(), build=cohort.build, tasks=tasks)
+        model = load_ancestry_model(folder)
+        if cohort.build == model.build:  # a gVCF has most markers in its reference blocks
+            genotypes = genotypes.with_reference_sites(pd.concat([model.markers, model.local_markers]))
+        placed = model.apply(genotypes, rows.to_numpy(), build=cohort.build, tasks=tasks)
         placed = placed.rename(columns={"reason": "ancestry_reason", "probability": "ancestry_probability"})
         people = people.join(placed.set_axis(rows.index)[[column for column in placed if column.startswith(modelled)]])
     if "ancestry" in people:
@@ -104,7 +108,7 @@ def describe_people(run: FinishedRun, study: Study, genotypes: Genotypes | None,
     return people
 
 
-def _known_labels(labels: pd.Series, known: Iterable[str], path: Path | None) -> pd.Series:
+def _known_labels(labels: pd.Series, known: Iterable[str], path: GenotypeSource | None) -> pd.Series:
     spellings = {label.casefold(): label for label in (*known, UNASSIGNED)}
     matched = labels.str.casefold().map(spellings)
     if (unknown := labels.notna() & matched.isna()).any():

@@ -16,7 +16,8 @@ from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import Study
 from analysis.study.samples import score_label
-from analysis.study.steps.scoring import load_model, locate_in, score_tables
+from analysis.study.steps.scoring import load_model
+from analysis.study.supplied_scores import locate_in, score_tables, with_sites_of_model
 
 Scores = dict[Key, pd.DataFrame]  # as those of genetics.scoring.new_people
 
@@ -41,6 +42,9 @@ def from_weights(
     if (run.scores["origin"] == "table").all():
         return {}, 1.0
     model, columns = load_model(run.artefact("scoring", "scoring_model"))
+    genotypes = with_sites_of_model(
+        run.study, model, genotypes, build or run.study.cohorts[run.study.development].build
+    )
     located = locate_in(run.study, model.variants, genotypes.variants, build, "The run's weights")
     scores = from_genotypes(model, columns, run.normalisations, genotypes, located, people, tasks)
     return scores, len(located) / max(len(model.variants), 1)
@@ -80,8 +84,8 @@ def missing_scores(run: FinishedRun, traits: Collection[str], scores: Scores) ->
         if thin := [key for key in lacking if key in shares]:
             worst = min(thin, key=shares.__getitem__)
             yield (
-                f"Trait {trait!r}: the genotypes have calls at {shares[worst]:.0%} of the variants of {worst[2]!r}, and "
-                f"{floor:.0%} are needed. Check --build, and give every chromosome, imputed as the study's was."
+                f"Trait {trait!r}: the genotypes have calls at {shares[worst]:.0%} of the variants of {worst[2]!r}, "
+                f"and {floor:.0%} are needed. Check --build, and give every chromosome, imputed as the study's was."
             )
         elif len(tables) < len(lacking):
             yield f"Trait {trait!r} is scored from genotypes. Give --genotypes, or choose another --trait."

@@ -1,10 +1,10 @@
-"""Loads the weights, tables of scores and cohorts of the scoring notebook, checks them, and saves its results."""
+"""Loads the cohorts, genotypes and fitted weights of the scoring notebook, and saves its results."""
 
 import shutil
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, fields, replace
-from functools import partial
+from dataclasses import fields, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,30 +13,35 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.evaluation.sample import EVERYONE, pc_columns
+from analysis.evaluation.sample import pc_columns
 from analysis.evaluation.sampling import reference_weights
-from analysis.formats.catalog import download_score, is_catalog_id
 from analysis.formats.codes import code_text
 from analysis.formats.columns import find_column
-from analysis.formats.genotypes.source import existing_files, genotyped_people, open_genotypes
+from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.people import PEOPLE_SPELLINGS
-from analysis.formats.score_tables import read_score_metadata, read_scores, score_scale
 from analysis.formats.tables import read_table, table_columns
-from analysis.formats.weights import read_weight_sets, read_weights_header
-from analysis.genetics.locate import build_problems, locate, read_rsids
+from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.normalisation import Normalisation, percentile_of
 from analysis.genetics.scoring import cohorts as scored_in
 from analysis.genetics.scoring.cohorts import PANEL, CohortScore, FrozenScores, GenotypedCohort, RawScore, ScoredCohort
-from analysis.genetics.scoring.matching import KEYS, Key, MatchedScore, ScoreInfo, match_score
-from analysis.genetics.scoring.model import ScoreModel, combine
-from analysis.methods.names import METHOD_NAMES
-from analysis.runtime.errors import InputError, problems_of, suggestion
+from analysis.genetics.scoring.matching import KEYS, Key, MatchedScore, ScoreInfo, placed, with_sites_of
+from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
+from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic, file_name
-from analysis.runtime.input_files import genotype_format
 from analysis.runtime.model_store import load_part, save_model
-from analysis.study.model import Imported, ScoreTable, Study, Weights
-from analysis.study.registry import declare, input_check, input_summary, parameters
+from analysis.study.model import Study
+from analysis.study.registry import declare, input_check, input_summary
 from analysis.study.run import Run
+from analysis.study.score_checks import check_scoring_inputs, preview_scores
+from analysis.study.supplied_scores import (
+    home_cohort,
+    imported_weights,
+    locate_in,
+    refuse_outcome,
+    refuse_repeats,
+    score_info,
+    with_sites_of_model,
+)
 
 _LABELS = ["cohort", "id", *KEYS]
 _FILTERS = ["trait", "cohort"]  # plain text: a reader skips no row group by a categorical column
@@ -44,14 +49,12 @@ _SCHEMA = pa.schema(
     [(name, pa.string() if name in _FILTERS else pa.dictionary(pa.int32(), pa.string())) for name in _LABELS]
     + [(name, pa.float64()) for name in ("raw", "z", "percentile")]
 )
-_RESERVED = (*METHOD_NAMES, "ensemble", "consensus")
-_RENAME_WEIGHTS = "Give that entry of `weights` another `name`."
-_PLINK_NAMES = ("SCORE", "SCORE1", "SCORESUM")
-_LARGEST_DECODED = 200 << 20  # bytes of VCF or BGEN that --check reads through, to list its variants
 
 declare("scores", _SCHEMA.names)
 declare("score_info", [field.name for field in fields(ScoreInfo)])
 declare("dropped_scores", scored_in.DROPPED_COLUMNS)
+input_check(check_scoring_inputs)
+input_summary(preview_scores)
 
 
 def scored_cohorts(run: Run) -> dict[str, ScoredCohort]:
@@ -88,35 +91,47 @@ def reference_panel(run: Run, cohorts: Mapping[str, ScoredCohort]) -> ScoredCoho
         return None
     people = run.load("reference_people")
     people = people[people["unrelated"]].assign(split=None).reset_index(drop=True)
+    people["sex"] = run.reference_genotypes().people["sex"].to_numpy()[people["row"]]
     return ScoredCohort(PANEL, people, True) if pc_columns(people) else None
 
 
-def home_cohort(study: Study) -> str | None:
-    """Name the cohort to whose variants weights are matched: the development cohort, if it has genotypes."""
-    return next((name for name in study.evaluated_cohorts if study.cohorts[name].genotypes), None)
-
-
-def home_variants(run: Run, panel: ScoredCohort | None) -> tuple[pd.DataFrame, np.ndarray]:
-    """Load the variants to which weights are matched, and mark those that the panel has too."""
+def home_variants(run: Run, panel: ScoredCohort | None) -> tuple[Genotypes | None, pd.DataFrame, np.ndarray]:
+    """Load the genotypes and variants to which weights are matched, and mark the variants that the panel has too."""
     study, home = run.study, home_cohort(run.study)
     if home is None or not (run.has("fits") or any(trait.weights for trait in study.traits.values())):
-        return pd.DataFrame(), np.zeros(0, bool)
-    variants = run.load("variants", cohort=home)
+        return None, pd.DataFrame(), np.zeros(0, bool)
+    genotypes = _with_scored_sites(study, run.genotypes(home))
+    variants = _variants_of(run, home, genotypes)
+    _require_info(study, genotypes)
     in_panel = np.zeros(len(variants), bool)
     if panel and study.reference:
         theirs = run.reference_genotypes().variants
         in_panel[locate_in(study, variants, theirs, study.reference.build, "The reference panel")["row"]] = True
-    return variants, in_panel
+    return genotypes, variants, in_panel
 
 
-def locate_in(study: Study, sites: pd.DataFrame, variants: pd.DataFrame, build: str | None, name: str) -> pd.DataFrame:
-    """Locate sites of the home cohort among `variants`, and ask for a chain file if another build hides them all."""
-    home, chains = study.cohorts[str(home_cohort(study))].build, study.variants.chains
-    strand = {"same_strand": study.variants.same_strand, "infer_strand": True}
-    located = locate(sites, variants, builds=(home, build), chains=chains, name=name, **strand)
-    if located.empty and build and (problems := build_problems(variants, build, home, chains, name)):
-        raise InputError(*problems)
-    return located
+def _with_scored_sites(study: Study, genotypes: Genotypes) -> Genotypes:
+    for _, weights, options in imported_weights(study) if has_reference_blocks(genotypes) else ():
+        genotypes = with_sites_of(genotypes, placed(weights, **options))
+    return genotypes
+
+
+def _variants_of(run: Run, cohort: str, genotypes: Genotypes) -> pd.DataFrame:
+    """Load a cohort's variants, followed by any that were found in its reference blocks since."""
+    variants = run.load("variants", [*SITE_COLUMNS, "variant", "scorable"], cohort=cohort)
+    if len(variants) == genotypes.n_variants:
+        return variants
+    added = genotypes.variants[SITE_COLUMNS][len(variants) :]
+    return pd.concat([variants, added.assign(variant=added.index, scorable=True)], ignore_index=True)
+
+
+def _require_info(study: Study, genotypes: Genotypes) -> None:
+    other_use = any(trait.gwas for trait in study.traits.values()) or len(study.cohorts) > 1
+    if study.variants.min_info and not other_use and genotypes.variants.reindex(columns=["info"])["info"].isna().all():
+        raise InputError(
+            "`variants.min_info` has nothing to act on, as the genotypes record no imputation quality. Remove it, or "
+            "give a .pgen or VCF that has R2, DR2 or INFO."
+        )
 
 
 def fitted_weights(run: Run) -> Iterator[tuple[ScoreInfo, pd.DataFrame]]:
@@ -135,25 +150,6 @@ def fitted_weights(run: Run) -> Iterator[tuple[ScoreInfo, pd.DataFrame]]:
         yield info, pd.read_parquet(run.folder("fitted_weights") / fit["file"], columns=["variant", "weight"])
 
 
-def imported_weights(study: Study) -> Iterator[tuple[ScoreInfo, pd.DataFrame, dict[str, Any]]]:
-    """Read each imported score, one file at a time, with the options of `match_score` that the study file sets."""
-    home, seen = home_cohort(study), set()
-    entries = [(trait, entry) for trait, settings in study.traits.items() for entry in settings.weights if home]
-    rsids = read_rsids(study.variants.rsids) if entries else None
-    for trait, entry in entries:
-        target = study.cohorts[str(home)].build
-        file = download_score(entry.file.name, target) if _is_remote(entry) else entry.file
-        tables = read_weight_sets(file, columns=entry.columns)
-        for name, table in zip(_score_names(entry, list(tables)), tables.values(), strict=True):
-            if (trait, name) in seen:
-                raise InputError(f"traits.{trait}.weights: two scores are named {name!r}. {_RENAME_WEIGHTS}")
-            seen.add((trait, name))
-            publication = entry.publication or table.reading.header.get("pgp_id")
-            info = replace(_imported(trait, name, "weights", entry), publication=publication, date=entry.published)
-            options = {"builds": (_weights_build(entry, table.reading.build), target), "chains": study.variants.chains}
-            yield info, table, options | {"rsids": rsids, "same_strand": study.variants.same_strand, "name": file.name}
-
-
 def save_unmatched(run: Run, info: ScoreInfo, matched: MatchedScore) -> MatchedScore:
     """Write a score's lost rows to private/unmatched, and return it without them."""
     if matched.dropped is not None and len(matched.dropped):
@@ -163,151 +159,48 @@ def save_unmatched(run: Run, info: ScoreInfo, matched: MatchedScore) -> MatchedS
 
 
 def genotyped_cohorts(
-    run: Run, model: ScoreModel, cohorts: Mapping[str, ScoredCohort], panel: ScoredCohort | None
+    run: Run,
+    model: ScoreModel,
+    at_home: Genotypes | None,
+    cohorts: Mapping[str, ScoredCohort],
+    panel: ScoredCohort | None,
 ) -> dict[str, GenotypedCohort]:
     """Open the genotypes of the panel, if given, and of each cohort, and locate the model's variants in them."""
     study, home, targets = run.study, home_cohort(run.study), {}
-    if not len(model.constants):
+    if at_home is None or not len(model.constants):
         return {}
     if panel and study.reference:
         genotypes = run.reference_genotypes()
         located = locate_in(study, model.variants, genotypes.variants, study.reference.build, "The reference panel")
         targets[PANEL] = GenotypedCohort(panel, genotypes, located)
     for name in (name for name in cohorts if study.cohorts[name].genotypes):
-        located = model.at_home()
+        genotypes, located, build = at_home, model.at_home(), study.cohorts[name].build
         if name != home:
-            variants = run.load("variants", cohort=name).query("scorable").reset_index(drop=True)
-            located = locate_in(study, model.variants, variants, study.cohorts[name].build, f"Cohort {name!r}")
-        targets[name] = GenotypedCohort(cohorts[name], run.genotypes(name), located)
+            genotypes = with_sites_of_model(study, model, run.genotypes(name), build)
+            variants = _variants_of(run, name, genotypes).query("scorable").reset_index(drop=True)
+            located = locate_in(study, model.variants, variants, build, f"Cohort {name!r}")
+        targets[name] = GenotypedCohort(cohorts[name], genotypes, located)
     return targets
 
 
-def score_tables(study: Study, cohorts: Mapping[str, ScoredCohort]) -> list[tuple[ScoreInfo, RawScore]]:
-    """Read the scores that were computed elsewhere. Each is compared within its own cohort, as its scale is unknown."""
-    scores = []
-    for trait in study.traits:
-        for cohort in cohorts.values():
-            for info, table, scale in _read_tables(study, trait, cohort.name):
-                values = table.reindex(cohort.people["id"]).to_numpy(float).T
-                scores += [
-                    (each, RawScore(each.key, cohort, own, cohort, own, scale))
-                    for each, own in zip(info, values, strict=True)
-                ]
-    return scores
-
-
-def _read_tables(study: Study, trait: str, cohort: str) -> Iterator[tuple[list[ScoreInfo], pd.DataFrame, str]]:
-    entries = [entry for entry in study.traits[trait].scores if (entry.cohort or study.development) == cohort]
-    tables = [_read_table(study, entry) for entry in entries]
-    uses = Counter(name for table, _ in tables for name in table)
-    for entry, (table, scale) in zip(entries, tables, strict=True):
-        names = [entry.file.stem if uses[name] > 1 and name in _PLINK_NAMES else name for name in table]
-        yield [_imported(trait, name, "table", entry) for name in names], table, scale
-
-
-def _read_table(study: Study, entry: ScoreTable) -> tuple[pd.DataFrame, str]:
-    usual = study.cohorts[entry.cohort or study.development].id_column
-    table = read_scores(entry.file, entry.id_column, entry.columns, usual=usual)
-    _refuse_reserved(table.columns, entry.file, "Rename that column, or leave it out with `columns`.")
-    for name in table if entry.scale == "percentile" else ():
-        known, where = table[name].dropna(), f"{entry.file.name}, column {name!r}"
-        if not (inside := known.between(0, 100)).all():
-            raise InputError(f"{where}: {known[~inside].iloc[0]:g} is not a percentile from 0 to 100. Correct `scale`.")
-        if known.nunique() > 2 and known.max() <= 1:
-            raise InputError(
-                f"{where}: no percentile is above {known.max():g}. If these are fractions, multiply by 100."
-            )
-    return table, score_scale(entry.file) if entry.scale == "raw" else entry.scale
-
-
-def _imported(trait: str, score: str, origin: str, entry: Imported) -> ScoreInfo:
-    included, declared = tuple(entry.includes_cohorts or ()), entry.includes_cohorts is not None
-    return ScoreInfo(
-        trait,
-        EVERYONE,
-        score,
-        origin,
-        entry.comparator,
-        includes_cohorts=included,
-        overlap_declared=declared,
-    )
-
-
-def _is_remote(entry: Weights) -> bool:
-    return is_catalog_id(entry.file.name) and not entry.file.exists()
-
-
-def _score_names(entry: Weights, found: list[str]) -> list[str]:
-    names = (
-        found if entry.name is None else [entry.name] if len(found) == 1 else [f"{entry.name}_{each}" for each in found]
-    )
-    _refuse_reserved(names, entry.file, _RENAME_WEIGHTS)
-    return names
-
-
-def _refuse_reserved(names: Iterable[str], file: Path, fix: str) -> None:
-    if taken := [name for name in names if name.casefold() in _RESERVED]:
-        raise InputError(
-            *(f"{file.name}: the name {name!r} is reserved for a score made here. {fix}" for name in taken)
-        )
-
-
-def _weights_build(entry: Weights, stated: str | None) -> str | None:
-    """Return the build of the positions. The file's own word counts, unless the study file contradicts it."""
-    if entry.build and stated and entry.build != stated:
-        raise InputError(
-            f"{entry.file.name}: its header puts the positions on {stated}, but `build` says {entry.build}. "
-            "Remove `build` from that entry, or correct the header."
-        )
-    return stated or entry.build
+def refuse_outcomes_as_scores(run: Run, tables: Iterable[tuple[ScoreInfo, RawScore]]) -> None:
+    """Stop if a supplied score is its trait's outcome, wherever that came from."""
+    for (trait, _), own in groupby(tables, lambda each: (each[0].trait, each[1].cohort.name)):
+        scores = [score for _, score in own]
+        outcomes = _outcomes(run, scores[0].cohort, trait)
+        for name in outcomes:
+            refuse_outcome({score.key[2]: score.values for score in scores}, outcomes[name].to_numpy(), trait)
 
 
 def save_scores(
     run: Run, scored: Sequence[CohortScore], cohorts: Mapping[str, ScoredCohort], described: Iterable[ScoreInfo]
 ) -> pd.DataFrame:
     """Write `scores` and `score_info`, and return the latter."""
-    _refuse_repeats((each.cohort, *each.key) for each in scored)
-    info = _score_info(run.study, described)
+    refuse_repeats((each.cohort, *each.key) for each in scored)
+    info = score_info(run.study, described)
     info = info[pd.MultiIndex.from_frame(info[KEYS]).isin([each.key for each in scored])]
     run.save("score_info", info)
     write_scores(run, "scores", scored, cohorts)
-    return info
-
-
-def _refuse_repeats(keys: Iterable[Key]) -> None:
-    for (cohort, trait, _, score), times in Counter(keys).items():
-        if times > 1:
-            raise InputError(
-                f"traits.{trait}: two scores of cohort {cohort!r} are named {score!r}. Give one of `weights` a `name`, "
-                "or rename a table's column."
-            )
-
-
-def _score_info(study: Study, described: Iterable[ScoreInfo]) -> pd.DataFrame:
-    """Give each score one row, however many cohorts supply it, with the trait's `score_metadata` and `comparators`."""
-    rows = pd.DataFrame(map(asdict, described), columns=[field.name for field in fields(ScoreInfo)])
-    info = rows.groupby(KEYS, sort=False, as_index=False).agg(
-        origin=("origin", "first"),
-        comparator=("comparator", "any"),
-        publication=("publication", "first"),
-        date=("date", "first"),
-        includes_cohorts=("includes_cohorts", lambda lists: sorted(set().union(*lists))),
-        overlap_declared=("overlap_declared", "any"),
-    )
-    info = info.astype({"publication": "str", "date": "datetime64[us]", "comparator": bool, "overlap_declared": bool})
-    for name, trait in study.traits.items():
-        imported = (info["trait"] == name) & (info["origin"] != "fitted")
-        scores = info.loc[imported, "score"]
-        if unknown := [each for each in trait.comparators if each not in set(scores)]:
-            raise InputError(
-                f"traits.{name}.comparators: no imported score is named {unknown[0]!r}. "
-                f"{suggestion(unknown[0], scores)}"
-            )
-        info.loc[imported, "comparator"] |= scores.isin(trait.comparators)
-        if trait.score_metadata and len(scores):
-            listed = read_score_metadata(trait.score_metadata, scores.tolist()).set_axis(scores.index)
-            for column in ("publication", "date"):
-                info[column] = listed[column].astype(info[column].dtype).reindex(info.index).fillna(info[column])
     return info
 
 
@@ -384,107 +277,3 @@ def load_normalisations(folder: Path) -> dict[str, dict[Key, Normalisation]]:
     for each in load_part(folder, "normalisations.json"):
         cohorts.setdefault(each["cohort"], {})[tuple(each[key] for key in KEYS)] = Normalisation(**each["model"])
     return cohorts
-
-
-@input_check
-def check_scoring_inputs(study: Study) -> list[str]:
-    """Open the genotypes, read the top of each weight file, and read each table of scores to its end."""
-    paths = [each.genotypes for each in (*study.cohorts.values(), study.reference) if each and each.genotypes]
-    problems = problems_of(partial(_check_genotypes, path) for path in paths)
-    for trait in study.traits if study.cohorts else ():
-        problems += _trait_problems(study, trait)
-    return problems
-
-
-def _check_genotypes(path: Path) -> None:
-    for file in existing_files(path):
-        if genotype_format(file) in ("vcf", "bgen"):  # whose variants are known only after a pass over the whole file
-            genotyped_people(file)
-    if genotype_format(path) in ("bed", "pgen"):
-        open_genotypes(path)
-
-
-def _trait_problems(study: Study, trait: str) -> list[str]:
-    settings, found = study.traits[trait], list[Key]()
-
-    def weights(entry: Weights) -> None:
-        genotyped = [name for name in study.evaluated_cohorts if study.cohorts[name].genotypes]
-        names = _checked_header(study, entry)
-        found.extend((cohort, trait, EVERYONE, name) for name in names for cohort in genotyped)
-
-    def table(entry: ScoreTable) -> None:
-        cohort, names = entry.cohort or study.development, _read_table(study, entry)[0].columns
-        if cohort not in study.evaluated_cohorts:
-            raise InputError(
-                f"{entry.file.name}: cohort {cohort!r} serves only for discovery, so its scores would go unused. "
-                "Give it `role: external`, or remove that entry of `scores`."
-            )
-        found.extend((cohort, trait, EVERYONE, name) for name in names if name not in _PLINK_NAMES)
-
-    checks = [
-        *(partial(weights, each) for each in settings.weights),
-        *(partial(table, each) for each in settings.scores),
-    ]
-    checks += [partial(read_score_metadata, settings.score_metadata)] if settings.score_metadata else []
-    return problems_of([*checks, partial(_refuse_repeats, found)])
-
-
-def _checked_header(study: Study, entry: Weights) -> list[str]:
-    if _is_remote(entry):
-        return _score_names(entry, [entry.file.name])
-    header, home = read_weights_header(entry.file, columns=entry.columns), home_cohort(study)
-    held = pd.DataFrame([{"rsid" if role == "marker" else role: 1 for role in header.mapping}])
-    builds = _weights_build(entry, header.build), study.cohorts[home].build if home else None
-    if problems := build_problems(held, *builds, study.variants.chains, entry.file.name):
-        raise InputError(*problems)
-    return _score_names(entry, list(header.weights) or [header.name])
-
-
-@input_summary
-def preview_scores(study: Study) -> Iterator[str]:
-    """Match the weights to the genotypes as the run will, and name each score that it would drop."""
-    listed = {}
-    for name, cohort in study.cohorts.items():
-        if path := cohort.genotypes:
-            if (
-                genotype_format(path) in ("bed", "pgen")
-                or sum(each.stat().st_size for each in existing_files(path)) <= _LARGEST_DECODED
-            ):
-                listed[name] = open_genotypes(path).variants
-            variants = f" and {len(listed[name]):,} variants" if name in listed else ""
-            yield f"{name}: genotypes of {len(genotyped_people(path)):,} people{variants}"
-    known = {
-        name: listed[name] for name in study.evaluated_cohorts if name in listed and not study.cohorts[name].impute
-    }
-    for trait, settings in study.traits.items():
-        later = [entry for entry in settings.weights if _is_remote(entry) or home_cohort(study) not in known]
-        yield from (f"{trait}: {entry.file.name} is matched to the genotypes when the study runs" for entry in later)
-        now = settings.model_copy(update={"weights": [entry for entry in settings.weights if entry not in later]})
-        yield from _previewed_weights(study.model_copy(update={"traits": {trait: now}}), known)
-        for cohort_name in study.evaluated_cohorts:
-            for info, table, _ in _read_tables(study, trait, cohort_name):
-                empty = [each.score for each, name in zip(info, table, strict=True) if table[name].isna().all()]
-                yield from (
-                    f"{trait}: {name} would be dropped in {cohort_name}: {scored_in.NO_VALUES}" for name in empty
-                )
-
-
-def _previewed_weights(study: Study, variants: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    home, floor = str(home_cohort(study)), parameters(study, "scoring")["min_match"]
-    for info, weights, options in imported_weights(study):
-        imputed_well = ~(variants[home].reindex(columns=["info"])["info"] < (study.variants.min_info or 0))
-        matched = match_score(weights, variants[home].assign(scorable=imputed_well), min_match=floor, **options)
-        summary, name = matched.log.summary if matched.log else {}, f"{info.trait}: {info.score}"
-        if matched.terms is None:
-            why = scored_in.too_few(summary["matched"], matched.n_variants, floor)
-            yield f"{name} would be dropped: {why}; {summary['likely_cause']}"
-            continue
-        yield (
-            f"{name} has {summary['matched']:,} of {matched.n_variants:,} variants "
-            f"({summary['share_of_variants']:.0%}) and {summary['share_of_weight']:.0%} of its weight in {home}"
-        )
-        model = combine([matched.terms], variants[home])
-        for other in (other for other in variants if other != home):
-            located = locate_in(study, model.variants, variants[other], study.cohorts[other].build, f"Cohort {other!r}")
-            if (held := model.terms_held(located)[0]) < floor * matched.n_variants:
-                yield f"{name} would be dropped in {other}: {scored_in.too_few(held, matched.n_variants, floor)}"

@@ -1,0 +1,210 @@
+"""Reads the weights and tables of scores that a study file names, and places them on its cohorts."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.evaluation.sample import EVERYONE
+from analysis.formats.catalog import download_score, is_catalog_id
+from analysis.formats.columns import find_column
+from analysis.formats.genotypes.source import Genotypes
+from analysis.formats.score_tables import read_score_metadata, read_scores, score_scale
+from analysis.formats.weights import file_stem, read_weight_sets
+from analysis.genetics.locate import build_problems, locate, on_build, read_rsids
+from analysis.genetics.scoring import cohorts as scored_in
+from analysis.genetics.scoring.cohorts import RawScore, ScoredCohort
+from analysis.genetics.scoring.matching import KEYS, Key, ScoreInfo
+from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
+from analysis.methods.names import METHOD_NAMES
+from analysis.runtime.errors import InputError, suggestion
+from analysis.study.model import Imported, ScoreTable, Study, Weights
+
+_RESERVED = (*METHOD_NAMES, "ensemble", "consensus")
+_RENAME_WEIGHTS = "Give that entry of `weights` another `name`."
+PLINK_NAMES = ("SCORE", "SCORE1", "SCORESUM")
+
+
+def home_cohort(study: Study) -> str | None:
+    """Name the cohort to whose variants weights are matched: the development cohort, if it has genotypes."""
+    return next((name for name in study.evaluated_cohorts if study.cohorts[name].genotypes), None)
+
+
+def locate_in(study: Study, sites: pd.DataFrame, variants: pd.DataFrame, build: str | None, name: str) -> pd.DataFrame:
+    """Locate sites of the home cohort among `variants`, and ask for a chain file if another build hides them all."""
+    home, chains = study.cohorts[str(home_cohort(study))].build, study.variants.chains
+    strand = {"same_strand": study.variants.same_strand, "infer_strand": True}
+    located = locate(sites, variants, builds=(home, build), chains=chains, autosomes_only=False, name=name, **strand)
+    if located.empty and build and (problems := build_problems(variants, build, home, chains, name)):
+        raise InputError(*problems)
+    return located
+
+
+def with_sites_of_model(study: Study, model: ScoreModel, genotypes: Genotypes, build: str | None) -> Genotypes:
+    """Add to a gVCF's variants those of the model that lie in its reference blocks."""
+    if not has_reference_blocks(genotypes):
+        return genotypes
+    home = study.cohorts[str(home_cohort(study))].build
+    return genotypes.with_reference_sites(
+        on_build(model.variants, home, build if home else None, study.variants.chains, "The study's model")
+    )
+
+
+def imported_weights(study: Study) -> Iterator[tuple[ScoreInfo, pd.DataFrame, dict[str, Any]]]:
+    """Read each imported score, one file at a time, with the options that place it on the home cohort's build."""
+    home, seen = home_cohort(study), set()
+    entries = [(trait, entry) for trait, settings in study.traits.items() for entry in settings.weights if home]
+    rsids = read_rsids(study.variants.rsids) if entries else None
+    for trait, entry in entries:
+        target = study.cohorts[str(home)].build
+        file = download_score(entry.file.name, target) if is_remote(entry) else entry.file
+        tables = read_weight_sets(file, format=entry.format, columns=entry.columns)
+        for name, table in zip(score_names(entry, list(tables)), tables.values(), strict=True):
+            if (trait, name) in seen:
+                raise InputError(f"traits.{trait}.weights: two scores are named {name!r}. {_RENAME_WEIGHTS}")
+            seen.add((trait, name))
+            publication = entry.publication or table.reading.header.get("pgp_id")
+            info = replace(_imported(trait, name, "weights", entry), publication=publication, date=entry.published)
+            options = {"builds": (weights_build(entry, table.reading.build), target), "chains": study.variants.chains}
+            yield info, table, options | {"rsids": rsids, "name": file.name}
+
+
+def score_tables(study: Study, cohorts: Mapping[str, ScoredCohort]) -> list[tuple[ScoreInfo, RawScore]]:
+    """Read the scores that were computed elsewhere. Each is compared within its own cohort, as its scale is unknown."""
+    scores = []
+    for trait in study.traits:
+        for cohort in cohorts.values():
+            for info, table, scale in read_score_tables(study, trait, cohort.name):
+                values = table.reindex(cohort.people["id"]).to_numpy(float).T
+                scores += [
+                    (each, RawScore(each.key, cohort, own, cohort, own, scale))
+                    for each, own in zip(info, values, strict=True)
+                ]
+    return scores
+
+
+def read_score_tables(study: Study, trait: str, cohort: str) -> Iterator[tuple[list[ScoreInfo], pd.DataFrame, str]]:
+    """Read a trait's tables for one cohort, each with its scores' descriptions and its scale."""
+    entries = [entry for entry in study.traits[trait].scores if (entry.cohort or study.development) == cohort]
+    tables = [read_score_table(study, entry) for entry in entries]
+    uses = Counter(name for table, _ in tables for name in table)
+    for entry, (table, scale) in zip(entries, tables, strict=True):
+        names = [file_stem(entry.file) if uses[name] > 1 and name in PLINK_NAMES else name for name in table]
+        yield [_imported(trait, name, "table", entry) for name in names], table, scale
+
+
+def read_score_table(study: Study, entry: ScoreTable) -> tuple[pd.DataFrame, str]:
+    """Read one table of scores, and return it with its scale."""
+    usual = study.cohorts[entry.cohort or study.development].id_column
+    table = read_scores(entry.file, entry.id_column, entry.columns, usual=usual)
+    if not entry.columns:  # one file may hold both the people and their scores
+        named = [
+            name for each in study.traits.values() for name in (each.column, each.onset_column, *each.risk_factors)
+        ]
+        scores = table.drop(columns=[column for name in named if name and (column := find_column(table.columns, name))])
+        table = table if scores.columns.empty else scores
+    _refuse_reserved(table.columns, entry.file, "Rename that column, or leave it out with `columns`.")
+    for name in table if entry.scale == "percentile" else ():
+        known, where = table[name].dropna(), f"{entry.file.name}, column {name!r}"
+        if not (inside := known.between(0, 100)).all():
+            raise InputError(f"{where}: {known[~inside].iloc[0]:g} is not a percentile from 0 to 100. Correct `scale`.")
+        if known.nunique() > 2 and known.max() <= 1:
+            raise InputError(
+                f"{where}: no percentile is above {known.max():g}. If these are fractions, multiply by 100."
+            )
+    return table, score_scale(entry.file) if entry.scale == "raw" else entry.scale
+
+
+def refuse_outcome(scores: Mapping[str, np.ndarray], outcome: np.ndarray, trait: str) -> None:
+    """Refuse a score that is a copy of the outcome."""
+    if copies := [name for name, values in scores.items() if scored_in.is_outcome(values, outcome)]:
+        raise InputError(
+            f"traits.{trait}.scores: the column {copies[0]!r} is the outcome itself, not a score. List the real "
+            "scores in that entry's `columns`."
+        )
+
+
+def _imported(trait: str, score: str, origin: str, entry: Imported) -> ScoreInfo:
+    included, declared = tuple(entry.includes_cohorts or ()), entry.includes_cohorts is not None
+    return ScoreInfo(
+        trait,
+        EVERYONE,
+        score,
+        origin,
+        entry.comparator,
+        includes_cohorts=included,
+        overlap_declared=declared,
+    )
+
+
+def is_remote(entry: Weights) -> bool:
+    """Say whether the entry is a Catalog ID whose file must be fetched."""
+    return is_catalog_id(entry.file.name) and not entry.file.exists()
+
+
+def score_names(entry: Weights, found: list[str]) -> list[str]:
+    """Name the scores that were found in an entry's file."""
+    names = (
+        found if entry.name is None else [entry.name] if len(found) == 1 else [f"{entry.name}_{each}" for each in found]
+    )
+    _refuse_reserved(names, entry.file, _RENAME_WEIGHTS)
+    return names
+
+
+def _refuse_reserved(names: Iterable[str], file: Path, fix: str) -> None:
+    if taken := [name for name in names if name.casefold() in _RESERVED]:
+        raise InputError(
+            *(f"{file.name}: the name {name!r} is reserved for a score made here. {fix}" for name in taken)
+        )
+
+
+def weights_build(entry: Weights, stated: str | None) -> str | None:
+    """Return the build of the positions. The file's own word counts, unless the study file contradicts it."""
+    if entry.build and stated and entry.build != stated:
+        raise InputError(
+            f"{entry.file.name}: its header puts the positions on {stated}, but `build` says {entry.build}. "
+            "Remove `build` from that entry, or correct the header."
+        )
+    return stated or entry.build
+
+
+def refuse_repeats(keys: Iterable[Key]) -> None:
+    """Refuse two scores with the same cohort, trait, discovery set and name."""
+    for (cohort, trait, _, score), times in Counter(keys).items():
+        if times > 1:
+            raise InputError(
+                f"traits.{trait}: two scores of cohort {cohort!r} are named {score!r}. Give one of `weights` a `name`, "
+                "or rename a table's column."
+            )
+
+
+def score_info(study: Study, described: Iterable[ScoreInfo]) -> pd.DataFrame:
+    """Give each score one row, however many cohorts supply it, with the trait's `score_metadata` and `comparators`."""
+    rows = pd.DataFrame(map(asdict, described), columns=[field.name for field in fields(ScoreInfo)])
+    info = rows.groupby(KEYS, sort=False, as_index=False).agg(
+        origin=("origin", "first"),
+        comparator=("comparator", "any"),
+        publication=("publication", "first"),
+        date=("date", "first"),
+        includes_cohorts=("includes_cohorts", lambda lists: sorted(set().union(*lists))),
+        overlap_declared=("overlap_declared", "any"),
+    )
+    info = info.astype({"publication": "str", "date": "datetime64[us]", "comparator": bool, "overlap_declared": bool})
+    for name, trait in study.traits.items():
+        imported = (info["trait"] == name) & (info["origin"] != "fitted")
+        scores = info.loc[imported, "score"]
+        if unknown := [each for each in trait.comparators if each not in set(scores)]:
+            raise InputError(
+                f"traits.{name}.comparators: no imported score is named {unknown[0]!r}. "
+                f"{suggestion(unknown[0], scores)}"
+            )
+        info.loc[imported, "comparator"] |= scores.isin(trait.comparators)
+        if trait.score_metadata and len(scores):
+            listed = read_score_metadata(trait.score_metadata, scores.tolist()).set_axis(scores.index)
+            for column in ("publication", "date"):
+                info[column] = listed[column].astype(info[column].dtype).reindex(info.index).fillna(info[column])
+    return info
