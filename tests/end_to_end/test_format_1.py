@@ -32,6 +32,10 @@ def test_apply_gives_the_values_that_it_gave(stored):
     for name, table in apply("now").items():
         expected = pd.read_csv(f"applied/{name}.csv")
         found = table.loc[table["id"].isin(expected["id"]), expected.columns].reset_index(drop=True)
+        if name == "scores":  # The share is now each person's own, so a missing call lowers it.
+            assert (
+                (expected.pop("share_of_variants") - found.pop("share_of_variants")).dropna().between(-1e-9, 0.1).all()
+            )
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-5, atol=1e-6)
 
 

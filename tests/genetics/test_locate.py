@@ -26,6 +26,13 @@ def test_builds_are_bridged_by_a_chain_in_either_direction_or_by_true_rsids(tmp_
     assert found["row"].tolist() == found["variant"].tolist() == rows
 
 
+def test_a_t_sites_are_kept_only_while_no_other_site_is_on_the_opposite_strand():
+    sites = pd.DataFrame({"chrom": "1", "pos": range(1, 61), "rsid": None, "ref": "A", "alt": ["G"] * 55 + ["T"] * 5})
+    flipped = sites.assign(ref=["T"] + ["A"] * 59, alt=["C", *sites["alt"][1:]])
+    assert [len(locate(sites, each, infer_strand=True)) for each in (sites, flipped, sites[20:])] == [60, 55, 35]
+    assert len(locate(sites, sites)) == 55
+
+
 def test_a_join_prefers_the_rsid_and_never_pairs_missing_values():
     table = pd.DataFrame({"chrom": ["1", "1", None], "pos": [100, 200, None], "rsid": [None, None, "rs1"]})
     variants = SITES.assign(rsid=["rs1", None, None], pos=pd.array([100, 200, None], "Int64"))

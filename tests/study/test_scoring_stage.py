@@ -116,6 +116,42 @@ def test_a_study_of_weights_and_tables_in_several_cohorts(tmp_path):
     assert again["percentile"].item() == pytest.approx(scores["main", "good"]["percentile"].iloc[3], abs=1e-3)
 
 
+def test_a_score_on_x_is_normalised_within_sex(tmp_path):
+    rng = np.random.default_rng(2)
+    people = people_named(1200).assign(sex=np.resize(["F", "M"], 1200), ancestry="EUR")
+    sites, men = SITES[:60].assign(chrom="X", pos=SITES["pos"][:60] + 5_000_000), np.arange(1200) % 2 == 1
+    calls = np.where(men, 2 * rng.binomial(1, 0.3, (60, 1200)), rng.binomial(2, 0.3, (60, 1200))).astype(np.int8)
+    write_bed(tmp_path / "main", sites, people[["id"]], [calls])
+    people.to_csv(tmp_path / "people.csv", index=False)
+    write_weights(tmp_path / "x.txt", as_weights(sites, WEIGHT[:60]), {"genome_build": "GRCh37"})
+    cohorts = {"main": {"genotypes": "main.bed", "people": "people.csv", "build": "GRCh37"}}
+    (tmp_path / "study.yml").write_text(
+        yaml.safe_dump({"cohorts": cohorts, "traits": {"t": {"kind": "binary", "weights": ["x.txt"]}}})
+    )
+    scores = pd.read_parquet(run_in_process(tmp_path / "study.yml", tmp_path / "run", "scoring") / "private/scores")
+    assert_allclose(scores["raw"], WEIGHT[:60] @ calls, atol=1e-5)
+    spread = scores.groupby(men)[["raw", "z"]].std()
+    assert (spread.loc[True] / spread.loc[False]).tolist() == pytest.approx([2**0.5, 1], abs=0.15)
+
+
+def test_an_outcome_among_the_scores_is_left_out_by_name_and_refused_by_value(tmp_path):
+    people, _ = cohort(tmp_path, "main", 40)
+    people = people.assign(pgs=np.linspace(0, 1, 40))
+    people.to_csv(tmp_path / "copy.csv", index=False)
+    people.rename(columns={"sick": "status"}).to_csv(tmp_path / "renamed.csv", index=False)
+
+    def study(file):
+        trait = {"kind": "binary", "column": "sick", "scores": [file]}
+        content = {"name": "s", "cohorts": {"main": {"people": "main.csv"}}, "traits": {"t": trait}}
+        return Study.model_validate(content, context={"base": tmp_path})
+
+    assert check_scoring_inputs(study("copy.csv")) == []
+    assert [
+        info.score for info, _ in score_tables(study("copy.csv"), {"main": ScoredCohort("main", people, False)})
+    ] == ["pgs"]
+    assert "'status' is the outcome itself" in check_scoring_inputs(study("renamed.csv"))[0]
+
+
 def test_the_notebooks_defaults_are_those_of_the_functions():
     notebook = parameters(Study(name="s"), "scoring")
     for function, names in ((prs.score, ["min_match"]), (prs.normalise, ["pcs", "variance"])):
