@@ -179,6 +179,7 @@ def test_every_format_gives_the_same_scores(tmp_path, plink, export, name):
 
 def test_exported_weights_and_dosages_give_plinks_scores(tmp_path, plink):
     plink("--dummy 120 300 0.03 acgt dosage-freq=0.05 --seed 1 --out dosages")
+    (tmp_path / "dosages.pvar").write_text((tmp_path / "dosages.pvar").read_text().replace("snp", "rs1"))
     plink("--pfile dosages --make-bed --out calls")
     for flag, name in (("--pfile dosages", "dosages.pgen"), ("--bfile calls", "calls.bed")):
         genotypes = open_genotypes(tmp_path / name)

@@ -107,11 +107,12 @@ def test_a_table_on_another_scale_is_refused(run, tmp_path, factor, message):
         run.apply(**write(tmp_path, people.assign(first=factor * people["first"]), calls), jobs=1)
 
 
-@pytest.mark.parametrize(("first", "second", "note"), [(8e-4, -1e-3, "far smaller"), (5.5, 1.0, "far outside")])
-def test_one_persons_scores_on_another_scale_give_no_risk(run, tmp_path, first, second, note):
-    people, calls = draw(4, 1)
-    _, risks = alone(run, tmp_path, people.assign(first=first, second=second), calls, 0)
-    assert risks["risk"].isna().all() and note in risks["note"].item()
+@pytest.mark.parametrize(("n", "values", "note"), [(1, [8e-4, -1e-3], "far smaller"), (5, [7, 1], "far outside")])
+def test_one_persons_scores_on_another_scale_give_no_risk(run, tmp_path, n, values, note):
+    people, calls = draw(4, n)
+    people.loc[0, ["first", "second"]] = values
+    risks = run.apply(**write(tmp_path, people, calls), jobs=1).risks
+    assert risks["risk"].isna().tolist() == [True] + [False] * (n - 1) and note in risks["note"][0]
 
 
 @pytest.mark.slow

@@ -118,13 +118,16 @@ def _checked(raw: np.ndarray, z: np.ndarray, normalisation: Normalisation, peopl
 def inheriting(
     combined: pd.DataFrame, inputs: Mapping[str, pd.DataFrame], importance: Mapping[str, float]
 ) -> pd.DataFrame:
-    """Give a sum of scores its inputs' first note, and their shares called, averaged by their importance in it."""
-    notes = pd.DataFrame(
-        {name: (f"{name}: " + each["note"]).where(each["note"] != "") for name, each in inputs.items()}
-    )
-    called = sum(importance[name] * each["called"] for name, each in inputs.items()) / (sum(importance.values()) or 1)
-    first = notes.bfill(axis=1).iloc[:, 0] if inputs else combined["note"]
-    return combined.assign(called=called if inputs else 1.0, note=first.fillna(combined["note"]))
+    """Give a sum of scores its inputs' first note, and the mean share called of those that came from genotypes.
+
+    The mean is weighted by `importance`, so that a lost call in a minor score costs nobody their result.
+    """
+    note = combined["note"]
+    for name, each in reversed(list(inputs.items())):
+        note = (f"{name}: " + each["note"]).where(each["note"] != "", note)
+    weights = {name: importance[name] for name, each in inputs.items() if "share_of_variants" in each}
+    called = np.average([inputs[name]["called"] for name in weights], 0, [*weights.values()]) if weights else 1.0
+    return combined.assign(called=called, note=note)
 
 
 def withheld(score: pd.DataFrame, min_called: float) -> pd.DataFrame:
