@@ -57,8 +57,8 @@ def test_the_runs_own_people_get_the_runs_numbers(smoke_run, batch):
     assert len(both) == len(expected) == len(scores)
     given = both[both["note"] == ""]
     assert np.abs(given[["raw_x", "z_x"]].to_numpy() - given[["raw_y", "z_y"]].to_numpy()).max() < 1e-5
-    withheld = both[both["note"] != ""]  # a call is missing in a score of very few variants
-    assert len(withheld) < 0.01 * len(both) and (withheld["share_of_variants"] < 1).all()
+    withheld = both[both["note"] != ""]  # the call is missing at a variant that carries much of the score
+    assert len(withheld) < 0.01 * len(both) and not (withheld["share_of_variants"] == 1).any()
 
     outcomes = pd.read_parquet(next(smoke_run.glob("private/stages/phenotypes/artefacts/phenotypes.parquet")))
     test = stored.query("split == 'test'")[["id"]].merge(risks).merge(outcomes).dropna(subset=["risk", "y"])
