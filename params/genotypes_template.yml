@@ -5,7 +5,8 @@ name: my_biobank
 
 cohorts:
   biobank:
-    genotypes: "chr{chrom}.pgen"      # .bed, .pgen, .vcf.gz, .bcf or .bgen; whole, or with {chrom}
+    genotypes: "chr{chrom}.pgen"      # .bed, .pgen, .vcf.gz, .bcf or .bgen; whole, with {chrom}, or a list
+    # sample_file: project.sample     # one sample file for all BGEN files
     build: GRCh37
     people: people.csv                # a row per person, with age, sex and the outcomes
     id_column: IID

@@ -19,7 +19,7 @@ cohorts:
 #   genetic_map: "map_chr{chrom}.txt"
 #   annotations: baseline.tsv.gz      # for SBayesRC and PolyPred
 # ld_references:                      # by ancestry; by default, LD comes from the cohort
-#   EAS: {prscs: ldblk_1kg_eas}
+#   EAS: {prscs: ldblk_1kg_eas}       # or a folder for `sbayesrc` or `ldpred2`
 
 traits:
   height:
@@ -28,6 +28,7 @@ traits:
     gwas:
       - {file: height_eur.tsv.gz, ancestry: EUR, build: GRCh37, includes_cohorts: []}
       # - {file: height_eas.tsv.gz, ancestry: EAS, build: GRCh37, includes_cohorts: []}
+      # - {file: "munged_chr{chrom}.tsv.gz", format: mungesumstats}   # where the header fits two layouts
       # - {cohort: biobank}           # a GWAS of the cohort's discovery split
     # discovery_sets:                 # compared with one another and with `all`
     #   european: {ancestries: [EUR]}

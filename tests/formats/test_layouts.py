@@ -30,6 +30,7 @@ REAL_FILES = {
 WEIGHTS = [
     ("prscs", "1\trs1\t5\tG\tA\t2.000000e-01\n1\trs2\t9\tT\tC\t-1.000000e-01"),
     ("prscs", "1\trs1\t5\tG\tA\t0.1\t0.3\t0.2\n1\trs2\t9\tT\tC\t0\t0\t0"),
+    ("prscs", "Weights for CAD,,,,,,\n1,rs1,5.0,G,A,0.2,\n1,rs2,9.0,T,C,0.1,"),
     ("plink-score", "rs1 G 0.2\nrs2 T -1"),
     ("ldpred2", "chr,pos,a0,a1,rsid,beta,beta_se,n_eff,_NUM_ID_,beta_auto\n1,5,A,G,rs1,0.9,0.1,900,1,0.2"),
     ("gctb", "  Id  Name Chrom Position A1 A2 A1Frq A1Effect SE PIP\n   1   rs1 1 5 G A 0.3 0.2 0.1 0.5"),

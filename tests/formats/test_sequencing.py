@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.genotypes import as_bed, make_calls, make_sites, write_vcf
 
 from analysis.formats.genotypes.source import genotyped_people, open_genotypes
+from analysis.formats.imputation_programs import ImputationFolder
 from analysis.runtime.errors import InputError
 
 NAN = np.nan
@@ -148,3 +149,12 @@ def test_a_format_whose_library_is_absent_says_what_to_do(tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "cyvcf2", None)
     with pytest.raises(InputError, match="pip install cyvcf2"):
         open_genotypes(write_vcf(tmp_path / "a.vcf", CALLED, ["a"], ["GT", "GQ"]))
+
+
+def test_a_panels_symbolic_records_are_left_out_before_its_bases_are_checked(tmp_path, needs_program):
+    needs_program("bcftools")
+    records = [(f"1 {site} . . . GT", ["0|1"]) for site in ("5 . N <DEL>", "7 . C <INS>", "9 . A G,<DEL>")]
+    panel = write_vcf(tmp_path / "panel.vcf", records, ["a"])
+    (tmp_path / "genome.fa").write_text(">1\n" + "A" * 40 + "\n")
+    sites = ImputationFolder(tmp_path, "1", 1).normalise_panel(panel, tmp_path / "genome.fa")
+    assert sites[["pos", "ref", "alt"]].to_numpy().tolist() == [[9, "A", "G"]]

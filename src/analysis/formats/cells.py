@@ -20,7 +20,7 @@ _SAMPLE = 200
 
 
 def clean_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without the spaces around it, and null where it says that it is missing."""
+    """Trim each cell, and make it null where it says that it is missing."""
     if pa.types.is_floating(column.type):
         with contextlib.suppress(pa.ArrowInvalid):
             column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
@@ -30,7 +30,7 @@ def clean_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def is_bare(text: pa.ChunkedArray) -> bool:
-    """Only visible ASCII, so there is nothing to trim; far quicker to see than trimming is."""
+    """Tell whether the text is all visible ASCII, which is far quicker to see than trimming is to do."""
     contents = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in text.chunks)
     return all(codes.min(initial=127) > ord(" ") for codes in contents)
 
@@ -73,7 +73,7 @@ def _has_fractions(column: pa.ChunkedArray) -> bool:
 
 
 def by_distinct(values: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """`convert(values)`, computed once for each distinct value."""
+    """Return `convert(values)`, computed once for each distinct value."""
     codes, uniques = pd.factorize(values, use_na_sentinel=False)
     distinct = pd.Series(uniques)
     converted = convert(distinct)
@@ -92,7 +92,7 @@ def single_ids(ids: pd.Series) -> pd.Series:
 
 
 def bad_value(path: Path, values: pd.Series, bad: pd.Series | np.ndarray, problem: str) -> InputError:
-    """Names the first offending cell."""
+    """Build an error that names the first offending cell."""
     row = int(np.argmax(np.asarray(bad, bool)))
     value = values.iloc[row]
     shown = "an empty cell" if pd.isna(value) else repr(value[:60]) if isinstance(value, str) else str(value)
@@ -100,12 +100,12 @@ def bad_value(path: Path, values: pd.Series, bad: pd.Series | np.ndarray, proble
 
 
 def is_label(values: pd.Series) -> bool:
-    """Text without any number, unlike a column of numbers with a slip in it."""
+    """Tell whether a column is text without any number, unlike a column of numbers with a slip in it."""
     return not pd.api.types.is_numeric_dtype(values) and not values.astype("str").str.match(r"[-+]?[\d.,]+$").any()
 
 
 def numbers(values: pd.Series, path: Path) -> pd.Series:
-    """Floats, NaN where missing; anything else is refused."""
+    """Parse floats, with NaN where they are missing, and refuse anything else."""
     if pd.api.types.is_numeric_dtype(values):
         return values.astype(float)
     text = values.astype("str")
@@ -122,7 +122,7 @@ def numbers(values: pd.Series, path: Path) -> pd.Series:
 
 
 def dates(values: pd.Series, path: Path) -> pd.Series:
-    """Year-first dates, or day and month in the one order that fits the whole column."""
+    """Parse year-first dates, or day and month in the one order that fits the whole column."""
     if pd.api.types.is_datetime64_any_dtype(values):
         return values.dt.tz_localize(None)
     text = by_distinct(values.astype("str"), lambda cells: cells.str.replace(r"[T ]\d\d?:\d\d.*$", "", regex=True))

@@ -9,7 +9,7 @@ _SYNONYMS = {"23": "X", "24": "Y", "25": "X", "XY": "X", "PAR1": "X", "PAR2": "X
 
 
 def normalise_chromosomes(values: pd.Series) -> pd.Series:
-    """`chr1`, `01` and `1.0` become `1`; `23` and `chrx` become `X`. Missing stays missing."""
+    """Respell chromosomes: `chr1`, `01` and `1.0` become `1`; `23` and `chrx` become `X`. Missing stays missing."""
     return by_distinct(pd.Series(values), _respelled)
 
 

@@ -15,7 +15,7 @@ def column_key(name: str) -> str:
 
 
 def find_column(names: Iterable[str], *spellings: str) -> str | None:
-    """The column that has the earliest of `spellings`; an exact match beats a loose one."""
+    """Find the column that has the earliest of `spellings`. An exact match beats a loose one."""
     present = list(names)
     loose = {column_key(name): name for name in reversed(present) if column_key(name)}
     for spelling in spellings:

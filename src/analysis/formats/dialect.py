@@ -33,6 +33,8 @@ _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 @dataclass(frozen=True)
 class Dialect:
+    """Where a table starts in its file, and how its cells are separated."""
+
     names: list[str]  # one for each field of a row; empty where the header names none
     skip: int  # lines before the first row of data
     delimiter: str = ","
@@ -43,7 +45,7 @@ class Dialect:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[pa.NativeFile]:
-    """The decompressed content. A file that is absent, cut short or not text becomes an InputError."""
+    """Open the decompressed content. A file that is absent, cut short or not text becomes an InputError."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
     try:
@@ -86,15 +88,16 @@ def text_dialect(path: Path, *, header: bool = True) -> Dialect:
 
 
 def locate_header(rows: list[list[str]], *, header: bool = True) -> Dialect | None:
-    """The first row that spans the table; titles and empty rows above it are passed over."""
+    """Find the first row that spans the table. Titles and empty rows above it are passed over."""
     used = [(number, row) for number, row in enumerate(rows) if any(row)]
     if not used:
         return None
     width = Counter(len(row) for _, row in reversed(used)).most_common(1)[0][0]
     fullest = max(_filled(row) for _, row in used if len(row) == width)
     for place, (number, row) in enumerate(used):
-        if not header and len(row) == width:
-            return Dialect([f"column_{column + 1}" for column in range(width)], number)
+        if not header and len(row) == width and 2 * _filled(row) > fullest:
+            last = max(column for _, cells in used[place:] for column, cell in enumerate(cells) if cell)
+            return Dialect([f"column_{column + 1}" * (column <= last) for column in range(width)], number)
         if not header or 2 * _filled(row) <= fullest or any(row[width:]):
             continue
         below = [cells for _, cells in used[place + 1 :]]
@@ -153,7 +156,7 @@ def _head(path: Path, most_rows: int = HEAD_ROWS) -> list[str]:
 
 
 def _reading(lines: list[str], delimiter: str, header: bool) -> tuple[tuple[bool, bool, int], Dialect] | None:
-    """The dialect under one delimiter, and how convincing it is."""
+    """Return the dialect under one delimiter, and how convincing it is."""
     if delimiter == SPACES:
         lines = [" ".join(line.split()) for line in lines]
     try:

@@ -20,7 +20,7 @@ _RECORDS_CHECKED = 200
 
 
 def program_versions() -> list[str]:
-    """Raises, saying how to install them, unless both programs run."""
+    """Return both programs' versions, or raise with how to install them."""
     versions, problems = [], []
     for program, (arguments, pattern) in _PROGRAMS.items():
         path = shutil.which(program)
@@ -48,7 +48,7 @@ def check_phased(panel: Path) -> None:
 
 @dataclass(frozen=True)
 class ImputationFolder:
-    """One chromosome's files. Debian's `beagle` splits its arguments at spaces, so it sees relative names only."""
+    """The folder of one chromosome. Debian's `beagle` splits its arguments at spaces, so it gets relative names."""
 
     folder: Path
     chrom: str
@@ -75,7 +75,7 @@ class ImputationFolder:
         return read_variant_file(sites) if sites.stat().st_size else None
 
     def left_align(self, indels: pd.DataFrame, fasta: Path) -> pd.DataFrame:
-        """pos, ref and alt of those indels whose REF fits the sequence, under their own index."""
+        """Return pos, ref and alt of those indels whose REF fits the sequence, under their own index."""
         sequence = self._linked(fasta)
         contigs = [line.split("\t")[0] for line in (self.folder / f"{sequence}.fai").read_text().splitlines()]
         contig = self.chrom if self.chrom in contigs else f"chr{self.chrom}"
@@ -89,7 +89,7 @@ class ImputationFolder:
         return aligned.astype({"index": int, "pos": int}).set_index("index")
 
     def write_map(self, points: pd.DataFrame) -> None:
-        """In PLINK's layout, from pos and cm."""
+        """Write a genetic map in PLINK's layout, from pos and cm."""
         lines = points.drop_duplicates("pos").assign(chrom=self.chrom, name=".")[["chrom", "name", "cm", "pos"]]
         lines.to_csv(self.folder / "genetic.map", sep=" ", header=False, index=False, float_format="%.8f")
 
@@ -98,7 +98,7 @@ class ImputationFolder:
         return self.folder / "cohort.vcf.gz"
 
     def impute(self, start: int, end: int, seed: int) -> Path:
-        """Beagle with its default parameters, on a range of `cohort_file`."""
+        """Run Beagle with its default parameters, on a range of `cohort_file`."""
         files = [f"gt={self.cohort_file.name}", "ref=panel.vcf.gz", f"out=imputed{start}"]
         files += ["map=genetic.map"] if (self.folder / "genetic.map").exists() else []
         self._run("beagle", *files, f"chrom={self.chrom}:{start}-{end}", f"seed={seed}", f"nthreads={self.threads}")
@@ -125,6 +125,3 @@ class ImputationFolder:
                 advice = "Give it more memory: set JAVA_TOOL_OPTIONS=-Xmx32g, or as much as you have."
             raise InputError(f"{command[0]} stopped on chromosome {self.chrom}: {said} {advice}")
         return finished.stdout
-
-
-Workshop = ImputationFolder

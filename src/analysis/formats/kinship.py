@@ -14,7 +14,7 @@ _LARGEST = 0.6  # identical twins have 0.5, and inbreeding adds a little
 
 
 def read_kinship(path: Path | str) -> pd.DataFrame:
-    """id1, id2, kinship. PLINK's PI_HAT, a share of the genome, is halved."""
+    """Return id1, id2 and kinship. PLINK's PI_HAT, a share of the genome, is halved."""
     path = Path(path)
     table = headless_table(path, number_at=2)
     names = table_columns(path) if table is None else list(table.columns)

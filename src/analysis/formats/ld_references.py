@@ -209,7 +209,8 @@ def _bigsnpr(folder: Path, maps: list[Path]) -> LdFolder:
     variants = variants.astype({"pos": np.int64, "eaf": float} | texts)
     variants["chrom"] = normalise_chromosomes(variants["chrom"])
     labels = next((table[name] for name in ("block_id", "group_id") if name in table), None)
-    blocks, readers = [], []
+    blocks: list[np.ndarray] = []
+    readers: list[_Reader] = []
     for chrom, rows in variants.groupby("chrom", sort=False).indices.items():
         files = [*folder.glob(f"LD*chr{chrom}.rds"), *folder.glob(f"*/LD*chr{chrom}.rds")]
         if len(files) != 1:

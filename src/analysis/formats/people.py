@@ -16,7 +16,7 @@ from analysis.formats.tables import read_table, table_columns
 from analysis.runtime.errors import InputError
 
 
-def _ukb_field(number: int, instance: str = "") -> tuple[str, ...]:
+def ukb_field(number: int, instance: str = "") -> tuple[str, ...]:
     """Spell a field of UK Biobank as its exports do."""
     return f"p{number}{instance}", f"participant.p{number}{instance}", f"{number}-0.0", f"f.{number}.0.0"
 
@@ -26,8 +26,8 @@ ID_SPELLINGS = (
     "individual_id", "patient_id", "person", "participant", "subject", "f.eid", "participant.eid",
 )  # fmt: skip
 PEOPLE_SPELLINGS = {
-    "age": ("age", "age_years", "age_at_recruitment", *_ukb_field(21022), *_ukb_field(21003, "_i0")),
-    "sex": ("sex", "sex_at_birth", "genetic_sex", *_ukb_field(31), *_ukb_field(22001), "gender"),
+    "age": ("age", "age_years", "age_at_recruitment", *ukb_field(21022), *ukb_field(21003, "_i0")),
+    "sex": ("sex", "sex_at_birth", "genetic_sex", *ukb_field(31), *ukb_field(22001), "gender"),
     "ancestry": ("ancestry", "genetic_ancestry", "ancestry_pred", "super_pop", "super_population", "most_similar_pop"),
     "entry_age": ("entry_age", "age_at_entry"),
     "exit_age": ("exit_age", "age_at_exit"),
@@ -148,9 +148,7 @@ def with_standard_columns(table: pd.DataFrame, columns: Mapping[str, str | None]
     people = pd.concat(
         [table.drop(columns=list(standard), errors="ignore"), pd.DataFrame(standard, table.index)], axis=1
     )
-    people = People.of(people, PeopleReading(path, plink, mapping))
-    people.attrs = {"plink": plink, "mapping": mapping, "file": str(path)}
-    return people
+    return People.of(people, PeopleReading(path, plink, mapping))
 
 
 def pc_columns(names: list[str]) -> dict[str, str]:

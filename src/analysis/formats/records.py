@@ -10,7 +10,7 @@ import pandas as pd
 
 from analysis.formats.cells import bad_value, by_distinct, dates
 from analysis.formats.columns import find_column, listing, require_column
-from analysis.formats.people import ID_SPELLINGS, ages, checked_ids, measured
+from analysis.formats.people import ID_SPELLINGS, ages, checked_ids, measured, ukb_field
 from analysis.formats.tables import read_table, table_columns
 from analysis.runtime.errors import InputError
 
@@ -51,6 +51,7 @@ def record_columns(path: Path, kind: str, columns: Mapping[Any, str], usual_id: 
     for version, (field, _) in _UKB_FIELDS.items():
         if kind == "diagnoses" and (arrays := _ukb_arrays(names, field)):
             mapping.setdefault(version, next(iter(arrays.values())))
+            mapping = {role: name for role, name in mapping.items() if role not in ("date", "age")}  # not the codes'
     if declared.get("code") in map(mapping.get, _VERSIONS) and "code" in declared and "version" not in declared:
         del declared["code"]  # It is a column whose name says its version, and any other such column counts too.
         mapping.pop("code", None)
@@ -76,12 +77,15 @@ def read_diagnoses(path: Path, columns: Mapping[Any, str], usual_id: str | None 
     for role in (role for role in ("code", *_VERSIONS) if role in cells):
         written, dated = _listed_codes(path, cells[role], role)
         rows, stated = written.index, _stated_versions(cells, role)
-        version = None if stated is None else stated.loc[rows].reset_index(drop=True)
+        own = slice(None) if written is cells[role] else rows
+        version = None if stated is None else stated.loc[own].reset_index(drop=True)
         codes = _codes(written.reset_index(drop=True), version, path)
         if (bad := (codes["code"].str.len() > _LONGEST_CODE) & (codes["version"] > 0)).any():
             raise bad_value(path, written, bad, "which is not an ICD code; separate several codes with |")
-        part = people.loc[rows].reset_index(drop=True).assign(**codes)
-        parts.append(part if dated is None or "date" in cells else part.assign(date=dated))
+        part = people.loc[own].reset_index(drop=True).assign(**codes)
+        if dated is not None and not {"date", "age"} & set(cells):
+            part = part.assign(date=dated, age=_ukb_ages(path, rows, dated))
+        parts.append(part)
     if len(parts) == 1:
         return parts[0]
     records = pd.concat(parts, ignore_index=True)
@@ -102,9 +106,9 @@ def _listed_codes(path: Path, cells: pd.Series, role: str) -> tuple[pd.Series, n
         ]
         written, places = pd.concat(columns).rename(cells.name), np.repeat(list(code_columns), list(map(len, columns)))
     else:
-        written = by_distinct(cells, _joined_by_bars)
-        if written.str.contains("|", regex=False).any():
-            written = written.str.split("|").explode().astype("str")
+        written = cells
+        if cells.drop_duplicates().str.contains(r"[^\w.]").any():
+            written = by_distinct(cells, _joined_by_bars).str.split("|").explode().astype("str")
         places = written.groupby(level=0).cumcount().to_numpy() if date_field else np.empty(0)
     if not (date_columns := _ukb_arrays(names, date_field)):
         return written, None
@@ -114,6 +118,20 @@ def _listed_codes(path: Path, cells: pd.Series, role: str) -> tuple[pd.Series, n
         if wide[name].notna().any():
             dated[places == place] = dates(wide[name], path).to_numpy()[written.index[places == place]]
     return written, dated
+
+
+def _ukb_ages(path: Path, rows: pd.Index, dated: np.ndarray) -> np.ndarray | float:
+    """Turn dates into ages by each person's own day of recruitment, if the table has that day and the age on it."""
+    names = table_columns(path)
+    day, age = (
+        find_column(names, *ukb_field(53, "_i0")),
+        find_column(names, *ukb_field(21022), *ukb_field(21003, "_i0")),
+    )
+    if not (day and age):
+        return float("nan")
+    table = read_table(path, columns=[names[0], day, age], text_columns=[day])
+    years = (dated - dates(table[day], path).to_numpy()[rows]) / np.timedelta64(1, "D") / 365.25
+    return np.maximum(ages(table[age], path).to_numpy()[rows] + years, 0)
 
 
 def _joined_by_bars(cells: pd.Series) -> pd.Series:
@@ -129,7 +147,7 @@ def _joined_by_bars(cells: pd.Series) -> pd.Series:
 
 def _ukb_arrays(names: list[str], field: int) -> dict[int, str]:
     """Find the columns of one of UK Biobank's fields, by their place in its array."""
-    pattern = re.compile(rf"(?:participant\.p|p|f\.)?{field}(?:(?:_a|[-.]0\.)(\d+))?")
+    pattern = re.compile(rf"(?i)(?:participant\W?p|p|f\.)?{field}(?:(?:[_ ]?a|[-.]0\.)(\d+))?")
     return {int(found[1] or 0): name for name in names if field and (found := pattern.fullmatch(name))}
 
 

@@ -21,7 +21,7 @@ _ALLELES = {"ref": ("ref", "other_allele", "a2", "a0", "allele2"), "alt": ("alt"
 
 
 def read_bed(path: Path | str) -> pd.DataFrame:
-    """chrom, start, end as the file has them: a region holds the positions with start < pos <= end."""
+    """Return chrom, start and end as the file has them. A region holds the positions with start < pos <= end."""
     path = Path(path)
     table = headless_table(path, number_at=1)
     if table is None:
@@ -40,7 +40,7 @@ def read_bed(path: Path | str) -> pd.DataFrame:
 
 
 def read_genetic_map(path: Path | str) -> pd.DataFrame:
-    """chrom, pos, cm, sorted: from SHAPEIT's, Eagle's, HapMap's or PLINK's layout, whole or one file per `{chrom}`."""
+    """Return chrom, pos and cm, sorted, from a map of SHAPEIT, Eagle, HapMap or PLINK, whole or with `{chrom}`."""
     points = pd.concat([_map_points(file) for file in chromosome_files(Path(path))]).dropna()
     points = points.sort_values(["chrom", "pos"], kind="stable", ignore_index=True).astype({"pos": int})
     if (falls := points.groupby("chrom")["cm"].diff() < -1e-6).any():
@@ -50,7 +50,7 @@ def read_genetic_map(path: Path | str) -> pd.DataFrame:
 
 
 def read_variant_list(path: Path | str) -> pd.DataFrame:
-    """chrom, pos, rsid, ref, alt from a list of IDs, a .bim, a VCF or a table; what the file lacks is missing."""
+    """Return chrom, pos, rsid, ref and alt from a list of IDs, a .bim, a VCF or a table. Some may be missing."""
     return _variants_and_rest(Path(path))[0]
 
 
@@ -65,9 +65,7 @@ def read_annotations(path: Path | str) -> pd.DataFrame:
     }
     if not values:
         raise InputError(f"{path}: no column holds an annotation; add one column of numbers for each")
-    annotations = pd.concat([variants, pd.DataFrame(values)], axis=1)
-    annotations.attrs["annotations"] = list(values)
-    return annotations
+    return pd.concat([variants, pd.DataFrame(values)], axis=1)
 
 
 def annotation_names(annotations: pd.DataFrame) -> list[str]:

@@ -172,5 +172,4 @@ def _long_scores(path: Path, names: list[str], identifier: str, wanted: Sequence
         wide = wide[[short.get(score) or require_column(scores, score, path) for score in wanted]].set_axis(
             wanted, axis=1
         )
-    wide.attrs["scale"] = "z" if column_key(value) == "znorm2" else "raw"
     return wide

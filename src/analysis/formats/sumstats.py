@@ -354,10 +354,7 @@ def _read(
         warnings=(*warnings, *absent_chromosomes(path)),
         dropped=dropped,
     )
-    frame = Sumstats.of(frame, reading)
-    frame.attrs = {"mapping": mapping, "convention": header.convention, "build": header.build, "n_kind": n_kind}
-    frame.attrs |= {"warnings": warnings, "dropped": dropped}
-    return frame
+    return Sumstats.of(frame, reading)
 
 
 def _as_log_odds(given: Statistics) -> Statistics:

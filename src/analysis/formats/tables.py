@@ -40,7 +40,6 @@ def read_table(
     path: Path | str,
     *,
     text_columns: Iterable[str] = (),
-    header_only: bool = False,
     columns: Iterable[str] | None = None,
     header: bool = True,
     first_names: Sequence[str] = (),
@@ -53,8 +52,6 @@ def read_table(
     `first_names` rename the leading columns. `rows` reads no more than so many. A `#` is taken off the header, and
     unnamed columns and empty rows are left out.
     """
-    if header_only:
-        return pd.DataFrame(columns=table_columns(path))
     files = table_files(Path(path))[: 1 if rows else None]
     wanted, text = None if columns is None else list(columns), list(text_columns)
     tables = [_read_file(file, text, wanted, header, first_names, rows) for file in files]
@@ -94,6 +91,7 @@ def _read_file(
         cells = _parquet_cells(path, fields)
     elif delimited:
         cells = _text_cells(path, dialect, fields, as_text, rows)
+    assert cells is not None
     found = _named_columns(cells.slice(0, rows), fields, as_text, path, delimited=delimited)
     typed = with_numbers(
         {name: found[name] for name in names if name not in as_text}, semicolons=dialect.delimiter == ";"
@@ -112,7 +110,7 @@ def table_preamble(path: Path) -> tuple[str, ...]:
 
 
 def headless_table(path: Path, *, number_at: int) -> pd.DataFrame | None:
-    """The table, with its first two columns as text, if its first row has a number where a heading would be."""
+    """Read the table, with two columns of text first, only if its first row has a number in place of a heading."""
     dialect, _ = _open(path, header=True)
     if not any(map(is_number, dialect.names[number_at : number_at + 1])):
         return None
@@ -224,7 +222,7 @@ def _text_cells(path: Path, dialect: Dialect, fields: dict[str, str], as_text: s
 
 
 def _single_spaced(stream: pa.NativeFile) -> pa.BufferReader:
-    """Fields that were aligned with runs of spaces and tabs, separated by one space."""
+    """Separate by one space the fields that were aligned with runs of spaces and tabs."""
     source, squeezed = io.BufferedReader(stream), pa.BufferOutputStream()
     while block := source.read(_BLOCK) + source.readline(_BLOCK):
         codes = np.frombuffer(block.replace(b"\t", b" "), np.uint8)

@@ -50,7 +50,7 @@ _DETAILS = (
     *_UNSCORABLE, "is_dominant", "is_recessive", "effect_type", "accession", "hm_rsID", "hm_inferOtherAllele",
     "weight_type", "OR", "HR",
 )  # fmt: skip
-_HEADLESS_ROWS = {"plink-score": "[ti]a[ni]", "prscs": "[it][tai]iaa[ni]+"}  # as `_kinds` spells them
+_HEADLESS_ROWS = {"plink-score": "[ti]a[ni]", "prscs": "[int][tai][in]aa[ni]+"}  # as `_kinds` spells them
 _LIKE_WEIGHTS = re.compile(
     r"(?i)(^|[\W_])(beta|weight|ldpred2?|lassosum2?|posterior)s?([\W_\d]|$)|^effect[\W_](?!allele)"
 )
@@ -203,9 +203,7 @@ def _read(path: Path, header: WeightsHeader, rows: int | None = None) -> dict[st
                 warnings=notes,
                 refused=tuple(refused),
             )
-            sets[str(score)] = scorable = Weights.of(kept, reading)
-            scorable.attrs = {"header": header.metadata, "build": header.build, "mapping": mapping}
-            scorable.attrs |= {"warnings": list(notes), "refused": refused}
+            sets[str(score)] = Weights.of(kept, reading)
     return sets
 
 

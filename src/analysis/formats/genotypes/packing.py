@@ -15,7 +15,7 @@ def row_bytes(n_people: int) -> int:
 
 
 def unpack(packed: np.ndarray, n_people: int, people: np.ndarray | None = None) -> np.ndarray:
-    """Calls (int8, variants x people) of all `n_people`, or of those chosen, who must be in range."""
+    """Return the calls (int8, variants x people) of all `n_people`, or of those chosen, who must be in range."""
     chosen = np.empty(0, np.uint32) if people is None else people.astype(np.uint32)
     calls = np.empty((len(packed), n_people if people is None else len(chosen)), np.int8)
     _unpack(np.ascontiguousarray(packed), chosen, _CALLS_OF_BYTE, calls)
@@ -23,14 +23,14 @@ def unpack(packed: np.ndarray, n_people: int, people: np.ndarray | None = None) 
 
 
 def pack(calls: np.ndarray) -> np.ndarray:
-    """2-bit rows from calls; the unused bits of the last byte are zero."""
+    """Pack calls into 2-bit rows. The unused bits of the last byte are zero."""
     packed = np.empty((len(calls), row_bytes(calls.shape[1])), np.uint8)
     _pack(np.require(calls, np.int8, ["C", "W"]), packed)
     return packed
 
 
 def recode(calls: np.ndarray, values: np.ndarray = _DOSAGE_OF_CALL) -> np.ndarray:
-    """Float32 in place of calls: `values` (4, or variants x 4) are those of 0, 1, 2 and a missing call."""
+    """Put float32 in place of calls. `values` (4, or variants x 4) are those of 0, 1, 2 and a missing call."""
     result = np.empty(calls.shape, np.float32)
     _recode(np.ascontiguousarray(calls), np.broadcast_to(values, (len(calls), 4)).astype(np.float32, order="C"), result)
     return result

@@ -1,4 +1,4 @@
-"""PLINK 2 binary files, through pgenlib."""
+"""PLINK 2 binary files: read and written, through pgenlib."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -98,7 +98,7 @@ class PgenFile(GenotypeFile):
 
 @read_once
 def _first_variants(variant_file: Path) -> np.ndarray:
-    """For each record, the index of the variant that stands for its first ALT allele."""
+    """Return, for each record, the index of the variant that stands for its first ALT allele."""
     return np.flatnonzero(read_variant_file(variant_file)["allele"] == 1)
 
 
@@ -120,7 +120,7 @@ def open_pgen(path: Path, variant_file: Path, sample_file: Path) -> PgenFile:
 
 
 def _header(path: Path) -> tuple[int, int, bool]:
-    """The numbers of records and people, and whether any record has dosages, which pgenlib does not tell."""
+    """Read the numbers of records and people, and whether any record has dosages, which pgenlib does not tell."""
     with path.open("rb") as file:
         magic, mode, n_records, n_people, control = struct.unpack("<2sBIIB", file.read(12))
         if magic != b"\x6c\x1b" or mode not in (0x02, 0x03, 0x04, 0x10, 0x11):
@@ -148,7 +148,7 @@ def write_pgen(path: Path, n_variants: int, n_people: int, chunks: Iterable[np.n
 
 
 def write_pvar(path: Path, variants: pd.DataFrame) -> None:
-    """chrom, pos, rsid, ref, alt and info; cm if every variant has it."""
+    """Write chrom, pos, rsid, ref, alt and info, with cm if every variant has it."""
     table = variants[["chrom", "pos", "rsid", "ref", "alt"]].set_axis(["#CHROM", "POS", "ID", "REF", "ALT"], axis=1)
     table["INFO"] = "R2=" + variants["info"].round(4).astype("str")
     if variants["cm"].notna().all():

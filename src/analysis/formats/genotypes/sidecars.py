@@ -25,7 +25,7 @@ _BIM_COLUMNS = {6: ["CHROM", "ID", "CM", "POS", "ALT", "REF"], 5: ["CHROM", "ID"
 
 
 def variant_table(records: pd.DataFrame) -> pd.DataFrame:
-    """The columns that every format shares, from chrom, pos, rsid, ref, alt and, if known, cm and info."""
+    """Make the columns that every format shares, from chrom, pos, rsid, ref, alt and, if known, cm and info."""
     table = pd.DataFrame(
         {
             "chrom": normalise_chromosomes(records["chrom"]).astype("str"),
@@ -40,7 +40,7 @@ def variant_table(records: pd.DataFrame) -> pd.DataFrame:
 
 
 def people_table(path: Path, columns: pd.DataFrame) -> pd.DataFrame:
-    """`id` and `sex`, then the file's other columns as text. If IIDs repeat across families, IDs are FID_IID."""
+    """Return `id`, `sex` and the file's other columns as text. If IIDs repeat across families, IDs are FID_IID."""
     ids = single_ids(columns["IID"].astype("str"))
     if not ids.is_unique and "FID" in columns:
         ids = columns["FID"] + "_" + ids
@@ -110,7 +110,7 @@ def _without_shared_bases(table: pd.DataFrame) -> pd.DataFrame:
 
 @read_once
 def read_sample_file(path: Path) -> pd.DataFrame:
-    """A .fam (with any number of phenotypes), a .psam (with or without FID) or an Oxford .sample."""
+    """Read a .fam (with any number of phenotypes), a .psam (with or without FID) or an Oxford .sample."""
     fields, has_header = _fields(path)
     if path.suffix == ".sample":
         names = [column[0].as_py() for column in fields.columns]
@@ -124,7 +124,7 @@ def read_sample_file(path: Path) -> pd.DataFrame:
 
 
 def _fields(path: Path) -> tuple[pa.Table, bool]:
-    """All fields as text, and whether a first line named them."""
+    """Return all fields as text, and whether a first line named them."""
     try:
         with pa.input_stream(path) as stream:
             text = stream.read()

@@ -108,7 +108,7 @@ def _read_export(path: Path, rows: int | None = None) -> pd.DataFrame:
     names = table_columns(path, header=False)
     table = read_table(path, header=False, text_columns=names, rows=rows)
     table = table.iloc[1:] if table.iloc[:1, 0].str.fullmatch(r"(?i)#?\s*rsid").any() else table
-    if len(names) not in (4, 5) or not table[names[2]].str.fullmatch(r"\d+").iloc[:1].any():
+    if len(names) not in (4, 5) or not table[names[2]].str.match(r"\d").iloc[:1].any():
         raise InputError(
             f"{path.name}: genotypes in a text file must be a consumer's raw data, with the columns rsid, chromosome, "
             "position and genotype. Otherwise name the .bed, .pgen, .vcf, .vcf.gz, .bcf or .bgen file."

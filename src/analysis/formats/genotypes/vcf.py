@@ -1,7 +1,7 @@
 """VCF and BCF, through cyvcf2.
 
 Parsing text costs a hundred times what reading binary calls does, and a study makes many passes. So a file is parsed
-once, into a .pgen that keeps its dosages or its phase, and every later read goes to that.
+once, into a .pgen that keeps its dosages or its phase, and every later read goes to that. The writers need no library.
 """
 
 import gzip
