@@ -18,8 +18,8 @@ from scipy.special import ndtri
 
 from analysis.formats.genotypes.bed import write_bed
 from analysis.formats.genotypes.packing import pack
-from analysis.formats.gwas_ssf import write_gwas_ssf
 from analysis.formats.p_values import neg_log10_p
+from analysis.formats.sumstats import write_gwas_ssf
 
 METHODS = ["maxct", "sct", "lassosum2", "ldpred2", "prscs", "sbayesrc"]
 PEOPLE = {"tuning": 3000, "ensemble": 3000, "test": 2000}  # LD comes from the first two

@@ -70,15 +70,6 @@ ADVICE = [
 ]
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(text, name="effects.txt"):
-        (tmp_path / name).write_text(text + "\n")
-        return tmp_path / name
-
-    return write
-
-
 def test_the_manual_lists_every_layout_and_spelling():
     for layout in LAYOUTS.values():
         row = re.search(rf"(?m)^\| `{layout.name}` \| {re.escape(layout.title)} \|.*", MANUAL)

@@ -11,15 +11,6 @@ from analysis.formats.score_tables import MAX_SCORES, read_score_metadata, read_
 from analysis.runtime.errors import InputError
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(text, name="table.txt"):
-        (tmp_path / name).write_text(text + "\n")
-        return tmp_path / name
-
-    return write
-
-
 def test_standard_columns_are_found_in_any_letter_case(file):
     people = read_people(file("Sample ID,AGE,Gender,Ancestry,pc_1\n01,50,M,EUR,0.1\n02,,female,eur,0.2\n03,9,,EUR,0"))
     expected = {"id": ["01", "02", "03"], "age": [50, None, 9], "sex": [1, 0, None], "ancestry": ["EUR"] * 3}

@@ -5,15 +5,6 @@ from analysis.formats.records import read_diagnoses, read_measurements, read_phe
 from analysis.runtime.errors import InputError
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(text):
-        (tmp_path / "records.txt").write_text(text + "\n")
-        return tmp_path / "records.txt"
-
-    return write
-
-
 def coded(records):
     return sorted(records.dropna(subset="code")[["id", "code", "version"]].itertuples(index=False, name=None))
 

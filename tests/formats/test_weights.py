@@ -174,6 +174,7 @@ def test_written_weights_have_what_the_catalogs_validator_asks_for(tmp_path):
         *("#variants_number", "#weight_type", "##SOURCE INFORMATION", "#pgp_id", "#citation", "#method"),
     ]
     assert [line.split()[0] for line in lines[-3:]] == ["rsID", "rs1", "."]
+    assert [line.split()[6] for line in lines[-3:]] == ["variant_description", "rs1", "1:200:T:C"]
     assert "pgp_id" not in read_weights(tmp_path / "a.txt").reading.header
 
 

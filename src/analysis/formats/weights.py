@@ -283,10 +283,13 @@ def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, 
         lines.append(f"##{section}")
         lines += [f"#{key}={' '.join(str(fields.get(key, 'NR')).replace('=', ':').split())}" for key in (*keys, *own)]
     table = _with_model_columns(weights).astype({"rsid": "str", "pos": "Int64"})
+    # The Catalog takes only rsIDs, so other IDs move to its column of free text, unless nothing else places the variant.
+    # A dot, not an empty cell, or programs that split at white space would shift the columns.
+    ids = table["rsid"].fillna(".")
+    table["rsid"] = ids.where(ids.str.fullmatch(r"rs\d+") | table["pos"].isna(), ".")
+    if not table["rsid"].equals(ids):
+        table.insert(len(table.columns), "variant_description", ids)
     lines.append("\t".join(_CATALOG_COLUMNS.get(column, column) for column in table))
-    # The Catalog takes only rsIDs, but another ID stays where nothing else places the variant. The rest get a dot, not
-    # an empty cell, or programs that split at white space would shift the columns.
-    table["rsid"] = table["rsid"].where(table["rsid"].str.fullmatch(r"rs\d+") | table["pos"].isna()).fillna(".")
     body = pa.BufferOutputStream()
     options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), body, options)

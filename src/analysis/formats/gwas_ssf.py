@@ -1,1 +1,0 @@
-from analysis.formats.sumstats import write_gwas_ssf  # noqa: F401
