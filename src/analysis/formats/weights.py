@@ -283,7 +283,7 @@ def write_weights(path: Path | str, weights: pd.DataFrame, header: Mapping[str, 
         lines.append(f"##{section}")
         lines += [f"#{key}={' '.join(str(fields.get(key, 'NR')).replace('=', ':').split())}" for key in (*keys, *own)]
     table = _with_model_columns(weights).astype({"rsid": "str", "pos": "Int64"})
-    # The Catalog takes only rsIDs, so other IDs move to its column of free text, unless nothing else places the variant.
+    # The Catalog takes only rsIDs, so other IDs move to its free text, unless nothing else places the variant.
     # A dot, not an empty cell, or programs that split at white space would shift the columns.
     ids = table["rsid"].fillna(".")
     table["rsid"] = ids.where(ids.str.fullmatch(r"rs\d+") | table["pos"].isna(), ".")
