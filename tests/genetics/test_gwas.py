@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, special, stats
-from support.populations import draw, indexed, sibships, sites, with_missing, write
+from support.populations import draw, drifted_frequencies, indexed, sibships, sites, with_missing, write
 
 import prsbook as prs
 from analysis.formats.genotypes.source import open_genotypes
@@ -23,6 +23,7 @@ def group_of(genotypes, traits, covariates=None, relatives=None):
 
 
 def regenie(group, tasks=SERIAL):
+    group = replace(group, calibrate=True)
     predictions = whole_genome_predictions(group, max_variants=10**5, rng=np.random.default_rng(0), tasks=tasks)
     return associate(group, predictions, firth_below=0.05, tasks=tasks)
 
@@ -289,3 +290,26 @@ def test_the_library_refuses_doubtful_outcomes(cohort, change, message):
     group, _ = cohort
     with pytest.raises(prs.InputError, match=message):
         prs.gwas(group.genotypes, change(tables_of(group)[0]["disease"]))
+
+
+def test_a_small_study_of_a_disease_is_calibrated(tmp_path):
+    rng, n = np.random.default_rng(0), 300
+    genotypes = write(tmp_path / "p", draw(rng, np.tile(rng.uniform(0.1, 0.9, 1000), (n, 1))))
+    ids = genotypes.people["id"]
+    diseases = pd.DataFrame(rng.binomial(1, 0.4, (n, 20)), ids).add_prefix("disease")
+    covariates = pd.DataFrame(rng.normal(size=(n, 15)), ids)
+    published, ours = (
+        chi_square(pd.concat(prs.gwas(genotypes, diseases, covariates, calibrate=calibrate).values())).mean()
+        for calibrate in (False, True)
+    )
+    assert published > 1.05 and ours == pytest.approx(1, abs=0.025)
+
+
+@pytest.mark.slow
+def test_the_whole_genome_step_takes_away_most_structure_that_no_pc_shows(tmp_path):
+    rng, half = np.random.default_rng(0), np.arange(5000) % 2
+    genotypes = write(tmp_path / "p", draw(rng, drifted_frequencies(rng, 6000, 2, 0.005).astype(np.float32)[half]))
+    y = pd.Series(0.5 * half + rng.normal(size=5000), genotypes.people["id"])
+    plain, ridge = (chi_square(prs.gwas(genotypes, y, method=name)).median() / 0.4549 for name in ("plain", "regenie"))
+    print(f"lambda {plain:.2f} by plain regression, and {ridge:.2f} after the whole-genome step")
+    assert plain > 2 and ridge < 1.15

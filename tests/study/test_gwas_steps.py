@@ -43,7 +43,7 @@ def test_every_gwas_or_none_may_be_run():
 def test_the_notebooks_defaults_are_the_functions():
     notebook, function = shared_defaults("gwas", prs.gwas)
     del notebook["covariates"], function["covariates"]  # The notebook names terms, and the function takes a table.
-    assert notebook == function and len(notebook) == 6
+    assert notebook == function and len(notebook) == 7
 
 
 def test_covariates_are_those_that_are_known_and_vary():

@@ -293,10 +293,69 @@ def test_pitfall_29_a_private_cohorts_export_has_no_rare_variant_and_no_exact_n(
     assert read_sumstats(analyse(**beside_a_file, private=True).export)["rsid"].iloc[0] == "rs3"
 
 
+def test_a_file_that_holds_a_private_cohorts_people_gives_no_exact_n(study_with, analyse, tmp_path):
+    study = study_with({"a": (table_of(1, n=1234), {"includes_cohorts": ["other"]})})
+    assert set(read_sumstats(analyse(study, private=True).export)["n"]) == {1230}
+    assert not any("1234" in file.read_text().replace(",234", "234") for file in (tmp_path / "tables").glob("*.csv"))
+
+
+def test_the_layout_and_first_row_are_shown_and_a_format_is_obeyed(study_with, analyse, tmp_path):
+    names = {"chrom": "CHR", "pos": "BP", "rsid": "SNP", "effect_allele": "ALLELE1", "other_allele": "ALLELE0"}
+    bolt = table_of(1).rename(columns=names | {"eaf": "A1FREQ", "beta": "BETA", "se": "SE"}).assign(P_BOLT_LMM_INF=0.5)
+    for chrom, rows in bolt.groupby("CHR"):
+        rows.to_csv(tmp_path / f"chr{chrom}.tsv", sep="\t", index=False)
+    study = study_with({"a": (bolt, {"file": tmp_path / "chr{chrom}.tsv", "name": "a"})})
+    assert gwas_problems(study) == [] and len(analyse(study).statistics) == M
+    (row,) = pd.read_csv(tmp_path / "tables/meta_columns.csv").to_dict("records")
+    assert "bolt" in row["layout"].lower() and "rs0" in row["first row"]
+    assert row["layout"] in gwas_summary(study)[0] and row["first row"] in gwas_summary(study)[0]
+    assert gwas_problems(study_with({"a": (bolt, {"format": "saige"})}))
+
+
 def test_a_set_is_flagged_only_for_its_own_undeclared_overlap(study_with, analyse):
     entries = {"declared": (table_of(1), {"includes_cohorts": []}), "silent": table_of(2)}
     result = analyse(study_with(entries, trait={"discovery_sets": {"safe": {"studies": ["declared"]}}}))
     assert result.discovery.groupby("discovery")["overlap_declared"].all().to_dict() == {"all": False, "safe": True}
+
+
+def test_an_external_cohort_gets_a_set_without_the_gwas_that_include_it(study_with, analyse):
+    cohorts = {"own": {"genotypes": "own.bed"}, "other": {"role": "external", "genotypes": "other.bed"}}
+    entries = {"old": (table_of(1), {"superseded_by": "new"}), "new": (table_of(2), {"includes_cohorts": ["other"]})}
+    sets = analyse(study_with(entries, cohorts=cohorts)).sets.xs("all", level="ancestry")
+    assert sets["studies"].to_dict() == {"all": ["new (EUR)"], "without_other": ["old (EUR)"]}
+    assert sets["includes_cohorts"].tolist() == [["other"], []]
+    assert len(analyse(study_with({"new": entries["new"]}, cohorts=cohorts)).sets) == 2
+
+
+@pytest.mark.parametrize(("cohort", "kept"), [("own", M), ("other", M - 100)])
+def test_a_cohorts_own_gwas_keeps_its_palindromic_variants(own_gwas, analyse, cohort, kept):
+    ref = np.where(np.arange(M) < 100, "C", "A")
+    settings = own_gwas(table_of(1).assign(other_allele=ref), cohort=cohort)
+    settings["artefacts"]["usable_variants"] = VARIANTS.assign(ref=ref)
+    np.testing.assert_allclose(analyse(**settings).statistics["beta"], table_of(1)["beta"][-kept:], rtol=1e-6)
+
+
+def test_a_quality_floor_with_no_column_to_act_on_is_noted(study_with, analyse):
+    studies = analyse(
+        study_with({"a": table_of(1), "b": table_of(2).assign(info=0.9)}, variants={"min_info": 0.5})
+    ).studies
+    assert studies["note"].str.contains("not filtered by min_info").tolist() == [True, False]
+
+
+def test_the_trait_screen_sums_the_variance_of_one_lead_variant_for_each_locus(study_with, analyse, tmp_path):
+    def with_effects(effects, n):
+        beta = np.zeros(M)
+        beta[list(effects)] = list(effects.values())
+        variance = 2 * VARIANTS["alt_freq"] * (1 - VARIANTS["alt_freq"])
+        return table_of(1, n).assign(beta=6.5 * beta, se=6.5 * np.sqrt((1 - variance * beta**2) / (variance * n)))
+
+    effects = {10: 0.4, 12: 0.15, 510: 0.2, 800: 0.05}  # The second is in the first's locus, and the last is weak.
+    entries = {"a": with_effects(effects, 20_000), "b": (with_effects(effects, 19_000), {"ancestry": "AFR"})}
+    analyse(study_with(entries))
+    (row,) = pd.read_csv(tmp_path / "tables/meta_trait_screen.csv").itertuples()
+    shares = [2 * VARIANTS["alt_freq"][at] * (1 - VARIANTS["alt_freq"][at]) * effects[at] ** 2 for at in (10, 510, 800)]
+    assert (row.largest, row.loci_all, row.loci_largest, row.passes) == ("EUR", 3, 2, True)
+    assert (row.share_all, row.share_largest) == pytest.approx((sum(shares), sum(shares[:2])), rel=1e-4)
 
 
 def test_without_a_cohort_the_methods_get_statistics_if_there_is_ld(study_with, analyse):
@@ -343,6 +402,8 @@ def test_the_library_does_not_guess_between_other_units_and_a_wrong_n():
     studies = [as_read(table_of(1, sd=6.5)), as_read(table_of(2, n=5000))]
     with pytest.raises(InputError, match="imply different scales"):
         prs.meta_analyse(studies)
+    with pytest.raises(InputError, match="Did you mean 'binary'"):
+        prs.meta_analyse(studies, kind="binry")
     combined = prs.meta_analyse(studies, kind="quantitative").sumstats
     assert np.polyfit(EFFECTS, combined["beta"], 1)[0] == pytest.approx(6.5, rel=0.03)
 

@@ -116,8 +116,10 @@ def test_risk_factors_are_taken_at_baseline(study_of):
 def test_flow_and_baseline_table(study_of):
     outcomes = derived(study_of(t=CHD | {"sex": "female"}, u={"column": "chd"}))
     assert outcomes[0].flow == {"in the cohort": 4, "with any health record": 3, "female": 2}
-    levels = phenotype_tables.baseline_counts(outcomes[1:]).set_index("level")
-    assert levels.loc["female", ["cases", "controls", *phenotype_tables.PERCENTS]].tolist() == [1, 1, 100, 50]
+    levels = phenotype_tables.baseline_counts(outcomes[1:], lambda labels, cohort: labels).set_index("level")
+    assert levels.loc["female", ["cases", "controls", *phenotype_tables.PERCENTS]].tolist() == pytest.approx(
+        [1, 1, 200 / 3, 100, 50]
+    )
     counts = phenotype_tables.outcome_counts(outcomes[1:]).set_index("group")
     assert counts["n"].to_dict() == {"all": 3, "EAS": 1, "EUR": 2}
 
@@ -151,7 +153,7 @@ def test_a_wild_earlier_measurement_does_not_become_a_risk_factor(study_of, tmp_
             "people.csv: column 'coded' holds 2 in data row 1, and in a 1/2 column either could mean",
         ),
         ({"column": "smoking"}, "holds 'never' in data row 1, which is not a known code"),
-        ({"column": "bmi", "kind": "quantitative"}, "holds -9 in data row 4, which looks like a code for missing"),
+        ({"column": "bmi", "kind": "quantitative"}, "holds -9.0 in data row 4, which looks like a code"),
         ({"column": "chdd"}, "did you mean 'chd'"),
         ({"column": "chd", "risk_factors": "smokign"}, "did you mean 'smoking'"),
         ({"phecodes": "8"}, "no phecode '8'"),
@@ -205,7 +207,11 @@ def test_a_private_baseline_table_is_whole_and_never_names_one_persons_text(stud
         cases = ((people["sex"] == code) & (people["y"] == 1)).sum()
         assert table.loc[("sex", level), "cases"] == str((cases + 5) // 10 * 10)
     assert table.loc[("sex", "unknown"), "n"] == "≤20"
-    assert table["percent_of_cases"].drop("smoking: other (rare)").drop("unknown", level=1).notna().all()
+    assert list(table.loc["smoking"].index) == ["former", "never", "now", "other (rare)"]
+    assert table["percent_of_cases"].drop(["unknown", "other (rare)"], level=1).notna().all()
+    one = pd.read_csv(tmp_path / "tables/table_1.csv").set_index(["characteristic", "level"])
+    assert one.loc[("smoking", "other (rare)"), "everyone"] == "20 or fewer"
+    assert one.loc[("smoking", "now"), "cases"].startswith(f"{int(table.loc[('smoking', 'now'), 'cases']):,} (")
     assert not any("pipe" in file.read_text() for file in (tmp_path / "tables").iterdir())
     assert "smoking: other (rare)" in set(artefacts["risk_factors"]["factor"])
     pooled_as = artefacts["risk_factor_levels"].set_index("level")["pooled_as"]
@@ -216,3 +222,82 @@ def test_a_private_study_does_not_name_one_persons_unit(study_of):
     cells, _ = notebook(study_of(t=CHOLESTEROL | {"kind": "quantitative"}), private=True)
     assert "furlongs" not in cells.recorded[0].source
     assert "furlongs" in derived(study_of(t=CHOLESTEROL | {"kind": "quantitative"}))[0].source
+
+
+def test_table_1_and_the_flow_by_hand(study_of, tmp_path):
+    bmi = {"kind": "quantitative", "column": "bmi", "missing_codes": -9}
+    notebook(study_of(chd={"column": "chd", "risk_factors": ["smoking", "bmi"]}, bmi=bmi))
+    table = pd.read_csv(tmp_path / "tables/table_1.csv", keep_default_na=False, dtype=str).query("trait == 'chd'")
+    assert table.iloc[:, 2:].to_numpy().tolist() == [
+        ["people", "", "3", "1", "2"],
+        ["age", "mean (SD)", "60 (0)", "", "60 (0)"],
+        ["bmi", "mean (SD)", "29 (1.73)", "", "28 (0)"],
+        ["sex", "female", "2 (66.7%)", "1 (100.0%)", "1 (50.0%)"],
+        ["sex", "male", "1 (33.3%)", "0 (0.0%)", "1 (50.0%)"],
+        ["ancestry", "EAS", "1 (33.3%)", "0 (0.0%)", "1 (50.0%)"],
+        ["ancestry", "EUR", "2 (66.7%)", "1 (100.0%)", "1 (50.0%)"],
+        ["smoking", "former", "1 (33.3%)", "0 (0.0%)", "1 (50.0%)"],
+        ["smoking", "never", "2 (66.7%)", "1 (100.0%)", "1 (50.0%)"],
+    ]
+    flow = pd.read_csv(tmp_path / "tables/phenotype_flow.csv").query("trait == 'chd'")
+    assert flow[["n", "excluded"]].to_numpy().tolist() == [[4, 0], [3, 1]]
+
+
+@pytest.fixture
+def measured_in(study_of, tmp_path):
+    def make(rows, **trait):
+        people = "id,age\n" + "".join(f"p{i},60\n" for i in range(len(rows)))
+        study = study_of(people, t={"kind": "quantitative", "measurement": "ldl"} | trait)
+        lines = [f"p{i},ldl,{value},{unit}\n" for i, (value, unit) in enumerate(rows)]
+        (tmp_path / "measurements.csv").write_text("".join(["id,measurement,value,unit\n", *lines]))
+        return study
+
+    return make
+
+
+def test_losing_many_people_to_a_unit_is_refused_and_the_advice_works(measured_in):
+    rows = [(116, "mg/dL")] * 30 + [(3.0, "mmol/L")] * 10
+    (problem,) = steps.phenotype_problems(measured_in(rows))
+    assert "25% of the people" in problem and "`unit: mg/dL` and `unit_factors: {mmol/L: FACTOR}`" in problem
+    mended = values_of(measured_in(rows, unit="mg/dL", unit_factors={"mmol/L": 38.67}))
+    assert list(mended.values()) == pytest.approx([116] * 40, abs=0.02)
+
+
+def test_a_value_without_a_unit_is_not_kept_if_it_looks_like_another_units(measured_in):
+    rows = [(140, ""), (3.2, ""), (116, "mg/dL"), (100, "mg/dL"), (3.0, "mmol/L")]
+    values = values_of(measured_in(rows, unit="mg/dL", unit_factors={"mmol/L": 38.67}))
+    assert values == pytest.approx({"p0": 140, "p2": 116, "p3": 100, "p4": 116.01})
+
+
+def test_a_pile_at_999_is_refused_in_records_columns_and_risk_factors(measured_in, study_of):
+    values = [999] * 3 + [round(2 + i / 20, 2) for i in range(47)]
+    rows = [(value, "mmol/L") for value in values]
+    assert "`missing_codes` (found: 999)" in steps.phenotype_problems(measured_in(rows))[0]
+    assert list(values_of(measured_in(rows, missing_codes=999)).values()) == values[:2:-1]
+    people = "id,y,ldl\n" + "".join(f"p{i},{i % 2},{value}\n" for i, value in enumerate(values))
+    for trait in ({"kind": "quantitative", "column": "ldl"}, {"column": "y", "risk_factors": ["ldl"]}):
+        assert "column 'ldl' holds 999" in steps.phenotype_problems(study_of(people, t=trait))[0]
+
+
+@pytest.mark.parametrize(
+    ("records", "cases"),
+    [
+        ("id,p41270\n01,E119|I251\n02,E119\n03,\n04,I251\n", {"01": 1, "02": 0, "03": 0, "04": 1}),
+        ("id,diag_icd9,diag_icd10\n01,4140,\n02,,E119\n03,,I251\n", {"01": 1, "02": 0, "03": 1}),
+    ],
+)
+def test_uk_biobanks_code_lists_and_two_code_columns(study_of, tmp_path, records, cases):
+    study = study_of(t={"icd9": ["414"], "icd10": ["I25"]})
+    (tmp_path / "diagnoses.csv").write_text(records)
+    assert values_of(study) == cases
+
+
+def test_the_phewas_catalogs_map_and_omops_source_units(study_of, tmp_path):
+    ldl = {"kind": "quantitative", "measurement": "ldl", "unit": "mg/dL", "unit_factors": {"mmol/L": 38.67}}
+    study = study_of(t={"phecodes": "250.2"}, ldl=ldl)
+    (tmp_path / "phecodes.csv").write_text("ICD10,PHECODE,Exl. Phecodes\nE11.9,250.2,249-250.99\n")
+    header = "person_id,standard_concept_name,value_as_number,unit_source_value\n"
+    (tmp_path / "measurements.csv").write_text(header + "01,ldl,116,mg/dL\n02,ldl,3.0,mmol/L\n")
+    found = notebook(study)[1]["phenotypes"].set_index(["trait", "id"])["y"]
+    assert found["t"].to_dict() == {"01": 0, "02": 1, "03": 1}
+    assert found["ldl"].tolist() == pytest.approx([116, 116], abs=0.02)

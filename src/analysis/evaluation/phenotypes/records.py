@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 
+import numpy as np
 import pandas as pd
 
 from analysis.formats.cells import by_distinct
 
 DAYS_PER_YEAR = 365.25
+_OTHER_SCALE = 5  # Units that differ by less cannot be told apart by one value.
 _NO_UNIT = ("empty", "nomatchingconcept", "novalue", "none")
 
 # Units whose ratio is the same for every substance. Mass to moles is not, and needs `unit_factors`.
@@ -63,7 +65,10 @@ def unit_key(unit: str) -> str:
 
 
 def in_one_unit(records: pd.DataFrame, unit: str | None, factors: Mapping[str, float]) -> tuple[pd.Series, str | None]:
-    """Convert the values to `unit`, or else to the commonest, with NaN where that fails. No unit means that unit."""
+    """Convert the values to `unit`, or else to the commonest, with NaN where that fails.
+
+    A value without a unit is taken to be in that one, unless it looks like the values of another.
+    """
     keys = by_distinct(records["unit"], lambda units: units.map(unit_key, na_action="ignore").astype("str"))
     keys = keys.mask(keys.isin(_NO_UNIT))
     if keys.isna().all():
@@ -75,7 +80,18 @@ def in_one_unit(records: pd.DataFrame, unit: str | None, factors: Mapping[str, f
         if unit_key(unit) in sizes:
             known = {name: size / sizes[unit_key(unit)] for name, size in sizes.items()}
     known |= {unit_key(name): factor for name, factor in factors.items()}
-    return records["value"] * keys.map(known).astype(float).mask(keys.isna(), 1.0), unit
+    values = records["value"] * keys.map(known).astype(float).mask(keys.isna(), 1.0)
+    return values.mask(keys.isna() & _like_another_unit(records["value"], keys, values[keys.notna()].median())), unit
+
+
+def _like_another_unit(values: pd.Series, units: pd.Series, typical: float) -> np.ndarray:
+    """Mark the values that are nearer, by ratio, to the median of a clearly different unit than to `typical`."""
+    medians = values.groupby(units).median().to_numpy()
+    others = medians[(medians > _OTHER_SCALE * typical) | ((medians > 0) & (medians < typical / _OTHER_SCALE))]
+    low, high = others[others < typical].max(initial=0), others[others > typical].min(initial=np.inf)
+    if not typical > 0:
+        return np.zeros(len(values), bool)
+    return (((values > 0) & (values**2 < low * typical)) | (values > np.sqrt(high * typical))).to_numpy()
 
 
 def latest_values(records: pd.DataFrame) -> pd.Series:

@@ -21,7 +21,7 @@ class Diagnoses(Settings):
     """One row per person and ICD code, with the ICD version and a date or an age where they are known."""
 
     file: InputPath
-    columns: dict[Literal["id", "code", "version", "date", "age"], Name] = {}
+    columns: dict[Literal["id", "code", "icd9", "icd10", "version", "date", "age"], Name] = {}
 
 
 class Measurements(Settings):

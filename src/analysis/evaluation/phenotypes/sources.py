@@ -9,15 +9,15 @@ import pandas as pd
 
 from analysis.evaluation.phenotypes.outcome import Outcome, RiskFactor, as_risk_factor
 from analysis.evaluation.phenotypes.records import diagnosed, has_code, has_phecode, in_one_unit, latest_values
-from analysis.evaluation.phenotypes.rules import TraitDefinition, is_coded
-from analysis.formats.cells import bad_value, by_distinct
-from analysis.formats.codes import NO, YES, code_text, yes_no
+from analysis.evaluation.phenotypes.rules import RecordTables, TraitDefinition, is_coded
+from analysis.formats.cells import by_distinct
+from analysis.formats.codes import NO, YES, code_text, refuse_missing_codes, yes_no
 from analysis.formats.columns import find_column, listing
 from analysis.formats.people import People, ages, measured
 from analysis.runtime.errors import InputError
 
 MAX_LEVELS = 12
-_SENTINELS = (-9, -99, -999, -9999)
+_MOST_LOST, _FEWEST_LOST = 0.05, 5  # the share and number of people at which units that do not convert stop the run
 _ENOUGH_CASES = 10  # to tell which sex a disease affects
 
 
@@ -60,19 +60,14 @@ class OwnColumns:
             raise InputError(f"{self.path}: risk factor {column!r} has more than {MAX_LEVELS} categories; merge some")
         return text
 
-    def risk_factor(self, name: str) -> dict[str, pd.Series]:
-        values = self.factor_values(name)
-        return {} if values is None else RiskFactor(name, values).columns
-
     def _measured(self, values: pd.Series, missing: list[str], fix: str) -> pd.Series:
-        if missing:
-            values = values.mask(code_text(values).isin(code_text(pd.Series(missing))))
-        parsed = measured(values, self.path, plink=self.table.reading.plink)
-        sentinel = parsed.isin(_SENTINELS)
-        if sentinel.any() and not (parsed[~sentinel] < 0).any():
-            problem = f"which looks like a code for missing, as no other value is negative; {fix}"
-            raise bad_value(self.path, values, sentinel, problem)
+        parsed = measured(_without_codes(values, missing), self.path, plink=self.table.reading.plink)
+        refuse_missing_codes(parsed.rename(values.name), self.path, fix)
         return parsed
+
+
+def _without_codes(values: pd.Series, missing: list[str]) -> pd.Series:
+    return values.mask(code_text(values).isin(code_text(pd.Series(missing)))) if missing else values
 
 
 @dataclass(frozen=True)
@@ -85,8 +80,9 @@ class CohortSources:
     name: str
     people: pd.DataFrame
     columns: OwnColumns
-    diagnoses: Callable[[], pd.DataFrame] | None
-    measurements: Callable[[], pd.DataFrame] | None
+    tables: RecordTables
+    diagnoses: Callable[[], pd.DataFrame]
+    measurements: Callable[[], pd.DataFrame]
     phecode_map: Callable[[], pd.DataFrame]
     pool: Callable[[pd.Series], pd.Series] = lambda categories: categories
 
@@ -94,9 +90,9 @@ class CohortSources:
         """Name where this cohort has the trait: in a column, its diagnoses or its measurements."""
         if self.columns.find(trait.column):
             return "column"
-        if trait.uses_diagnoses and self.diagnoses:
+        if trait.uses_diagnoses and self.tables.diagnoses:
             return "diagnoses"
-        return "measurements" if trait.measurement and self.measurements else None
+        return "measurements" if trait.measurement and self.tables.measurements else None
 
     def outcome(self, name: str, trait: TraitDefinition, *, genotyped_only: bool) -> Outcome | None:
         """Return the people who have a value, before any other rule, or None if the trait is not recorded here."""
@@ -138,7 +134,6 @@ class CohortSources:
         return outcome.with_values(y=y, onset_age=onset.where(y == 1)).keeping("with a recorded value", y.notna())
 
     def _from_diagnoses(self, start: Outcome, trait: TraitDefinition) -> Outcome:
-        assert self.diagnoses
         records = self.diagnoses()
         matching = has_code(records, icd9=trait.icd9, icd10=trait.icd10)
         if trait.phecodes:
@@ -158,14 +153,18 @@ class CohortSources:
 
     @cached_property
     def _has_records(self) -> pd.Series:
-        assert self.diagnoses
         return self.people["id"].isin(self.diagnoses()["id"].unique())
 
     def _from_measurements(self, start: Outcome, trait: TraitDefinition) -> Outcome | None:
-        assert self.measurements
         records = self.measurements()
-        names = by_distinct(records["measurement"], lambda text: text.str.casefold())
-        records = records[names == str(trait.measurement).casefold()].dropna(subset="value")
+        named = (
+            by_distinct(records["measurement"], lambda text: text.str.casefold()) == str(trait.measurement).casefold()
+        )
+        own = _without_codes(records["value"][named], trait.missing_codes)
+        assert self.tables.measurements
+        fix = f"give trait {start.trait!r} `missing_codes`"
+        refuse_missing_codes(own.reindex(records.index), self.tables.measurements.file, fix)
+        records = records.loc[own.dropna().index]
         if records.empty:
             return None
         if trait.threshold is not None and not trait.unit and records["unit"].str.casefold().nunique() > 1:
@@ -177,9 +176,17 @@ class CohortSources:
         history, ids = records.assign(value=values).dropna(subset="value"), self.people["id"]
         y = ids.map(latest_values(history)).astype(float)
         source = f"latest {trait.measurement}" + (f", in {unit}" if unit else "")
-        if len(history) < len(records):
-            lost = self.pool(records[values.isna()].drop_duplicates(["id", "unit"])["unit"])
-            source += f" (no `unit_factors` for {listing(lost.unique())})"
+        lost = records[values.isna()].dropna(subset="unit").drop_duplicates(["id", "unit"])
+        if len(lost):
+            source += f" (no `unit_factors` for {listing(self.pool(lost['unit']).unique())})"
+        only_those = lost.loc[~lost["id"].isin(history["id"]), "id"].nunique()
+        if only_those >= max(_FEWEST_LOST, _MOST_LOST * records["id"].nunique()):
+            other = lost["unit"].mode().iloc[0]
+            raise InputError(
+                f"Trait {start.trait!r}: {only_those / records['id'].nunique():.0%} of the people measured in cohort "
+                f"{self.name!r} have no value that converts to {unit}. Add `unit: {unit}` and "
+                f"`unit_factors: {{{other}: FACTOR}}`, with a factor for each of {listing(lost['unit'].unique())}"
+            )
         outcome = replace(start, source=source, history=history).with_values(y=y)
         return outcome.keeping("measured", ids.isin(records["id"].unique())).keeping("in a usable unit", y.notna())
 

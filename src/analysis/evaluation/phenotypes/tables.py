@@ -1,7 +1,8 @@
 """A study's outcomes as tables: the values that later stages read, and those that describe them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 
 from analysis.evaluation.phenotypes.outcome import Outcome
@@ -15,7 +16,11 @@ FACTOR_TYPES = _KEYS | {"factor": "str", "value": "float", "dated": "bool"}
 LEVEL_TYPES = dict.fromkeys(["trait", "cohort", "factor", "level", "pooled_as"], "str")
 PLOTTED_BY = ["trait", "cohort", "variable", "status"]
 _COUNTS = ["n", "cases", "controls"]
-PERCENTS = {"percent_of_cases": "all_cases", "percent_of_controls": "all_controls"}  # each with its denominator
+# Each percentage has its denominator.
+PERCENTS = {"percent": "all_n", "percent_of_cases": "all_cases", "percent_of_controls": "all_controls"}
+_SUFFIXES = ["", "_in_cases", "_in_controls"]
+_UNKNOWN = "unknown"
+Pool = Callable[[pd.Series, str], pd.Series]
 
 
 def phenotype_table(outcomes: list[Outcome]) -> pd.DataFrame:
@@ -78,9 +83,13 @@ def definitions(outcomes: list[Outcome]) -> pd.DataFrame:
 
 
 def exclusion_flow(outcomes: list[Outcome]) -> pd.DataFrame:
-    """Count the people who remain after each step."""
-    rows = [{**each.keys, "step": step, "n": n} for each in outcomes for step, n in each.flow.items()]
-    return pd.DataFrame(rows, columns=["trait", "cohort", "step", "n"])
+    """Count the people who remain after each step, and those whom it excluded."""
+    rows = []
+    for each in outcomes:
+        left = list(each.flow.values())
+        steps = zip(each.flow, left, [left[0], *left], strict=False)
+        rows += [(each.trait, each.cohort, step, n, before - n) for step, n, before in steps]
+    return pd.DataFrame(rows, columns=["trait", "cohort", "step", "n", "excluded"])
 
 
 def outcome_counts(outcomes: list[Outcome]) -> pd.DataFrame:
@@ -95,29 +104,72 @@ def outcome_counts(outcomes: list[Outcome]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype({"cases": "Int64", "controls": "Int64"})
 
 
-def baseline_counts(outcomes: list[Outcome]) -> pd.DataFrame:
-    """Count each level of sex and of the yes-or-no risk factors among the cases and the controls."""
+def baseline_counts(outcomes: list[Outcome], pool: Pool) -> pd.DataFrame:
+    """Count the people, cases and controls at every level of sex, ancestry and each risk factor that has levels.
+
+    A measurement has only the level `unknown`. `pool` merges the ancestries of a cohort that may not be named.
+    """
     rows = []
-    for each, name, values in _characteristics(outcomes, yes_or_no=True):
-        levels = values.map({1: "male", 0: "female"} if name == "sex" else {1: "yes", 0: "no"}).fillna("unknown")
-        totals = {f"all_{status}": count for status, count in _counts(each.y).items()}
-        for level, y in each.y.groupby(levels):
-            counts = _counts(y)
-            percents = {f"percent_of_{of}": 100 * counts[of] / (totals[f"all_{of}"] or 1) for of in _COUNTS[1:]}
+    for each, name, values in _characteristics(outcomes):
+        known = _levels(pool(values, each.cohort) if name == "ancestry" else values, name)
+        levels = known.where(values.notna(), _UNKNOWN)
+        totals = {f"all_{status}": count for status, count in _counts(each.y, each.kind).items()}
+        for level, y in sorted(each.y.groupby(levels), key=lambda group: (group[0] == _UNKNOWN, group[0])):
+            counts = _counts(y, each.kind)
+            percents = {
+                percent: 100 * counts[of] / (totals[f"all_{of}"] or 1)
+                for percent, of in zip(PERCENTS, counts, strict=False)
+            }
             rows.append({**each.keys, "characteristic": name, "level": level, **counts, **percents, **totals})
     columns = ["trait", "cohort", "characteristic", "level", *_COUNTS, *PERCENTS, *PERCENTS.values()]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=columns).astype(
+        dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(PERCENTS.values(), float)
+    )
 
 
 def baseline_means(outcomes: list[Outcome]) -> pd.DataFrame:
-    """Describe age and the measured risk factors among cases and controls."""
+    """Give the mean and SD of age and of each measurement, in everyone and in the cases and the controls."""
     rows = []
-    for each, name, values in _characteristics(outcomes, yes_or_no=False):
-        cases, controls = values[each.y == 1], values[each.y == 0]
-        moments = (cases.mean(), cases.std(), controls.mean(), controls.std())
-        rows.append((each.trait, each.cohort, name, *_counts(each.y[values.notna()]).values(), *moments))
-    moment_names = ["mean_in_cases", "sd_in_cases", "mean_in_controls", "sd_in_controls"]
-    return pd.DataFrame(rows, columns=["trait", "cohort", "characteristic", *_COUNTS, *moment_names])
+    for each, name, values in _characteristics(outcomes):
+        if _is_measurement(values):
+            row = {**each.keys, "characteristic": name, **_counts(each.y[values.notna()], each.kind)}
+            by_status = {"_in_cases": values[each.y == 1], "_in_controls": values[each.y == 0]}
+            for suffix, part in ({"": values} | (by_status if each.kind == "binary" else {})).items():
+                row |= {f"mean{suffix}": part.mean(), f"sd{suffix}": part.std()}
+            rows.append(row)
+    moments = [f"{moment}{suffix}" for suffix in _SUFFIXES for moment in ("mean", "sd")]
+    table = pd.DataFrame(rows, columns=["trait", "cohort", "characteristic", *_COUNTS, *moments])
+    return table.astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(moments, float))
+
+
+def table_one(
+    totals: pd.DataFrame, means: pd.DataFrame, levels: pd.DataFrame, count: Callable[[float, str], str]
+) -> pd.DataFrame:
+    """Lay the published totals, means and counts out as a paper's Table 1. `count` puts a cohort's count in words."""
+
+    def counted(row: dict, at: int) -> str:
+        people, percent = row.get(_COUNTS[at]), row.get(list(PERCENTS)[at])
+        return (
+            "" if pd.isna(people) else count(people, row["cohort"]) + ("" if pd.isna(percent) else f" ({percent:.1f}%)")
+        )
+
+    def averaged(row: dict, at: int) -> str:
+        mean, sd = (row[f"{moment}{_SUFFIXES[at]}"] for moment in ("mean", "sd"))
+        decimals = int(np.clip(2 - np.floor(np.log10(sd)), 0, 6)) if sd > 0 else 1
+        return "" if pd.isna(mean) or pd.isna(sd) else f"{round(mean, decimals):g} ({round(sd, decimals):g})"
+
+    parts = []
+    for table, cell in (
+        (totals.assign(characteristic="people", level=""), counted),
+        (means.assign(level="mean (SD)"), averaged),
+        (levels, counted),
+    ):
+        rows = table.to_dict("records")
+        cells = {name: [cell(row, at) for row in rows] for at, name in enumerate(["everyone", "cases", "controls"])}
+        parts.append(table[["trait", "cohort", "characteristic", "level"]].assign(**cells))
+    table = pd.concat(parts, ignore_index=True)
+    order = [table.groupby(list(table.columns[:width]), sort=False).ngroup() for width in (3, 2)]
+    return table.iloc[np.lexsort(order)].reset_index(drop=True)
 
 
 def _stacked(parts: list[pd.DataFrame], types: Mapping[str, str]) -> pd.DataFrame:
@@ -134,23 +186,36 @@ def _summary(y: pd.Series, kind: Kind) -> dict:
     if kind == "quantitative":
         return {"n": len(y), "mean": y.mean(), "sd": y.std(), "note": "" if len(y) > 1 else "too few people"}
     note = "" if y.nunique() == 2 else "no controls" if y.any() else "no cases"
-    return _counts(y) | {"percent_cases": 100 * y.mean(), "note": note}
+    return _counts(y, kind) | {"percent_cases": 100 * y.mean(), "note": note}
 
 
-def _counts(y: pd.Series) -> dict:
+def _counts(y: pd.Series, kind: Kind) -> dict:
+    if kind == "quantitative":
+        return {"n": len(y)}
     return {"n": len(y), "cases": int(y.sum()), "controls": len(y) - int(y.sum())}
 
 
-def _characteristics(outcomes: list[Outcome], *, yes_or_no: bool) -> Iterator[tuple[Outcome, str, pd.Series]]:
+def _characteristics(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, str, pd.Series]]:
     for each in outcomes:
-        if each.kind != "binary":
-            continue
-        columns = {"age": each.people["age"], "sex": each.people["sex"]}
-        columns |= {name: values for factor in each.risk_factors for name, values in factor.columns.items()}
-        for name, column in columns.items():
-            values = column.reindex(each.values.index)
-            if values.notna().any() and values.dropna().isin([0, 1]).all() == yes_or_no:
+        columns = {name: each.people[name] for name in ("age", "sex")}
+        if each.people["ancestry"].nunique() > 1:
+            columns["ancestry"] = each.people["ancestry"].astype("str")
+        if each.kind == "quantitative" or each.values["measurement"].notna().any():
+            columns[each.trait] = each.values["measurement"].fillna(each.y)
+        for name, column in (columns | {factor.name: factor.values for factor in each.risk_factors}).items():
+            if (values := column.reindex(each.values.index)).notna().any():
                 yield each, name, values
+
+
+def _is_measurement(values: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(values) and not values.dropna().isin([0, 1]).all()
+
+
+def _levels(values: pd.Series, name: str) -> pd.Series:
+    if not pd.api.types.is_numeric_dtype(values):
+        return values.astype(object)
+    words = {1: "male", 0: "female"} if name == "sex" else {1: "yes", 0: "no"}
+    return values.map({} if _is_measurement(values) else words).astype(object)
 
 
 def _definition(outcome: Outcome) -> Iterator[str]:

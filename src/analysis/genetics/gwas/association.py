@@ -10,7 +10,7 @@ import pandas as pd
 from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.sumstats import Sumstats
 from analysis.genetics.gwas.scan import GwasGroup, associate, whole_genome_predictions
-from analysis.genetics.gwas.signals import ComputedReading
+from analysis.genetics.gwas.signals import ComputedReading, check_kind
 from analysis.genetics.qc import alt_frequencies
 from analysis.genetics.splits import pairs_among
 from analysis.runtime.errors import InputError
@@ -49,6 +49,7 @@ def gwas(
     ridge_variants: int = 100_000,
     firth_below: float = 0.05,
     allow_for_relatives: bool = True,
+    calibrate: bool = True,
     seed: int | np.random.Generator = 1,
     jobs: Jobs = None,
 ) -> Sumstats | dict[str, Sumstats]:
@@ -64,8 +65,9 @@ def gwas(
 
     The `method` "regenie" first takes away a prediction from at most `ridge_variants` of the other chromosomes, and
     redoes a disease's test with Firth's correction where p < `firth_below`. With `allow_for_relatives` it scales the
-    variances by the resemblance that is left between `relatives`, a table of id1, id2 and kinship. "plain" is linear
-    or logistic regression alone, as in PLINK 2. `variants` limits the study to some rows of `genotypes.variants`.
+    variances by the resemblance that is left between `relatives`, a table of id1, id2 and kinship. With `calibrate` it
+    scales a disease's by the variance of its residuals, without which p values are too small in small groups. "plain"
+    is linear or logistic regression alone, as in PLINK 2. `variants` limits the study to rows of `genotypes.variants`.
 
     >>> import prsbook as prs
     >>> biobank = prs.simulate()
@@ -102,7 +104,8 @@ def gwas(
         pairs = relatives.astype({"id1": "str", "id2": "str"}).rename(columns={"id1": "first", "id2": "second"})
         pairs = pairs_among(traits.index, pairs)
 
-    group, predictions = GwasGroup(genotypes, common, places, design, traits.reset_index(drop=True), binary, pairs), {}
+    outcomes, predictions = traits.reset_index(drop=True), {}
+    group = GwasGroup(genotypes, common, places, design, outcomes, binary, pairs, calibrate and regenie)
     if regenie:
         rng = np.random.default_rng(seed)
         predictions = whole_genome_predictions(group, max_variants=ridge_variants, rng=rng, tasks=tasks)
@@ -153,6 +156,7 @@ def _design(covariates: pd.DataFrame) -> np.ndarray:
 
 def _kind_of(y: pd.Series, kind: Kind | Mapping[str, Kind] | None) -> Kind:
     stated, values = kind.get(str(y.name)) if isinstance(kind, Mapping) else kind, y.dropna().unique()
+    check_kind(stated)
     if not pd.api.types.is_numeric_dtype(y.dropna().infer_objects()) or np.isinf(values.astype(float)).any():
         raise InputError(f"The outcome {y.name!r} must hold finite numbers, with 1 for cases and 0 for controls.")
     coded = bool(np.isin(values.astype(float), [0, 1]).all())

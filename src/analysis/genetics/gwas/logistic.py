@@ -77,6 +77,9 @@ class LogisticModel:
         self._covariates = whitened.astype(np.float32)
         self.columns = np.column_stack([known, score, whitened * weights[:, None]]).astype(np.float32)
         self.weights = weights.astype(np.float32)
+        # The score's variance over what the test takes it to be. Many covariates or a noisy offset raise it above 1.
+        leverage = weights * np.square(whitened).sum(axis=1)
+        self.dispersion = np.square(score).sum() / (weights @ (1 - leverage))
 
     def test(self, block: Centred, products: np.ndarray, squares: np.ndarray) -> list[Effects]:
         total, score, on_covariates = products[:, 0], products[:, 1], products[:, 2:]

@@ -32,6 +32,7 @@ class GwasGroup:
     traits: pd.DataFrame
     binary: Collection[str]
     relatives: pd.DataFrame | None = None  # first, second (positions in `rows`), kinship
+    calibrate: bool = False  # whether a disease's variances are scaled by the dispersion of its residuals
 
     @property
     def is_binary(self) -> list[bool]:
@@ -85,7 +86,7 @@ def associate(
 
 @dataclass(frozen=True)
 class _Fitted:
-    """A model for some traits, with each one's effective size per person and the inflation that relatives cause."""
+    """A model for some traits, with each one's effective size per person and the factor for its variances."""
 
     model: LinearModel | LogisticModel
     traits: list[int]
@@ -137,7 +138,10 @@ def _fit_without_variants(group: GwasGroup, offsets: np.ndarray, firth_above: fl
             if binary[t] and (null := fit_covariates(basis[known], values[known, t], offsets[known, t])):
                 logistic = LogisticModel(basis, values[:, t], offsets[:, t], null, firth_above)
                 worth = np.array([4 * logistic.weights.sum(dtype=float) / known.sum()])
-                fitted.append(_Fitted(logistic, [t], worth, _inflation(logistic.residuals, group.relatives)))
+                inflation = _inflation(logistic.residuals, group.relatives) * (
+                    logistic.dispersion if group.calibrate else 1
+                )
+                fitted.append(_Fitted(logistic, [t], worth, inflation))
     return fitted
 
 

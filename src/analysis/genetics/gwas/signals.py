@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, chdtri
 
 from analysis.formats.sumstats import SumstatsReading
+from analysis.runtime.errors import InputError, suggestion
+from analysis.runtime.settings import Kind
 
 GENOME_WIDE = -np.log10(5e-8)
 _EVENLY_DRAWN = 20_000
@@ -33,9 +35,33 @@ class ComputedReading(SumstatsReading):
         return "\n".join([self.title, *dropped, *self.warnings])
 
 
+def check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in get_args(Kind):
+        raise InputError(f"kind cannot be {kind!r}. {suggestion(kind, get_args(Kind))}")
+
+
 def inflation(z: np.ndarray) -> float:
     """Return the genomic-control lambda, which is the median chi-square over the null's."""
     return float(np.median(np.square(z)) / chdtri(1, 0.5))
+
+
+def top_loci(table: pd.DataFrame, window_kb: float = 500) -> pd.DataFrame:
+    """Return the lead variant of each genome-wide significant locus, with the share of `variance` that it explains.
+
+    A variant leads unless a stronger lead lies within `window_kb`. Its share is 2p(1 - p)β² for a standardised trait,
+    which equals z² / (n + z²) and so needs neither the frequency nor the trait's unit.
+    """
+    hits = table[table["neg_log10_p"].to_numpy() > GENOME_WIDE].dropna(subset=["chrom", "pos"])
+    leads = []
+    for _, own in hits.sort_values("neg_log10_p", ascending=False, kind="stable").groupby("chrom", observed=True):
+        rows, positions = own.index.to_numpy(), own["pos"].to_numpy(float)
+        while len(rows):
+            leads.append(rows[0])
+            apart = np.abs(positions - positions[0]) > 1000 * window_kb
+            rows, positions = rows[apart], positions[apart]
+    loci = hits.loc[leads]
+    chi_square = (loci["beta"] / loci["se"]) ** 2
+    return loci.assign(variance=chi_square / (loci["n"] + chi_square))
 
 
 def manhattan_points(table: pd.DataFrame) -> pd.DataFrame:

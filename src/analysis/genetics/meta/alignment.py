@@ -40,6 +40,7 @@ class GwasSource:
     build: str | None = None
     cohort: str | None = None  # the cohort, for a GWAS that the study ran itself
     people: float | None = None  # how many of that cohort it analysed
+    same_strand: bool = False  # whether it was run on the very variants that it is aligned to
     includes_cohorts: Sequence[str] | None = None  # None if overlap was not declared either way
     overlaps: Sequence[str] = ()  # the labels of other GWAS that share people with it
     superseded_by: str | None = None
@@ -157,7 +158,10 @@ class Alignment:
         table = _checked(pd.DataFrame(table), source.title)
         dropped = Counter(reading.dropped if reading else {})
         rows, chromosomes = len(table) + dropped.total(), table["chrom"].nunique()
-        if self.min_info and "info" in table:
+        notes = reading.warnings if reading else ()
+        if self.min_info and "info" not in table and not source.cohort:
+            notes += ("not filtered by min_info: the file has no imputation quality",)
+        elif self.min_info and "info" in table:
             poor = table["info"] < self.min_info
             table, dropped["poorly imputed"] = table[~poor], int(poor.sum())
         if source.build != self.build:
@@ -167,13 +171,12 @@ class Alignment:
         if self.keep is not None:
             listed = join_variants(table, self.keep) != ABSENT
             table, dropped["not in the variant list"] = table[listed], int((~listed).sum())
-        file, notes = self.folder / f"{number}.arrow", reading.warnings if reading else ()
+        file = self.folder / f"{number}.arrow"
         return AlignedGwas(source, file, reading, rows, chromosomes, +dropped, notes=notes), table
 
     def _match(self, table: pd.DataFrame, sites: pd.DataFrame, source: GwasSource) -> Harmonised:
-        return harmonise(
-            table, sites, same_strand=self.same_strand, autosomes_only=_is_cohort(sites), name=source.title
-        )
+        same_strand = self.same_strand or source.same_strand
+        return harmonise(table, sites, same_strand=same_strand, autosomes_only=_is_cohort(sites), name=source.title)
 
 
 def add_variants(table: pd.DataFrame, variants: pd.DataFrame, *, same_strand: bool) -> tuple[Harmonised, pd.DataFrame]:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from analysis.formats.p_values import neg_log10_p
 from analysis.formats.sumstats import Sumstats
-from analysis.genetics.gwas.signals import GENOME_WIDE, ComputedReading, inflation
+from analysis.genetics.gwas.signals import GENOME_WIDE, ComputedReading, check_kind, inflation
 from analysis.genetics.locate import ChainFile
 from analysis.genetics.meta import selection
 from analysis.genetics.meta.alignment import AlignedGwas, Alignment, GwasSource
@@ -125,13 +125,14 @@ class MetaAnalysis:
 
     @property
     def files(self) -> pd.DataFrame:
-        """This table says how each outside file was read."""
-        readings = {each.source.name: each.reading for each in self.gwas if each.reading and not each.source.cohort}
-        rows = [
-            (name, each.convention, each.n_kind, "; ".join(f"{role}: {text}" for role, text in each.mapping.items()))
-            for name, each in readings.items()
-        ]
-        return pd.DataFrame(rows, columns=["gwas", "effect allele", "sample size", "columns"])
+        """This table says how each outside file was read. A file that holds a cohort's people shows no row."""
+        rows = []
+        for source, reading in ((each.source, each.reading) for each in self.gwas):
+            if reading and not source.cohort:
+                columns = "; ".join(f"{role}: {column}" for role, column in reading.mapping.items())
+                first_row = "" if source.includes_cohorts else reading.first_row
+                rows.append((source.name, reading.layout, reading.convention, reading.n_kind, columns, first_row))
+        return pd.DataFrame(rows, columns=["gwas", "layout", "effect allele", "sample size", "columns", "first row"])
 
     @property
     def variant_flow(self) -> pd.DataFrame:
@@ -217,6 +218,7 @@ def meta_analyse(
       rsid effect_allele  beta     se       n
     0  rs1             G  0.15  0.035  2000.0
     """
+    check_kind(kind)
     sources, tasks = _sources(studies, overlaps), as_tasks(jobs).local()
     folder = TemporaryDirectory(prefix="aligned-", dir=scratch)
     if variants is None:

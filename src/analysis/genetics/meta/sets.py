@@ -19,14 +19,20 @@ class SetRule(Protocol):
     def ancestries(self) -> Sequence[str]: ...
 
 
-def members_of(gwas: list[AlignedGwas], studies: Sequence[str] = (), ancestries: Sequence[str] = ()) -> Members:
-    """Choose the GWAS in use that have these labels and ancestries, but none whose successor is among them."""
+def members_of(
+    gwas: list[AlignedGwas], studies: Sequence[str] = (), ancestries: Sequence[str] = (), without: str | None = None
+) -> Members:
+    """Choose the GWAS in use that have these labels and ancestries, but none whose successor is among them.
+
+    Any that include the cohort `without` are passed over.
+    """
     chosen = {
         index: each.source
         for index, each in enumerate(gwas)
         if each.used
         and (not studies or each.source.label in studies)
         and (not ancestries or each.source.ancestry in ancestries)
+        and without not in (each.source.includes_cohorts or ())
     }
     labels = {source.label for source in chosen.values()}
     successor = {each.source.label: each.source.superseded_by for each in gwas}
@@ -40,12 +46,23 @@ def members_of(gwas: list[AlignedGwas], studies: Sequence[str] = (), ancestries:
     return tuple(once.values())
 
 
-def discovery_sets(gwas: list[AlignedGwas], rules: Mapping[str, SetRule], *, singles: bool) -> pd.DataFrame:
+def set_without(cohort: str) -> str:
+    """Name the set whose scores can be evaluated in a cohort that some GWAS include."""
+    return f"without_{cohort}"
+
+
+def discovery_sets(
+    gwas: list[AlignedGwas], rules: Mapping[str, SetRule], *, external: Sequence[str], singles: bool
+) -> pd.DataFrame:
     """List the `members` of the set `all` and of each rule's set, as a whole and within each ancestry.
 
+    For each `external` cohort that some of the GWAS include, the others form the set `without_COHORT`.
     With `singles`, each GWAS in use also gets a row, which has its `study` and `cohort` and no `discovery`.
     """
     chosen = {name: members_of(gwas, rule.studies, rule.ancestries) for name, rule in rules.items()}
+    for cohort in external:
+        if (others := members_of(gwas, without=cohort)) and others != members_of(gwas):
+            chosen.setdefault(set_without(cohort), others)
     rows: list[tuple] = []
     for name, members in ({EVERYONE: members_of(gwas)} | chosen).items():
         rows.append((name, None, None, EVERYONE, members))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from analysis.genetics.meta.alignment import EVERYONE
 from analysis.genetics.meta.combination import SUMMARY, MetaAnalysis
 from analysis.genetics.meta.sets import Members, listed_once
 
@@ -25,6 +26,23 @@ def described_sets(plan: pd.DataFrame, summaries: Mapping[tuple[str, Members], d
     keys = zip(plan["trait"], plan["members"], strict=True)
     rows = [summaries.get(key, {"note": "no GWAS is left in this set"}) for key in keys]
     return plan.drop(columns="members").join(pd.DataFrame(rows, plan.index, [*SUMMARY, "file"]))
+
+
+def trait_screen(
+    plan: pd.DataFrame, described: pd.DataFrame, loci: Mapping[tuple[str, Members], pd.DataFrame]
+) -> pd.DataFrame:
+    """Compare the variance that the `top_loci` of all a trait's GWAS explain with that of its largest ancestry's."""
+    rows = []
+    for trait, sets in described[described["discovery"] == EVERYONE].groupby("trait", sort=False):
+        ancestries = sets[sets["ancestry"] != EVERYONE]
+        if len(ancestries) > 1:
+            pair = sets.loc[[sets["ancestry"].eq(EVERYONE).idxmax(), ancestries["n_eff"].astype(float).idxmax()]]
+            whole, alone = (loci[trait, members]["variance"] for members in plan["members"][pair.index])
+            sizes = pair["n_eff"].astype(float).round()
+            row = (len(whole), len(alone), whole.sum(), alone.sum(), whole.sum() > alone.sum())
+            rows.append((trait, pair["ancestry"].iloc[1], *sizes, *row))
+    paired = [f"{name}_{of}" for name in ("n_eff", "loci", "share") for of in ("all", "largest")]
+    return pd.DataFrame(rows, columns=["trait", "largest", *paired, "passes"])
 
 
 def set_table(described: pd.DataFrame, analyses: Mapping[str, MetaAnalysis]) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """Figures of the outcomes themselves."""
 
+from collections.abc import Callable
+
 import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis.report.figures.common import histogram
-from analysis.report.style import BLUE, GREY, VERMILION, panels, shared_legend
+from analysis.report.style import BLUE, GREY, VERMILION, panels, shared_legend, shorten
 
 _COLOURS = {"controls": BLUE, "cases": VERMILION}
 
@@ -30,4 +32,37 @@ def age_mistake(case: pd.Series, ages: dict[str, pd.Series]) -> Figure:
             grid[name].hist(age[among], 15, density=True, color=_COLOURS[status], alpha=0.4, label=status)
         grid[name].set(xlabel="age given to the model", yticks=[])
     shared_legend(figure)
+    return figure
+
+
+def flow_diagram(flow: pd.DataFrame, splits: pd.DataFrame, count: Callable[[float], str]) -> Figure:
+    """Draw each trait's people from the cohort down to the splits. `count` puts a number of people in words."""
+    by_trait = flow.groupby("trait", sort=False)
+    depth = int(by_trait.size().max()) + 1
+    figure, grid = panels(list(by_trait.groups), height=0.62 * depth + 0.6, most_columns=3)
+    box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": GREY}
+    for trait, steps in by_trait:
+        axes, parts = grid[trait], splits[splits["trait"] == trait]
+        named = parts[parts["split"] != "all"] if len(parts) > 1 else parts.assign(split="analysed")
+        texts = [f"{count(row.n)} {shorten(row.step, 40)}" for row in steps.itertuples()]
+        texts += [
+            "\n".join(
+                f"{row.split}: {count(row.n)}" + ("" if pd.isna(row.cases) else f" ({count(row.cases)} cases)")
+                for row in named.itertuples()
+            )
+        ]
+        above = None
+        for level, (text, excluded) in enumerate(zip(texts, [*steps["excluded"], 0], strict=True)):
+            arrow = (
+                {"xy": (0.5, 0), "xycoords": above, "arrowprops": {"arrowstyle": "<-", "color": GREY}}
+                if above
+                else {"xy": (0.5, 0)}
+            )
+            above = axes.annotate(
+                text, xytext=(0.5, -level), textcoords="data", ha="center", va="top", fontsize=8, bbox=box, **arrow
+            )
+            if excluded:
+                axes.text(0.53, 0.35 - level, f"{count(excluded)} left out", va="center", fontsize=7.5, color=VERMILION)
+        axes.set(xlim=(0, 1), ylim=(-depth - 0.1, 0.2))
+        axes.set_axis_off()
     return figure

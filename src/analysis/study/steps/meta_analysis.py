@@ -10,7 +10,14 @@ import pandas as pd
 
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED
 from analysis.formats.regions import read_variant_list
-from analysis.formats.sumstats import SumstatsHeader, missing_n, read_sumstats, read_sumstats_header, write_gwas_ssf
+from analysis.formats.sumstats import (
+    SumstatsHeader,
+    missing_n,
+    read_sumstats,
+    read_sumstats_header,
+    sumstats_summary,
+    write_gwas_ssf,
+)
 from analysis.genetics.locate import build_problems, read_rsids
 from analysis.genetics.meta.alignment import GwasSource
 from analysis.genetics.meta.combination import SITES, STATISTICS, Combination, MetaAnalysis
@@ -56,20 +63,21 @@ def trait_settings(run: Run, name: str) -> dict[str, Any]:
 def _sources(run: Run, trait: str, entry: Gwas) -> Iterator[GwasSource]:
     source = partial(GwasSource, entry.label, ld=entry.ld, overlaps=entry.overlaps, superseded_by=entry.superseded_by)
     if entry.file:
-        given = entry.model_dump(include={"columns", "n", "cases", "controls", "ancestry"})
+        given = entry.model_dump(include={"format", "columns", "n", "cases", "controls", "ancestry"})
         read, ancestry = partial(read_sumstats, entry.file, **given), entry.ancestry or _assumed_ancestry(run, entry)
         build = entry.build or _header(entry).build
         yield source(read, str(entry.file), ancestry, build=build, includes_cohorts=entry.includes_cohorts)
         return
     assert entry.cohort
     # The development cohort's GWAS uses its discovery split alone, which is never tuned on or evaluated.
-    includes = [] if entry.cohort == run.study.development else [entry.cohort]
+    developed = entry.cohort == run.study.development
+    includes = [] if developed else [entry.cohort]
     own = partial(source, build=run.study.cohorts[entry.cohort].build, cohort=entry.cohort, includes_cohorts=includes)
     index = run.load("cohort_gwas_index", trait=trait, study=entry.label).dropna(subset="file")
     for row in index.drop_duplicates("ancestry").itertuples():
         if entry.ancestry in (None, row.ancestry):
             read = partial(read_sumstats, run.folder("cohort_gwas") / row.file)
-            yield own(read, f"The GWAS of cohort {entry.cohort}", row.ancestry, people=row.n)
+            yield own(read, f"The GWAS of cohort {entry.cohort}", row.ancestry, people=row.n, same_strand=developed)
 
 
 def _assumed_ancestry(run: Run, entry: Gwas) -> str:
@@ -80,8 +88,9 @@ def _assumed_ancestry(run: Run, entry: Gwas) -> str:
 
 def planned_sets(study: Study, analyses: Mapping[str, MetaAnalysis]) -> pd.DataFrame:
     """List the members of every trait's sets and single GWAS, with the file to `export` each whole set to."""
-    rules, singles = {name: study.traits[name].discovery_sets for name in analyses}, _has_ld(study)
-    plan = by_trait({name: discovery_sets(meta.gwas, rules[name], singles=singles) for name, meta in analyses.items()})
+    external = [name for name, cohort in study.cohorts.items() if cohort.role == "external" and cohort.genotypes]
+    sets = partial(discovery_sets, external=external, singles=_has_ld(study))
+    plan = by_trait({name: sets(meta.gwas, study.traits[name].discovery_sets) for name, meta in analyses.items()})
     whole = plan[plan["discovery"].notna() & (plan["ancestry"] == EVERYONE) & plan["members"].map(bool)]
     files = [
         f"tables/meta_analysis/{file_name(row.trait)}/{file_name(row.discovery)}.tsv.gz" for row in whole.itertuples()
@@ -103,17 +112,18 @@ def save_statistics(run: Run, trait: str, combined: Combination) -> str | None:
 def export(run: Run, file: str, combined: Combination) -> pd.DataFrame:
     """Write a combination as GWAS-SSF, and return what passed the gate.
 
-    A variant must also pass in each cohort's own GWAS, which anyone could recover by subtracting the others.
+    A variant must also pass in each GWAS that holds a cohort's people, which subtracting the others would recover.
     """
     gate, table = run.show.gate, combined.statistics(np.float32)
-    own = [each for each in combined.gwas if each.source.cohort]
-    for each in own:
-        part = each.load("variant", "n", "eaf")
-        passed = gate.variants(
-            part.assign(n=part["n"].clip(upper=each.source.people)), [each.source.cohort], frequency="eaf"
-        )
-        table = table[~combined.table["row"][table.index].isin(part["variant"].drop(passed.index))]
-    table = gate.variants(table, [each.source.cohort for each in own], frequency="eaf")
+    cohorts = [
+        [each.source.cohort] if each.source.cohort else each.source.includes_cohorts or [] for each in combined.gwas
+    ]
+    for each, included in zip(combined.gwas, cohorts, strict=True):
+        if included:
+            part = each.load("variant", "n", "eaf")
+            passed = gate.variants(part.assign(n=part["n"].clip(upper=each.source.people)), included, frequency="eaf")
+            table = table[~combined.table["row"][table.index].isin(part["variant"].drop(passed.index))]
+    table = gate.variants(table, [name for included in cohorts for name in included], frequency="eaf")
     write_gwas_ssf(run.export(file), table.assign(n=table["n"].round().astype(np.int64)), run.tasks)
     return table
 
@@ -157,18 +167,18 @@ def gwas_summary(study: Study) -> list[str]:
     lines = []
     for name, trait in study.traits.items():
         for entry in (entry for entry in trait.gwas if entry.file):
-            header, cohorts = _header(entry), entry.includes_cohorts
-            overlap = "overlap with the cohorts is not declared either way"
-            if cohorts is not None:
-                overlap = f"it includes {', '.join(cohorts) or 'none of the cohorts'}"
-            allele = f"the effect allele is column {header.mapping['effect_allele']} ({header.convention})"
-            lines.append(f"GWAS {entry.label} of {name}: {allele}; {overlap}.")
+            overlap = "Overlap with the cohorts is not declared either way"
+            if entry.includes_cohorts is not None:
+                overlap = f"It includes {', '.join(entry.includes_cohorts) or 'none of the cohorts'}"
+            assert entry.file
+            read = sumstats_summary(entry.file, format=entry.format, columns=entry.columns, ancestry=entry.ancestry)
+            lines.append(f"GWAS {entry.label} of {name}, {read}. {overlap}.")
     return lines
 
 
 def _header(entry: Gwas) -> SumstatsHeader:
     assert entry.file
-    return read_sumstats_header(entry.file, columns=entry.columns, ancestry=entry.ancestry)
+    return read_sumstats_header(entry.file, format=entry.format, columns=entry.columns, ancestry=entry.ancestry)
 
 
 def _cohort_problems(study: Study, entry: Gwas) -> list[str]:

@@ -40,15 +40,16 @@ def load_sources(run: Run) -> dict[str, CohortSources]:
 def cohort_sources(study: Study, name: str, people: pd.DataFrame) -> CohortSources:
     cohort, people = study.cohorts[name], people.reset_index(drop=True)
 
-    def load(read: Callable[..., pd.DataFrame], table: Diagnoses | Measurements) -> pd.DataFrame:
+    def load(read: Callable[..., pd.DataFrame], table: Diagnoses | Measurements | None) -> pd.DataFrame:
+        assert table
         records = read(table.file, table.columns, cohort.id_column)
         require_overlap(records["id"].drop_duplicates(), people["id"], table.file, f"cohort {name!r}")
         return with_ages(records, people["age"].set_axis(people["id"]), cohort.index_date)
 
     readers = ((read_diagnoses, cohort.diagnoses), (read_measurements, cohort.measurements))
-    diagnoses, measurements = (cache(partial(load, read, table)) if table else None for read, table in readers)
+    diagnoses, measurements = (cache(partial(load, read, table)) for read, table in readers)
     columns, phecodes = OwnColumns(people_table(study, name)), cache(partial(_phecode_map, study))
-    return CohortSources(name, people, columns, diagnoses, measurements, phecodes)
+    return CohortSources(name, people, columns, cohort, diagnoses, measurements, phecodes)
 
 
 def recorded_outcomes(study: Study, name: str, sources: dict[str, CohortSources]) -> list[Outcome]:

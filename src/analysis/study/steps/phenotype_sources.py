@@ -1,1 +1,0 @@
-from analysis.evaluation.phenotypes.sources import OwnColumns  # noqa: F401
