@@ -149,3 +149,8 @@ def test_chromosome_files_are_one_score(file, tmp_path):
 def test_alt_is_not_assumed_where_the_pgc_has_called_its_alleles_ref_and_alt(file):
     with pytest.raises(InputError, match="does not say which allele"):
         read_sumstats(file("CHROM POS ID REF ALT BETA SE FCAS FCON\n1 5 rs1 G A 0.2 1 0.3 0.3"))
+
+
+def test_scores_may_have_names_that_hold_the_words_of_statistics(file):
+    assert list(read_weight_sets(file("ID A1 type_2_diabetes p_0.05\nrs1 G 0.1 0.2"))) == ["type_2_diabetes", "p_0.05"]
+    assert read_weights(file("ID A1 beta effect_freq\nrs1 G 0.1 0.2"))["weight"][0] == 0.1

@@ -234,6 +234,7 @@ def test_unfinished_fits_are_dropped_and_chromosome_25_depends_on_the_layout(rea
 def test_text_in_a_column_that_is_not_needed_stops_nothing(read):
     text = "SNP EA MAF BETA SE Z OR\nrs1 A 0.35|0.37 0.2 0.05 high big"
     assert "'MAF' are not numbers" in read(text).reading.warnings[0]
+    assert read("SNP EA BETA CI P\nrs1 A 1 wide 0.05")["se"][0] == pytest.approx(1 / 1.959964)
     assert read(text, columns={"maf": None}).reading.warnings == ()
     with pytest.raises(InputError, match="'MAF' holds"):
         read(text, columns={"maf": "MAF"})

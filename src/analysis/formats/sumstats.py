@@ -314,7 +314,7 @@ def _read(
         given, warnings = _statistics(table, header, path)
         if "beta" not in header.declared:
             warnings += odds_ratio_warnings(given.get("beta"), mapping.get("beta"), path)
-        if "case_minor_alleles" in given:
+        if {"case_minor_alleles", "maf", "n", "beta", "se"} <= set(given):
             given = _as_log_odds(given)
             warnings.append("its effects are from a linear model of a disease, and were turned into log odds")
         if header.layout.name == "mtag" and not (n or cases):
@@ -420,7 +420,7 @@ def _statistics(table: pd.DataFrame, header: SumstatsHeader, path: Path) -> tupl
             given["neg_log10_p"] = _neg_log10(table[name], path)
         elif role == "ci":
             ends = pc.extract_regex(pa.array(table[name]), _INTERVAL)
-            for end in ("ci_lower", "ci_upper"):
+            for end in ("ci_lower", "ci_upper") if ends.null_count < len(ends) else ():
                 given[end] = numbers(pc.struct_field(ends, end).to_pandas().rename(name), path).to_numpy()
         elif role in ("eaf", "maf", "info") and role not in header.declared:
             values = pd.to_numeric(table[name], errors="coerce").to_numpy(float)

@@ -54,7 +54,9 @@ _HEADLESS_ROWS = {"plink-score": "[ti]a[ni]", "prscs": "[int][tai][in]aa[ni]+"} 
 _LIKE_WEIGHTS = re.compile(
     r"(?i)(^|[\W_])(beta|weight|ldpred2?|lassosum2?|posterior)s?([\W_\d]|$)|^effect[\W_](?!allele)"
 )
-_NOT_WEIGHTS = re.compile(r"(?i)(^|[\W_])(se|sd|var|std\w*|p|pval\w*|pip|type|ci|lower|upper|95[lu]|dosage)([\W_]|$)")
+_NOT_WEIGHTS = re.compile(
+    r"(?i)(^|[\W_])(se|sd|var|std\w*|p|pval\w*|pip|type|ci|lower|upper|95[lu]|dosage|fre?q\w*|af)([\W_]|$)"
+)
 _RATIOS = re.compile(r"(?i)((OR|HR|RR|(odds|hazard|risk) ratios?|relative risks?)\s*/?\s*)+")
 _LEAST_TYPICAL_RATIO = 0.8
 _HEAD_ROWS = 500
@@ -393,7 +395,9 @@ def _effect_column(found: ColumnMap, names: list[str], path: Path) -> dict[str, 
 def _statistics(names: list[str], used: Iterable[str]) -> list[str]:
     """List the unused columns whose names have a meaning, and so are not the names of scores."""
     spelled = {column_key(spelling) for spellings in SPELLINGS.values() for spelling in spellings} - {"b"}
-    return [name for name in names if name not in used and (column_key(name) in spelled or _NOT_WEIGHTS.search(name))]
+    return [
+        name for name in names if name not in used and (column_key(name) in spelled or _NOT_WEIGHTS.fullmatch(name))
+    ]
 
 
 def _unnamed_weights(

@@ -223,18 +223,6 @@ def genotyped_people(source: GenotypeSource) -> pd.DataFrame:
     return people_table(Path(named.name), ids.to_frame("IID"))
 
 
-def check_genotypes(source: GenotypeSource) -> None:
-    """Raise for whatever can be seen to be wrong without a pass over the genotypes themselves."""
-    files = existing_files(source)
-    formats = {genotype_format(file) for file in files}
-    if formats <= {"bed", "pgen"} and len(as_genotype_files(source).paths) == 1:
-        open_genotypes(source)
-        return
-    for file in files if "array" not in formats else ():
-        _file_people(file, as_genotype_files(source).sample_file)
-    genotyped_people(source)
-
-
 def _people_differ(named: GenotypeFiles) -> bool:
     """Tell whether a list is of different people's files, and not of different variants of the same people."""
     if len(named.paths) == 1:
