@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import Field, model_validator
 
-from analysis.evaluation.phenotype_rules import PhenotypeRules
+from analysis.evaluation.phenotypes.rules import PhenotypeRules
 from analysis.runtime.settings import (
     Count,
     CountOrZero,

@@ -16,7 +16,6 @@ from analysis.runtime.kernels import kernel
 
 TREES = 100
 UNCERTAIN, OUTLIER = "no group is probable enough", "far from the most probable group"
-BETWEEN = "no group makes up enough of their ancestry"
 _USUAL = (0.025, 0.975)  # the quantiles of a panel group's proportions that count as usual for it
 _DOUBT = 1.645  # standard errors: with few markers, noise alone must neither give a label nor take one away
 _MARGIN = 0.1  # by which a person's proportions may lie outside those
@@ -95,8 +94,7 @@ class UsualProportions:
         cases = [far, usual, largest >= min_proportion]
         main = forest.labels[self.sources[first]]
         ancestry = np.select(cases, [UNASSIGNED, forest.labels[best], main], ADMIXED)
-        reason = pd.Series(np.select(cases, [OUTLIER, "", ""], BETWEEN), dtype="str")
-        return voted.assign(ancestry=ancestry, reason=reason.mask(reason == ""))
+        return voted.assign(ancestry=ancestry, reason=voted["reason"].where(far))
 
     def _far_from_mixture(self, forest: Classifier, pcs: np.ndarray, shares: np.ndarray, p: float) -> np.ndarray:
         """PCs are linear in genotypes, so a mixed person's centre and spread are the same mixture of the groups'."""
