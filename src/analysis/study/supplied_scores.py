@@ -192,8 +192,19 @@ def score_info(study: Study, described: Iterable[ScoreInfo]) -> pd.DataFrame:
         date=("date", "first"),
         includes_cohorts=("includes_cohorts", lambda lists: sorted(set().union(*lists))),
         overlap_declared=("overlap_declared", "any"),
+        part_of=("part_of", "first"),
+        for_ancestry=("for_ancestry", "first"),
     )
-    info = info.astype({"publication": "str", "date": "datetime64[us]", "comparator": bool, "overlap_declared": bool})
+    info = info.astype(
+        {
+            "publication": "str",
+            "part_of": "str",
+            "for_ancestry": "str",
+            "date": "datetime64[us]",
+            "comparator": bool,
+            "overlap_declared": bool,
+        }
+    )
     for name, trait in study.traits.items():
         imported = (info["trait"] == name) & (info["origin"] != "fitted")
         scores = info.loc[imported, "score"]

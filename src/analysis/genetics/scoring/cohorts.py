@@ -17,6 +17,7 @@ from analysis.genetics.normalisation import (
     weighted_moments,
     z_of,
 )
+from analysis.genetics.scoring.blending import POOLED, Blend, Memberships, fit_blend, fit_memberships
 from analysis.genetics.scoring.matching import KEYS, Key, MatchedScore, ScoreInfo
 from analysis.genetics.scoring.model import ScoreModel
 from analysis.runtime.tasks import SERIAL, Tasks
@@ -25,6 +26,7 @@ PANEL = "reference panel"
 DROPPED_COLUMNS = [*KEYS, "cohort", "reason"]
 _FEWEST_DRAWN = 61  # fewer people give a ragged outline that hides the others
 _COPY_CORRELATION = 0.999
+BLENDED = Normalisation("blend of normalised parts", (0.0, 1.0))
 NO_VALUES = "nobody in the cohort has a value"
 _COVERAGE = [*KEYS, "variants", "cohort", "share_of_variants", "share_of_frozen_weight", "scored"]
 
@@ -70,9 +72,8 @@ class ScoredCohort:
     def to_fit(self, raw: np.ndarray, trait: str | None = None) -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
         """Return the scores, the people and the sampling weights to normalise on, given a score for each person."""
         weights = self.weights(trait)
-        if (np.isfinite(raw) & (weights > 0))[
-            self.fitting
-        ].sum() < FEWEST_PEOPLE:  # a table may score test people alone
+        usable = np.isfinite(raw) & (weights > 0) & self.fitting
+        if usable.sum() < FEWEST_PEOPLE:  # a table may score the test people alone
             return raw, self.people, weights
         return raw[self.fitting], self._fitting_people, weights[self.fitting]
 
@@ -95,6 +96,7 @@ class CohortScore:
     normalisation: Normalisation
     fitted_on: str = ""
     raw_is_percentile: bool = False
+    blend: Blend | None = None
 
     @property
     def key(self) -> Key:
@@ -222,6 +224,48 @@ def freeze(
         )
     model = replace(model, variants=model.variants.fillna({"alt_freq": 0}))
     return FrozenScores(model, pd.DataFrame(rows, columns=[*KEYS, "variants", "matched", "on_panel"]), home, targets)
+
+
+def cohort_memberships(cohorts: Mapping[str, ScoredCohort], panel: ScoredCohort | None) -> dict[str, Memberships]:
+    """Fit the memberships of each cohort. Those on the study's own axes share the first one's, which uses no test people.
+
+    The panel adds to that cohort's groups, if the cohort's labels were inferred from it.
+    """
+    fitted, shared = {}, None
+    for name, cohort in cohorts.items():
+        people = cohort.people[cohort.fitting]
+        if cohort.shared_axes and shared is None:
+            inferred = panel and (people["labels_from"] == "model").any()
+            shared = fit_memberships(
+                pd.concat([people, panel.people], ignore_index=True) if panel and inferred else people
+            )
+        fitted[name] = shared if shared and cohort.shared_axes else fit_memberships(people)
+    return fitted
+
+
+def blended_scores(
+    scored: Sequence[CohortScore],
+    described: Iterable[ScoreInfo],
+    cohorts: Mapping[str, ScoredCohort],
+    memberships: Mapping[str, Memberships],
+) -> list[tuple[ScoreInfo, CohortScore]]:
+    """Blend the z-scores of each score that has parts by ancestry. A part that a cohort lacks yields to the pooled one."""
+    described, z, blends = list(described), {(each.cohort, *each.key): each.z for each in scored}, []
+    for pooled in (info for info in described if info.for_ancestry == POOLED):
+        whole = replace(pooled, score=str(pooled.part_of), part_of=None, for_ancestry=None)
+        parts = [info for info in described if (info.trait, info.discovery, info.part_of) == whole.key]
+        for name, cohort in ((name, cohort) for name, cohort in cohorts.items() if (name, *pooled.key) in z):
+            held = [info for info in parts if (name, *info.key) in z]
+            table = pd.DataFrame({info.score: z[name, *info.key] for info in held})
+            blend = fit_blend(table[cohort.fitting], {str(info.for_ancestry): info.score for info in held})
+            values = blend.z(table, blend.shares(memberships[name], cohort.people))
+            blends.append(
+                (
+                    whole,
+                    CohortScore(whole.trait, whole.discovery, whole.score, name, values, values, BLENDED, blend=blend),
+                )
+            )
+    return blends
 
 
 def coverage_by_cohort(covered: pd.DataFrame) -> pd.DataFrame:

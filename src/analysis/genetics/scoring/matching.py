@@ -49,6 +49,8 @@ class ScoreInfo:
     date: Date | None = None
     includes_cohorts: tuple[str, ...] = ()
     overlap_declared: bool = False
+    part_of: str | None = None  # the score that blends this one with those for other ancestries
+    for_ancestry: str | None = None  # `all` for the pooled weights
 
     @property
     def key(self) -> Key:

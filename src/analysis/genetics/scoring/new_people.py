@@ -12,6 +12,7 @@ from scipy.special import chdtr
 
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.normalisation import Normalisation, percentile_of, z_of
+from analysis.genetics.scoring.blending import Blend
 from analysis.genetics.scoring.matching import KEYS, Key
 from analysis.genetics.scoring.model import ScoreModel
 from analysis.runtime.errors import InputError
@@ -128,6 +129,21 @@ def inheriting(
     weights = {name: importance[name] for name, each in inputs.items() if "share_of_variants" in each}
     called = np.average([inputs[name]["called"] for name in weights], 0, [*weights.values()]) if weights else 1.0
     return combined.assign(called=called, note=note)
+
+
+def blended(blend: Blend, parts: Mapping[str, pd.DataFrame], shares: pd.DataFrame) -> pd.DataFrame:
+    """Blend a score's parts by each person's `shares`. Only the parts that a person has a share in can fault it."""
+    z, note = (
+        blend.z(pd.DataFrame({name: each["z"] for name, each in parts.items()}), shares),
+        pd.Series("", shares.index),
+    )
+    for name, each in parts.items():
+        note = note.mask((shares[name] > 0) & (each["note"] != ""), each["note"])
+    means = {
+        column: sum(shares[name] * each[column] for name, each in parts.items())
+        for column in ("share_of_variants", "called")
+    }
+    return pd.DataFrame({"raw": z, "z": z, "percentile": percentile_of(z), **means, "note": note}, shares.index)
 
 
 def withheld(score: pd.DataFrame, min_called: float) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 from analysis.evaluation.diagnostic_test import Cutoffs
 from analysis.evaluation.risk.models import Ladder
 from analysis.genetics.normalisation import Normalisation
+from analysis.genetics.scoring.blending import Memberships
 from analysis.runtime.errors import InputError
 from analysis.runtime.model_store import load_part
 from analysis.runtime.run_folder import RunFolder
@@ -18,7 +19,7 @@ from analysis.study.model import Study
 from analysis.study.steps.diagnostic_test import load_cutoffs
 from analysis.study.steps.ensemble import FrozenEnsemble, load_ensembles
 from analysis.study.steps.risk_models import load_inputs, load_ladders
-from analysis.study.steps.scoring import load_normalisations
+from analysis.study.steps.scoring import load_memberships, load_normalisations
 
 _LATER_STAGES = ("ensemble", "risk_models", "diagnostic_test")
 
@@ -80,6 +81,10 @@ class FinishedRun:
     @cached_property
     def normalisations(self) -> dict[tuple[str, ...], Normalisation]:
         return load_normalisations(self.artefact("scoring", "scoring_model")).get(self.study.development, {})
+
+    @cached_property
+    def memberships(self) -> Memberships:
+        return load_memberships(self.artefact("scoring", "scoring_model"))[self.study.development]
 
     @cached_property
     def sex_0_is_unknown(self) -> bool:

@@ -10,13 +10,20 @@ from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.scoring.cohorts import ScoredCohort
 from analysis.genetics.scoring.matching import KEYS, Key
-from analysis.genetics.scoring.new_people import from_genotypes, from_table, inheriting, normalised, noting_shrunk
+from analysis.genetics.scoring.new_people import (
+    blended,
+    from_genotypes,
+    from_table,
+    inheriting,
+    normalised,
+    noting_shrunk,
+)
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import Study
 from analysis.study.samples import score_label
-from analysis.study.steps.scoring import load_model
+from analysis.study.steps.scoring import load_blends, load_model
 from analysis.study.supplied_scores import locate_in, score_tables, with_sites_of_model
 
 Scores = dict[Key, pd.DataFrame]  # as those of genetics.scoring.new_people
@@ -41,12 +48,15 @@ def from_weights(
     """Return the scores that the run has weights for, and the share of its variants that these genotypes have."""
     if (run.scores["origin"] == "table").all():
         return {}, 1.0
-    model, columns = load_model(run.artefact("scoring", "scoring_model"))
+    model, columns = load_model(folder := run.artefact("scoring", "scoring_model"))
     genotypes = with_sites_of_model(
         run.study, model, genotypes, build or run.study.cohorts[run.study.development].build
     )
     located = locate_in(run.study, model.variants, genotypes.variants, build, "The run's weights")
     scores = from_genotypes(model, columns, run.normalisations, genotypes, located, people, tasks)
+    for key, blend in load_blends(folder, run.study.development).items():
+        parts = {name: scores[*key[:2], name] for name in blend.parts.values()}
+        scores[key] = blended(blend, parts, blend.shares(run.memberships, people))
     return scores, len(located) / max(len(model.variants), 1)
 
 

@@ -23,6 +23,7 @@ from analysis.formats.tables import read_table, table_columns
 from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.normalisation import Normalisation, percentile_of
 from analysis.genetics.scoring import cohorts as scored_in
+from analysis.genetics.scoring.blending import POOLED, Blend, Memberships
 from analysis.genetics.scoring.cohorts import PANEL, CohortScore, FrozenScores, GenotypedCohort, RawScore, ScoredCohort
 from analysis.genetics.scoring.matching import KEYS, Key, MatchedScore, ScoreInfo, placed, with_sites_of
 from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
@@ -135,18 +136,16 @@ def _require_info(study: Study, genotypes: Genotypes) -> None:
 
 
 def fitted_weights(run: Run) -> Iterator[tuple[ScoreInfo, pd.DataFrame]]:
-    """Load each set of weights that was fitted in this study."""
+    """Load each set of weights that was fitted here. Those of a score that has parts become its part for `all`."""
     fits = run.load("fits") if run.has("fits") and home_cohort(run.study) else pd.DataFrame(columns=["file"])
-    for fit in fits[fits["file"].fillna("") != ""].to_dict("records"):
+    rows = fits[fits["file"].fillna("") != ""].astype(object).where(fits.notna(), None).to_dict("records")
+    blended = {(fit["trait"], fit["discovery"], fit.get("part_of")) for fit in rows}
+    for fit in rows:
+        known = {name: fit.get(name) for name in (*KEYS, "overlap_declared", "part_of", "for_ancestry")}
         included = () if fit["includes_cohorts"] is None else tuple(fit["includes_cohorts"])
-        info = ScoreInfo(
-            fit["trait"],
-            fit["discovery"],
-            fit["score"],
-            "fitted",
-            includes_cohorts=included,
-            overlap_declared=fit["overlap_declared"],
-        )
+        info = ScoreInfo(**known, origin="fitted", includes_cohorts=included)
+        if info.key in blended:
+            info = replace(info, score=f"{info.score}_{POOLED}", part_of=info.score, for_ancestry=POOLED)
         yield info, pd.read_parquet(run.folder("fitted_weights") / fit["file"], columns=["variant", "weight"])
 
 
@@ -228,13 +227,20 @@ def _rows(scored: CohortScore, ids: pa.Array) -> pa.RecordBatch:
     return pa.record_batch(columns | {"percentile": raw if scored.raw_is_percentile else percentile_of(z)}, _SCHEMA)
 
 
-def save_scoring_model(run: Run, frozen: FrozenScores, scored: Sequence[CohortScore], min_match: float) -> None:
+def save_scoring_model(
+    run: Run,
+    frozen: FrozenScores,
+    scored: Sequence[CohortScore],
+    memberships: Mapping[str, Memberships],
+    min_match: float,
+) -> None:
     """Store all that `prsbook apply` needs to give new people these scores."""
     names, model = (*KEYS, "cohort", "fitted_on"), frozen.model
     normalisations = [
-        {name: getattr(each, name) for name in names} | {"model": each.stored_normalisation} for each in scored
+        {name: getattr(each, name) for name in names} | {"model": each.stored_normalisation, "blend": each.blend}
+        for each in scored
     ]
-    parts: dict[str, Any] = {"normalisations.json": normalisations}
+    parts: dict[str, Any] = {"normalisations.json": normalisations, "memberships.json": {"cohorts": memberships}}
     if run.study.cohorts:
         parts["people.json"] = {"sex_0_is_unknown": bool((sex_cells(run.study) == "2").any())}
     if frozen.home:
@@ -269,6 +275,19 @@ def load_model(folder: Path) -> tuple[ScoreModel, pd.DataFrame]:
         load_part(folder, f"{name}.parquet") for name in ("variants", "scores", "by_genotype")
     )
     return ScoreModel(variants, load_part(folder, "weights.npz"), scores["constant"].to_numpy(), by_genotype), scores
+
+
+def load_memberships(folder: Path) -> dict[str, Memberships]:
+    """Load each cohort's memberships of the ancestry groups."""
+    return {name: Memberships(**each) for name, each in load_part(folder, "memberships.json")["cohorts"].items()}
+
+
+def load_blends(folder: Path, cohort: str) -> dict[Key, Blend]:
+    """Load the scores that are blends of parts in one cohort."""
+    stored = [
+        each for each in load_part(folder, "normalisations.json") if each["cohort"] == cohort and each.get("blend")
+    ]
+    return {tuple(each[key] for key in KEYS): Blend(**each["blend"]) for each in stored}
 
 
 def load_normalisations(folder: Path) -> dict[str, dict[Key, Normalisation]]:
