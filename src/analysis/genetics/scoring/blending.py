@@ -12,7 +12,7 @@ from analysis.genetics.ancestry.columns import ADMIXED, UNASSIGNED
 POOLED = "all"  # stands for the groups that have no score of their own
 _FEWEST_IN_GROUP = 10
 _MOST_PCS = 10
-_TRACE = 0.05  # a share that noise in the PCs may give anyone
+_MOST_NOISE = 0.2
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Memberships:
         shares = pd.DataFrame({group: (labels == group).astype(float) for group in groups}, people.index)
         if self.pcs:
             design = np.column_stack([np.ones(len(people)), people.reindex(columns=self.pcs).to_numpy(float)])
-            linear = np.maximum(design @ np.asarray(self.coefficients) - min(_TRACE, 0.5 / len(self.groups)), 0)
+            linear = np.maximum(design @ np.asarray(self.coefficients), 0)
             found = pd.DataFrame(linear / linear.sum(axis=1, keepdims=True), people.index, self.groups)
             placed = found.notna().all(axis=1) & (labels.isin([*self.groups, ADMIXED, UNASSIGNED]) | labels.isna())
             shares = shares.mask(placed, found.reindex(columns=groups, fill_value=0.0), axis=0)
@@ -42,7 +42,8 @@ class Memberships:
 def fit_memberships(people: pd.DataFrame) -> Memberships:
     """Regress the indicators of the ancestry labels on the PCs, with each group counting equally.
 
-    A person halfway between two groups' centres then has half of each. No outcome is used.
+    A person halfway between two groups' centres then has half of each. Each share is lowered by what noise in the
+    PCs gives to people of other groups. No outcome is used.
     """
     pcs = [name for name in people if re.fullmatch(r"pc\d+", name) and people[name].notna().any()]
     pcs = sorted(pcs, key=lambda name: int(name[2:]))[:_MOST_PCS]
@@ -55,7 +56,11 @@ def fit_memberships(people: pd.DataFrame) -> Memberships:
     labels = known["ancestry"].to_numpy(str)[:, None]
     root = sizes[labels[:, 0]].to_numpy()[:, None] ** -0.5
     design = np.column_stack([np.ones(len(known)), known[pcs].to_numpy(float)])
-    return Memberships(groups, pcs, np.linalg.lstsq(root * design, root * (labels == groups))[0].tolist())
+    coefficients = np.linalg.lstsq(root * design, root * (labels == groups))[0]
+    linear = pd.DataFrame(design @ coefficients, columns=groups)
+    usual = linear.groupby(labels[:, 0]).quantile(0.9).mask(np.eye(len(groups), dtype=bool)).max()
+    coefficients[0] -= usual.clip(0, min(_MOST_NOISE, 0.9 / len(groups)))  # below 1 / groups, some share always remains
+    return Memberships(groups, pcs, coefficients.tolist())
 
 
 @dataclass(frozen=True)

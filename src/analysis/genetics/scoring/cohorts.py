@@ -227,7 +227,7 @@ def freeze(
 
 
 def cohort_memberships(cohorts: Mapping[str, ScoredCohort], panel: ScoredCohort | None) -> dict[str, Memberships]:
-    """Fit the memberships of each cohort. Those on the study's own axes share the first one's, which uses no test people.
+    """Fit the memberships of each cohort. Those on the study's own axes share the first one's.
 
     The panel adds to that cohort's groups, if the cohort's labels were inferred from it.
     """
@@ -249,7 +249,7 @@ def blended_scores(
     cohorts: Mapping[str, ScoredCohort],
     memberships: Mapping[str, Memberships],
 ) -> list[tuple[ScoreInfo, CohortScore]]:
-    """Blend the z-scores of each score that has parts by ancestry. A part that a cohort lacks yields to the pooled one."""
+    """Blend the z-scores of each score that has parts by ancestry. The pooled part fills in for any missing."""
     described, z, blends = list(described), {(each.cohort, *each.key): each.z for each in scored}, []
     for pooled in (info for info in described if info.for_ancestry == POOLED):
         whole = replace(pooled, score=str(pooled.part_of), part_of=None, for_ancestry=None)
