@@ -58,8 +58,8 @@ def fit_memberships(people: pd.DataFrame) -> Memberships:
     design = np.column_stack([np.ones(len(known)), known[pcs].to_numpy(float)])
     coefficients = np.linalg.lstsq(root * design, root * (labels == groups))[0]
     linear = pd.DataFrame(design @ coefficients, columns=groups)
-    usual = linear.groupby(labels[:, 0]).quantile(0.9).mask(np.eye(len(groups), dtype=bool)).max()
-    coefficients[0] -= usual.clip(0, min(_MOST_NOISE, 0.9 / len(groups)))  # below 1 / groups, some share always remains
+    usual = linear.groupby(labels[:, 0]).quantile(0.9).mask(np.eye(len(groups), dtype=bool)).max(axis=None)
+    coefficients[0] -= np.clip(usual, 0, min(_MOST_NOISE, 0.9 / len(groups)))  # under 1 / groups, so a share remains
     return Memberships(groups, pcs, coefficients.tolist())
 
 
