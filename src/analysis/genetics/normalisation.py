@@ -1,6 +1,5 @@
 """From raw scores to z-scores and percentiles that mean the same in every ancestry. Fitting is apart from applying."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from analysis.genetics.ancestry.columns import pc_columns
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Jobs, as_tasks
 
@@ -123,8 +123,7 @@ def normalise(  # type: ignore[misc]
     [84.0, 50.0]
     """
     people = _described(scores, people)
-    present = [name for name in people if re.fullmatch(r"pc\d+", str(name)) and people[name].notna().any()]
-    names = sorted(present, key=lambda name: int(name[2:]))[:pcs]
+    names = pc_columns(people, pcs)
     weights = _checked_weights(weights, scores)
 
     def fit(raw: np.ndarray) -> Normalisation:

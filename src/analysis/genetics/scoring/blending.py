@@ -1,13 +1,12 @@
 """Blends scores that were made for different ancestries, so that each person's follows their own without a jump."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from analysis.genetics.ancestry.columns import ADMIXED, UNASSIGNED
+from analysis.genetics.ancestry.columns import ADMIXED, UNASSIGNED, pc_columns
 
 POOLED = "all"  # stands for the groups that have no score of their own
 _FEWEST_IN_GROUP = 10
@@ -45,8 +44,7 @@ def fit_memberships(people: pd.DataFrame) -> Memberships:
     A person halfway between two groups' centres then has half of each. Each share is lowered by what noise in the
     PCs gives to people of other groups. No outcome is used.
     """
-    pcs = [name for name in people if re.fullmatch(r"pc\d+", name) and people[name].notna().any()]
-    pcs = sorted(pcs, key=lambda name: int(name[2:]))[:_MOST_PCS]
+    pcs = pc_columns(people, _MOST_PCS)
     known = people.dropna(subset=[*pcs, "ancestry"])
     sizes = known["ancestry"].astype("str").value_counts().drop([ADMIXED, UNASSIGNED], errors="ignore")
     groups = sorted(sizes.index[sizes >= _FEWEST_IN_GROUP])

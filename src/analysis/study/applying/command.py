@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
-from analysis.evaluation.new_risks import RISK_COLUMNS, new_risks
-from analysis.evaluation.risk.models import FACTOR_PREFIX, FACTORS, LABELS, SCORE, kind_of
+from analysis.evaluation.new_risks import RISK_COLUMNS, lacking_columns, new_risks, read_risk_factors
+from analysis.evaluation.phenotypes.sources import OwnColumns
+from analysis.evaluation.risk.models import FACTORS, kind_of
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.formats.tables import table_files
@@ -24,6 +24,7 @@ from analysis.study.applying import new_people, new_scores
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.applying.new_people import NewFiles
 from analysis.study.model import Study
+from analysis.study.people import people_table
 
 _TABLES = ("people", "scores", "risks")
 _SCORE_COLUMNS = ["id", *KEYS, "raw", "z", "percentile", "share_of_variants", "note"]
@@ -123,27 +124,17 @@ def _check_files(run: FinishedRun, files: NewFiles) -> None:
 
 
 def _with_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFrame) -> pd.DataFrame:
-    used = run.ladders[trait].inputs
-    if not any(kind_of(name) == FACTORS for name in used):
+    ladder = run.ladders[trait]
+    if not any(kind_of(name) == FACTORS for name in ladder.inputs):
         return people
-    return people.join(new_people.risk_factors(run, study, trait, people, used))
-
-
-def _column_for(run: FinishedRun, trait: str, feature: str) -> str:
-    """Name the column of the table of people from which a feature comes."""
-    if kind_of(feature) != FACTORS:
-        return "ancestry" if kind_of(feature) == LABELS else feature
-    name = feature.removeprefix(FACTOR_PREFIX)
-    named = max((each for each in run.study.traits[trait].risk_factors if name.startswith(each)), key=len)
-    return (named in run.study.traits and run.study.traits[named].column) or named
+    own, stored = OwnColumns(people_table(study, study.development)), run.risk_inputs[trait]
+    ranked = run.context.stages["phenotypes"].parameters["inverse_normal"]
+    return people.join(read_risk_factors(own, people, ladder, study.traits, stored, ranked=ranked))
 
 
 def _missing_columns(
     run: FinishedRun, files: NewFiles, traits: Sequence[str], people: pd.DataFrame, known: dict[str, pd.DataFrame]
 ) -> Iterator[str]:
-    def absent(table: pd.DataFrame, name: str) -> bool:
-        return name not in table or (name in ("age", "sex") and bool(table[name].isna().all()))
-
     where = f"{files.people}: it lacks" if files.people else "Give --people, a table with"
     normalisations = [each for key, each in run.normalisations.items() if key[0] in traits]
     wanted = {name for each in normalisations for name in each.pcs}
@@ -156,21 +147,17 @@ def _missing_columns(
     elif lacking := sorted(wanted - {*people}):
         yield f"{where} the columns {listing(lacking)}, on which scores are normalised. Add them, as in the study."
     for trait, own in known.items():
-        used = [name for name in run.ladders[trait].inputs if name != SCORE]
-        used += ["sex"] if run.study.traits[trait].sex else []
-        unmet = [
-            name for name in used if (absent(people, "ancestry") if kind_of(name) == LABELS else absent(own, name))
-        ]
-        if columns := [
-            name for name in dict.fromkeys(_column_for(run, trait, name) for name in unmet) if name not in wanted
-        ]:
+        lacking = lacking_columns(
+            own if "ancestry" in people else own.drop(columns="ancestry"), run.ladders[trait], run.study.traits
+        )
+        if columns := [name for name in lacking if name not in wanted]:
             yield f"{where} the columns {listing(columns)}, for the risk of {trait!r}. Add them, or --scores-only."
 
 
 def _risks(run: FinishedRun, trait: str, people: pd.DataFrame, scores: new_scores.Scores) -> pd.DataFrame:
-    ladder, sex, ranges = run.ladders[trait], run.study.traits[trait].sex, run.risk_inputs[trait]["ranges"]
-    score, column_of = scores[new_scores.score_key(run, trait, ladder.score)], partial(_column_for, run, trait)
-    return new_risks(ladder, run.cutoffs.get(trait), people, score, sex=sex, ranges=ranges, column_of=column_of)
+    ladder, ranges = run.ladders[trait], run.risk_inputs[trait]["ranges"]
+    score = scores[new_scores.score_key(run, trait, ladder.score)]
+    return new_risks(ladder, run.cutoffs.get(trait), people, score, traits=run.study.traits, ranges=ranges)
 
 
 def _warnings(

@@ -1,4 +1,4 @@
-"""Describes the new people as the study's own were: ancestry, age, sex and risk factors."""
+"""Describes the new people as the study's own were: by ancestry, age and sex."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,12 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.phenotypes.outcome import Outcome, apply_threshold, baseline_age
-from analysis.evaluation.phenotypes.rules import is_coded
-from analysis.evaluation.phenotypes.sources import OwnColumns
-from analysis.evaluation.risk.models import FACTOR_PREFIX
 from analysis.formats.cells import bad_value
-from analysis.formats.codes import code_text
 from analysis.formats.columns import find_column, listing
 from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.tables import table_columns, table_files
@@ -23,7 +18,7 @@ from analysis.runtime.input_files import GenotypeSource
 from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import ScoreTable, Study
-from analysis.study.people import cohort_people, people_table
+from analysis.study.people import cohort_people
 from analysis.study.steps.scoring import sex_cells
 
 
@@ -115,56 +110,3 @@ def _known_labels(labels: pd.Series, known: Iterable[str], path: GenotypeSource 
         fix = f"a group that the study does not have; write one of {listing(sorted(spellings.values()))}"
         raise bad_value(Path(str(path)), labels, unknown, fix)
     return matched
-
-
-def risk_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFrame, used: list[str]) -> pd.DataFrame:
-    """Read the `used` features that are risk factors, as far as the table has them."""
-    own = OwnColumns(people_table(study, study.development))
-    columns: dict[str, pd.Series] = {}
-    categories = run.risk_inputs[trait]["categories"]
-    for name in study.traits[trait].risk_factors:
-        feature = FACTOR_PREFIX + name
-        if name in categories and (column := own.find(name)):
-            text = code_text(own.table[column])
-            if (unknown := text.notna() & ~text.isin(categories[name])).any():
-                fix = f"a category that the study does not have; write one of {listing(categories[name])}"
-                raise bad_value(own.path, own.table[column], unknown, fix)
-            pooled = text.replace(run.risk_inputs[trait].get("pooled_as", {}).get(name, {}))
-            levels = [each for each in used if each.startswith(f"{feature}: ")]
-            columns |= {each: (f"{feature}: " + pooled == each).astype(float).where(text.notna()) for each in levels}
-        elif feature in used and name in study.traits and study.traits[name].has_outcome:
-            if (values := _other_trait(run, own, name, people)) is not None:
-                columns[feature] = values
-        elif feature in used and (column := own.find(name)):
-            if (values := own.factor_values(name)) is None or not pd.api.types.is_numeric_dtype(values):
-                cells = own.table[column]
-                raise bad_value(own.path, cells, cells.notna(), "but the study has numbers, or yes and no, there")
-            columns[feature] = values
-    return pd.DataFrame({name: values.to_numpy(float) for name, values in columns.items()}, people.index)
-
-
-def _other_trait(run: FinishedRun, own: OwnColumns, name: str, people: pd.DataFrame) -> pd.Series | None:
-    """Read the trait's `column` or, for one found in health records, a column of its name, if there is one."""
-    rules = run.study.traits[name]
-    rules = rules.model_copy(update={"column": own.find(rules.column) or own.find(name)})
-    if rules.column is None:
-        return None
-    if rules.kind == "quantitative" and run.context.stages["phenotypes"].parameters["inverse_normal"]:
-        raise InputError(
-            f"The risk factor {name!r} entered the study as its rank among the study's people, which a new person "
-            "does not have. Add --scores-only, or run the study with phenotypes.inverse_normal false."
-        )
-    if (
-        own.table.reading.plink
-        and is_coded(rules)
-        and not rules.case_codes
-        and {*code_text(own.table[rules.column]).dropna()} == {"1"}
-    ):
-        raise InputError(
-            f"{own.path}: in a PLINK file, {rules.column!r} of 1 may be a case or a control. Write yes or no."
-        )
-    y, onset = (values.set_axis(people.index) for values in own.outcome(name, rules))
-    if rules.threshold is not None:
-        outcome = Outcome.of(name, "", rules.kind, rules, people).with_values(y=y)
-        y = apply_threshold(outcome).y.where(y.notna())
-    return y.mask((y == 1) & (onset > baseline_age(people)), 0.0)
