@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,8 +30,9 @@ class Show:
     `toy=True` is for made-up numbers, which need no rounding. A private study accepts it only in a lesson's cells.
     """
 
-    def __init__(self, output: Path, gate: Gate) -> None:
+    def __init__(self, output: Path, gate: Gate, own_names: Collection[str] = ()) -> None:
         self.gate = gate
+        self._own_names = own_names
         self._output = output
         self._formatter = SentenceFormatter(gate.name, gate.statistic)
 

@@ -1,5 +1,6 @@
 """The linked pages of the report."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,9 @@ class Chapter:
         return f"{self.notebook}.html"
 
 
-def build_site(title: str, chapters: list[Chapter], *, simulated: bool) -> dict[str, bytes]:
+def build_site(
+    title: str, chapters: list[Chapter], *, simulated: bool, exports: Collection[str] = ()
+) -> dict[str, bytes]:
     """Each file of the report by its place in the run folder. The front page opens on the findings."""
     template = Environment(loader=FileSystemLoader(_ASSETS), autoescape=True).get_template("page.html")
     shared = {"title": title, "chapters": chapters, "simulated": simulated}
