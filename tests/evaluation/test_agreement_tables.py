@@ -74,15 +74,33 @@ def test_pitfall_01_a_minority_of_reversed_scores_is_named():
 
 
 @pytest.mark.parametrize(
-    ("within_margin", "associated", "headline"), [("ab", "abc", "ab"), ("a", "abc", "abc"), ("a", "a", "abcde")]
+    ("verdicts", "headline"), [("eeuwww", "abc"), ("euuuww", "abcd"), ("ewwwww", "a"), ("------", "abcde")]
 )
-def test_the_headline_set_is_the_first_with_two_scores(within_margin, associated, headline):
-    sample = sample_of()
+def test_the_headline_set_is_the_scores_not_shown_to_be_worse(verdicts, headline):
+    sample, words = sample_of(), {"e": "equivalent", "u": "undecided", "w": "worse", "-": ""}
     sample.z["f"] *= -1
-    labels = sample.z.columns
-    flags = {"associated": labels.isin(list(associated)), "rope_0.02": labels.isin(list(within_margin))}
-    matrix = matrix_of(sample, pd.DataFrame(flags | {"accuracy": 0.6, "note": ""}, labels))
+    columns = {"associated": True, "accuracy": 0.6, "note": "", "verdict": [words[each] for each in verdicts]}
+    matrix = matrix_of(sample, pd.DataFrame(columns, sample.z.columns))
     assert (matrix.headline, matrix.sets["all"]) == (list(headline), list("abcdef"))
+    judged = agreement.judged(agreement.agreement_table(measured([matrix])), [matrix])
+    assert agreement.over_traits(judged[judged["metric"] == "icc"]).estimable == ("u" in verdicts)
+
+
+@pytest.mark.parametrize(("twin", "poor"), [("undecided", False), ("worse", True)])
+def test_agreement_is_shown_to_be_poor_only_if_no_undecided_score_could_change_that(twin, poor):
+    rng = np.random.default_rng(1)
+    scores = dict(zip("abc", rng.normal(size=(3, 2000)), strict=True))
+    sample = scored_sample(np.full(2000, np.nan), scores | {"twin": scores["a"] + 0.1 * rng.normal(size=2000)})
+    columns = {
+        "associated": True,
+        "accuracy": 0.6,
+        "note": "",
+        "verdict": ["equivalent", "undecided", "undecided", twin],
+    }
+    matrix = matrix_of(sample, pd.DataFrame(columns, sample.z.columns))
+    table = agreement.agreement_table(measured([matrix]))
+    result = agreement.over_traits(agreement.judged(table[table["metric"] == "icc"], [matrix]))
+    assert result.estimate < 0.2 and (result.ci_high < 0.5) == poor
 
 
 @pytest.mark.parametrize("names", ["ab", "abc"])
@@ -91,6 +109,7 @@ def test_scores_that_run_against_the_outcome_make_no_consensus_even_as_a_majorit
     sample.z[list(names[1:])] *= -1
     right = sample.z.columns == "a"
     verdicts = {"associated": right, "accuracy": 0.6, "note": np.where(right, "", NEGATIVE)}
+    verdicts["verdict"] = np.where(right, "equivalent", "worse")
     matrix = matrix_of(sample, pd.DataFrame(verdicts, sample.z.columns))
     assert (matrix.headline, matrix.contrary) == (["a"], list(names[1:]))
     assert agreement.with_headline([matrix]) == []
@@ -163,7 +182,7 @@ def test_raw_scores_are_ranked_within_groups_and_what_is_left_out_is_named():
     [
         ({"id": "p"}, {}, "'id' does not hold numbers"),
         ({}, {"scale": "percentile"}, "from 0 to 100"),
-        ({}, {"scale": "rank"}, "raw, z or percentile"),
+        ({}, {"scale": "rank"}, "scale cannot be 'rank'"),
         ({}, {"sets": {"mine": ["a", "x"]}}, "no score 'x'"),
         ({}, {"thresholds": [100]}, "between 0 and 100"),
         ({}, {"groups": pd.Series({"stranger": "EUR"})}, "labels none of these people"),

@@ -78,3 +78,11 @@ def test_coverage_holds_on_average_in_small_studies(n, prevalence):
     matrices = (simulated_matrix(np.random.default_rng(seed), n, prevalence=prevalence) for seed in range(40))
     tables = [coverage_table([consensus_of(matrix)], truth) for matrix, truth in matrices]
     assert 0.93 < np.mean([table["estimate"].iloc[0] for table in tables]) < 0.97
+
+
+def test_a_heritability_that_was_estimated_too_low_still_covers_and_says_that_it_errs_wide():
+    matrix, truth = simulated_matrix(np.random.default_rng(5), 20_000)
+    taken_as_known, estimated = (consensus_of(matrix, Estimate(0.22, se=se)) for se in (0, 0.01))
+    assert coverage_table([taken_as_known], truth)["estimate"].min() < 0.8
+    assert coverage_table([estimated], truth)["estimate"].between(0.93, 0.99).all()
+    assert estimated.calibration["note"].str.contains("errs wide").all()

@@ -38,7 +38,8 @@ def fit(*samples, tasks=SERIAL, **options):
 
 def sets_of(fitted, criteria=CRITERIA):
     contrasts = equivalence.contrast_table(fitted, criteria)
-    return equivalence.equivalent_sets(equivalence.association_table(fitted), contrasts, criteria)
+    sets = equivalence.equivalent_sets(equivalence.association_table(fitted), contrasts, criteria)
+    return equivalence.with_verdicts(sets, fitted, contrasts, criteria, 0.05)
 
 
 def members(sets, name):
@@ -59,8 +60,17 @@ def test_the_sets_follow_the_scores_true_quality(binary):
     sets, notes = sets_of(fitted), equivalence.association_table(fitted).set_index("score")["note"]
     assert members(sets, "associated") == {"best", "twin", "weak"}
     assert members(sets, "rope_0.02") == members(sets, "rope_0.005") == members(sets, "statistical") == {"best", "twin"}
+    assert sets["verdict"].tolist() == ["equivalent", "worse", "worse", "worse", "equivalent"]
     assert notes["noise"] == "excluded: no significant association"
     assert notes["reversed"] == "excluded: negative association"
+
+
+def test_a_small_cohort_leaves_a_slightly_weaker_score_undecided():
+    sample = graded_sample(np.random.default_rng(1), {"best": 0.7, "near": 0.62, "other": 0.62}, n=1000)
+    sets = sets_of(fit(sample))
+    assert sorted(sets["verdict"]) == ["equivalent", "undecided", "undecided"]
+    share = equivalence.share_equivalent(sets)
+    assert (share.ci_low, share.ci_high) == pytest.approx((1 / 3, 1))
 
 
 def test_a_plain_brier_margin_passes_a_score_that_the_scaled_one_fails():

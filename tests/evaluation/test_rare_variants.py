@@ -1,10 +1,17 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.special import ndtri
 from support.carrier_cohort import TRUE_TOP, cohort, match, true_risk
+from support.scored_samples import scored_sample
 
+from analysis import stats
 from analysis.evaluation import rare_variants
+from analysis.evaluation.incidence import follow_up, incidence_by_band
 from analysis.privacy.gate import Gate
 
 
@@ -75,8 +82,9 @@ def test_a_cohort_without_a_column_still_gets_a_match(changes, basis):
 @pytest.mark.parametrize(
     ("settings", "note", "used"),
     [
-        ({"effect": 0.4}, "no higher risk", None),
+        ({"effect": 0.4}, "not shown to be at higher risk", None),
         ({"effect": 30}, "even the top 1%", 1),
+        ({"effect": 8}, "too few diagnoses to tell", None),
         ({"carrier": 0.0}, "too few carriers", None),
     ],
 )
@@ -87,13 +95,69 @@ def test_where_no_group_matches_the_note_says_why(settings, note, used):
 
 def test_a_private_cohorts_rates_come_from_rounded_counts(matched):
     exact = rare_variants.cases_found([matched], [40.5])
-    shown = Gate().table(exact, derived=rare_variants.found_rates, rests_on=rare_variants.FOUND_COUNTS)
+    shown = Gate().table(
+        exact, derived=partial(rare_variants.found_rates, exact=exact), rests_on=rare_variants.FOUND_COUNTS
+    )
     counts = (exact.loc[0, rare_variants.FOUND_COUNTS] + 5) // 10 * 10
     shares = [counts[f"{name}_found"] / counts[f"{name}_cases"] for name in ("top", "carriers")]
     assert shown.loc[0, ["top_share", "carriers_share", "estimate"]].tolist() == pytest.approx(
         [*shares, shares[0] / shares[1]], rel=1e-3
     )
     assert exact.at[1, "carriers_found"] <= 20 and shown.loc[1, "top_percent":"ci_high"].isna().all()
+
+
+def oversampled(everyone, rng):
+    people = everyone.people[everyone.cases | (rng.random(len(everyone.cases)) < 0.2)]
+    return replace(everyone, people=people, follow_up=follow_up(people, everyone.cases.mean(), start_age=40))
+
+
+def test_oversampled_cases_give_the_populations_risks_and_rates(matched):
+    result = match(oversampled(matched.cohort, np.random.default_rng(1)))
+    at_70 = rare_variants.incidence_table([result], [], band=25).set_index("who")
+    assert at_70.loc[["carriers", "high"], "estimate"].tolist() == pytest.approx(
+        [true_risk(effect=2.5), true_risk(25)], rel=0.12
+    )
+    assert rare_variants.carrier_table([result.cohort])["estimate"].item() == pytest.approx(0.02, rel=0.1)
+    found, expected = (rare_variants.cases_found([each], []).iloc[0] for each in (result, matched))
+    assert found["carriers_per_100"] == pytest.approx(expected["carriers_per_100"], rel=0.1)
+
+
+def test_weights_count_as_copies_and_the_weighted_variance_is_the_jackknifes():
+    followed, rng = cohort(4, n=600).follow_up, np.random.default_rng(1)
+    columns, weights = (followed.exit, followed.status, followed.entry), rng.integers(1, 4, len(followed.exit))
+
+    def risk(exits, status, entry, **options):
+        return stats.aalen_johansen(exits, status, [65], entry, **options)[0]
+
+    weighted = risk(*columns, weights=weights)
+    assert weighted.estimate == pytest.approx(risk(*(each.repeat(weights) for each in columns)).estimate)
+    nudged = [risk(*columns, weights=weights * (1 + 1e-6 * one)).estimate for one in np.eye(len(weights))]
+    assert weighted.se == pytest.approx(1e6 * np.linalg.norm(np.array(nudged) - weighted.estimate), rel=1e-4)
+
+
+def test_every_disease_with_ages_at_onset_has_its_risk_by_band():
+    people = cohort(1).people.dropna(subset="percentile").reset_index(drop=True)
+    sample = scored_sample(people.pop("y"), {"pgs": ndtri(people["percentile"] / 100)}, split="test", **people)
+    high = incidence_by_band([sample], [70], band=25, incidence="aalen_johansen").set_index("who").loc["high"]
+    assert high["ci_low"] < 0.98 * true_risk(25) + 0.02 * true_risk(25, effect=2.5) < high["ci_high"]
+
+
+def test_the_claim_names_every_disease_and_spans_their_intervals():
+    found = pd.DataFrame({"trait": ["chd", "breast"], "estimate": [8.2, 0.66], "ci_low": [3, 0.2], "ci_high": [20, 2]})
+    ratio = rare_variants.ratio_over_traits(found, ["chd", "breast", "bowel"])
+    assert (ratio.ci_low, ratio.ci_high) == (0.2, 20) and "8.2 for chd, 0.66 for breast, none for bowel" in ratio.note
+
+
+@pytest.mark.slow
+def test_with_oversampled_cases_the_intervals_of_risks_cover_or_err_wide():
+    risks = []
+    for seed in range(300):
+        drawn = oversampled(cohort(seed, n=10_000), np.random.default_rng([1, seed]))
+        risks.append(drawn.follow_up.risk(drawn.top(25), 70))
+    bias = np.mean([each.estimate for each in risks]) / true_risk(25) - 1
+    covered = np.mean([each.ci_low < true_risk(25) < each.ci_high for each in risks])
+    print(f"bias {bias:.3f}, coverage {covered:.3f}")
+    assert abs(bias) < 0.02 and covered > 0.93
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, roc_auc_score
@@ -12,7 +14,14 @@ from analysis import stats
 from analysis.evaluation import diagnostic_test
 from analysis.evaluation.ensemble import EnsembleSettings, as_if_unseen
 from analysis.evaluation.risk import validation
-from analysis.evaluation.risk.models import FULL, RiskSample, fit_ladders, held_out_samples, training_samples
+from analysis.evaluation.risk.models import (
+    FULL,
+    RiskSample,
+    fit_ladders,
+    held_out_samples,
+    label_features,
+    training_samples,
+)
 from analysis.evaluation.tuned_model import Grid
 from analysis.privacy.gate import Gate
 
@@ -109,15 +118,16 @@ def test_cross_fitting_keeps_an_ensembles_training_people_from_making_risks_too_
 def test_a_case_control_sample_gives_the_populations_absolute_risk(sample):
     enriched = sample.where((sample.y == 1) | (np.arange(len(sample.y)) % 5 == 0))
     (people,), _ = held_out_of(replace(enriched, prevalence=sample.y.mean()))
-    risks = validation.absolute_risks([people], [10, 90], [45, 65, 99])
-    z, smokers = ndtri(risks["percentile"] / 100), people.features["factor: smoking"].mean()
+    risks = validation.absolute_risks([people], [10, 90], [45, 65, 99], 10).query("group == 'all'")
+    z, smokers = ndtri(risks["percentile"] / 100), 0.3
     truth = sum(share * expit(true_log_odds(z, risks["age"], k)) for k, share in enumerate([1 - smokers, smokers]))
     assert risks["age"].tolist() == [45, 45, 65, 65]
     assert risks["risk"].tolist() == pytest.approx(truth.tolist(), rel=0.2)
 
 
 def test_net_benefit_is_its_definition(people):
-    curve = validation.decision_curves([people], 5).query("model == 'full'")
+    tables = validation.decision_tables([people], 5)
+    curve = tables.counts.join(tables.net_benefit(tables.counts)).query("model == 'full'")
     risk, y = people.risk(people.ladder.full), people.y
     for t, benefit, everyone in curve[["threshold", "net_benefit", "treat_all"]].to_numpy():
         assert benefit == pytest.approx(((risk >= t) * (y - (1 - y) * t / (1 - t))).mean())
@@ -143,7 +153,7 @@ def test_a_score_alone_and_too_few_cases(sample):
     bare = scored_sample(sample.y, sample.z, split=sample.people["split"])
     (people,), _ = held_out_of(bare)
     assert (list(people.ladder.contenders), len(validation.gain_table([people], 10))) == ([FULL], 0)
-    assert validation.absolute_risks([people], [50], [55])["age"].isna().tolist() == [True]
+    assert validation.absolute_risks([people], [50], [55], 10)["age"].isna().tolist() == [True]
     held_out, described = held_out_of(bare.where(bare.people.index < 40))
     assert (held_out, described["note"].item()) == ([], "among the training people: too few cases")
 
@@ -159,7 +169,9 @@ def test_the_cutoff_is_the_largest_group_above_the_target_among_training_people(
     assert chosen.top < 20
     assert not diagnostic_test.choose_cutoffs(training, TOPS, target=1000, min_flagged=10).reached
 
-    cells = diagnostic_test.cell_table([people], [chosen], {}, 50).query("model == 'full' and top == @chosen.top")
+    cells = diagnostic_test.cell_tables([people], [chosen], {}, 50).counts.query(
+        "model == 'full' and top == @chosen.top"
+    )
     matrix = confusion_matrix(people.y, chosen.flags(FULL, people.log_odds(people.ladder.full)))
     everyone, *groups = cells[["tn", "fp", "fn", "tp"]].to_numpy().tolist()
     assert everyone == np.sum(groups, axis=0).tolist() == matrix.ravel().tolist()
@@ -167,7 +179,46 @@ def test_the_cutoff_is_the_largest_group_above_the_target_among_training_people(
     assert (row["ci_low"], row["ci_high"]) == pytest.approx(Table2x2(matrix).oddsratio_confint())
     assert [row["specificity"], row["sensitivity"]] == pytest.approx(np.diag(matrix) / matrix.sum(axis=1))
     assert [row["npv"], row["ppv"]] == pytest.approx(np.diag(matrix) / matrix.sum(axis=0))
-    assert [row["npv_at_prevalence"], row["ppv_at_prevalence"]] == pytest.approx([row["npv"], row["ppv"]])
+    unweighted = diagnostic_test.measures(cells[diagnostic_test.CELLS].iloc[0].to_dict(), None)
+    assert [unweighted["npv"], unweighted["ppv"]] == pytest.approx([row["npv"], row["ppv"]])
+
+
+def test_the_population_model_is_statsmodels_and_a_weight_column_undoes_any_sampling(sample):
+    """Smokers and cases are each oversampled. The prior hardly shows among so many people."""
+    chance = np.where(sample.y == 1, 1, 0.4) * np.where(sample.people["factor: smoking"] * sample.y == 1, 1, 0.5)
+    drawn = replace(sample, people=sample.people.assign(weight=1 / chance))
+    drawn = drawn.where(np.random.default_rng(1).random(len(chance)) < chance)
+    (plain,), (weighted,) = held_out_of(sample)[0], held_out_of(drawn)[0]
+    training = training_samples([plain.ladder], [sample])[0]
+    fit = sm.Logit(training.y, sm.add_constant(training.features)).fit(disp=False, cov_type="HC0")
+    assert plain.ladder.population.coefficients == pytest.approx(fit.params.tolist(), abs=2e-3)
+    assert np.sqrt(np.diag(plain.ladder.population.covariance)) == pytest.approx(fit.bse.to_numpy(), rel=0.01)
+    assert plain.ladder.population_risks(plain.features).isna().all(axis=None)
+
+    risks = validation.absolute_risks([weighted], [50], [55], 10).iloc[0]
+    in_everyone = validation.absolute_risks([plain], [50], [55], 10)["risk"][0]
+    assert risks["risk_low"] < in_everyone < risks["risk_high"] < 1.3 * risks["risk_low"]
+    cutoffs = diagnostic_test.choose_cutoffs(
+        training_samples([weighted.ladder], [drawn])[0], [10], target=1, min_flagged=1
+    )
+    flagged = cutoffs.flags(FULL, plain.log_odds(weighted.ladder.full))
+    tables = diagnostic_test.cell_tables([weighted], [cutoffs], {}, 50)
+    assert flagged.mean() == pytest.approx(0.1, abs=0.01)
+    assert tables.measures(tables.counts)["ppv"][0] == pytest.approx(plain.y[flagged].mean(), abs=0.03)
+
+
+def test_the_largest_group_is_the_baseline_and_a_tiny_one_shares_it():
+    labels = np.repeat(["AFR", "EUR", "MID", "unassigned"], [300, 600, 13, 300])
+    people = scored_sample(np.arange(len(labels)) % 5 == 0, {}, ancestry=labels).people
+    assert label_features(people, 10) == ["ancestry: AFR"]
+
+
+def test_a_disease_passes_only_if_every_group_does():
+    dors = {"passes": [12, 11, 13], "one fails": [12, 15, 6], "withheld": [12, 15, np.nan], "no groups": [12]}
+    rows = [(trait, FULL, *row) for trait, own in dors.items() for row in zip(["all", "EUR", "AFR"], own, strict=False)]
+    share = diagnostic_test.share_above(pd.DataFrame(rows, columns=["trait", "model", "group", "estimate"]), 10)
+    assert (share.estimate, share.ci_high) == (0.5, stats.proportion(3, 4).ci_high)
+    assert share.note == "2 of 4 diseases in every ancestry group, with 1 undecided; 4 in all groups taken together"
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,11 @@ def test_applying_the_run_to_its_own_tables_reproduces_it(folder, risks, tested)
     published = table(folder, "risk_ladder").query("cohort == 'home' and model == 'plus risk factors'")["estimate"]
     assert stats.auc(tested["chd"], tested["risk"]).estimate == pytest.approx(published.item(), abs=5e-4)
     training = risks.merge(pd.read_parquet(folder / "run" / "private" / "people.parquet").query("split == 'ensemble'"))
-    assert training["positive"].dropna().mean() == pytest.approx(training["top"].max() / 100, abs=1 / len(training))
+    training = training.dropna(subset="positive").merge(
+        pd.read_csv(folder / "home.csv")[["eid", "chd"]], left_on="id", right_on="eid"
+    )
+    in_population = training["positive"].astype(float).groupby(training["chd"]).mean() @ [0.95, 0.05]
+    assert in_population == pytest.approx(training["top"].max() / 100, abs=2 / len(training))
     assert risks["note"][:12].tolist() == ["smoking is missing"] * 12
     assert risks[["risk", "positive"]][:12].isna().all(axis=None)
 

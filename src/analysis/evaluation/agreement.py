@@ -4,7 +4,7 @@ This chooses the sets of scores, and measures their ICC and kappa, the spread wi
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, Literal
@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from analysis.evaluation.equivalence import ASSOCIATED, NEGATIVE, unusable_scores
+from analysis.evaluation.equivalence import ASSOCIATED, EQUIVALENT, INSIGNIFICANT, NEGATIVE, UNDECIDED, unusable_scores
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED, Sample
+from analysis.evaluation.sampling import sampling_weights
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import Jobs, as_tasks
@@ -22,6 +23,11 @@ from analysis.stats import Estimate, Test, icc, light_kappa, proportion
 from analysis.stats.results import Z_95
 
 HEADLINE = "headline"
+EXTREMES = "most_alike", "least_alike"
+NOT_WORSE = "not shown to be worse than the best"
+NO_PREDICTION = "no score is shown to predict the trait, so all that do not run against the rest"
+_UNEQUAL = 2  # the ratio of sampling weights from which people are thinned
+_MOST_NAMED = 6
 IccKind = Literal["agreement", "consistency"]
 _RESULT = ["estimate", "ci_low", "ci_high", "note", "split", "n"]
 _KEYS = ["trait", "cohort", "split", "group"]
@@ -168,8 +174,6 @@ def _check(
     thresholds: Sequence[float],
     tails: Sequence[float],
 ) -> None:
-    if scale not in ("raw", "z", "percentile"):
-        raise InputError(f"scale={scale!r}: write raw, z or percentile.")
     if len(text := scores.select_dtypes(exclude="number").columns):
         raise InputError(f"The column {text[0]!r} does not hold numbers. Put IDs in the index, and keep only scores.")
     if scores.columns.has_duplicates:
@@ -245,35 +249,77 @@ def contrary_scores(z: pd.DataFrame) -> list[str]:
 
 
 def score_matrix(sample: Sample, percentiles: pd.DataFrame, verdicts: pd.DataFrame | None) -> ScoreMatrix:
-    """`verdicts` are this trait and cohort's rows of the equivalence analysis, by label, if there is an outcome.
+    """Choose the sets. `verdicts` are this trait and cohort's rows of the equivalence analysis, by label, if any.
 
-    The headline set is the first of these with two scores: practically equivalent at the widest margin, positively
-    associated, not contrary. Where the outcome shows which way is up, it overrules the majority of the scores.
+    The headline set is the scores that are not shown to be worse than the best. Those shown to be equivalent would not
+    do: in a small cohort they are the near-copies of the best, which agree for that reason alone. Without verdicts it
+    is the scores that do not run against the rest, or against the outcome.
     """
     labels, contrary = list(sample.z.columns), contrary_scores(sample.z)
-    equivalent: dict[str, list[str]] = {}
-    if verdicts is not None and verdicts[ASSOCIATED].any():
-        verdicts = verdicts[verdicts.index.isin(labels)]
-        equivalent = {name: list(verdicts.index[verdicts[name]]) for name in verdicts.select_dtypes(bool)}
-        if backwards := list(verdicts.index[verdicts["note"] == NEGATIVE]):
-            contrary = backwards
-    choices = [(f"practically equivalent ({name})", equivalent[name]) for name in equivalent if "rope" in name][:1]
-    choices.append(("positively associated with the outcome", equivalent.get(ASSOCIATED, [])))
-    concordant = "all that do not run against the rest", [label for label in labels if label not in contrary]
-    basis, headline = next((choice for choice in choices if len(choice[1]) > 1), concordant)
-    sets = {HEADLINE: headline, EVERYONE: labels, **equivalent}
-    return ScoreMatrix(sample, percentiles, sets, basis, contrary, None if verdicts is None else verdicts["accuracy"])
+    sets: dict[str, list[str]] = {}
+    basis, accuracy = "all that do not run against the rest", None
+    if verdicts is not None and len(verdicts := verdicts[verdicts.index.isin(labels)]):
+        accuracy = verdicts["accuracy"]
+        if verdicts[ASSOCIATED].any():
+            sets = {name: list(verdicts.index[verdicts[name]]) for name in verdicts.select_dtypes(bool)}
+        if (verdicts["verdict"] != "").any():
+            basis, contrary = NOT_WORSE, list(verdicts.index[verdicts["note"] == NEGATIVE]) or contrary
+            headline = list(verdicts.index[verdicts["verdict"].isin([EQUIVALENT, UNDECIDED])])
+            sure = list(verdicts.index[verdicts["verdict"] == EQUIVALENT]) or [accuracy[headline].idxmax()]
+            sets = {HEADLINE: headline, EVERYONE: labels, **sets, **_extreme_sets(sample.z[headline], sure)}
+            return ScoreMatrix(sample, percentiles, sets, basis, contrary, accuracy)
+        if verdicts[ASSOCIATED].any() or verdicts["note"].isin([NEGATIVE, INSIGNIFICANT]).any():
+            basis = NO_PREDICTION
+    sets = {HEADLINE: [label for label in labels if label not in contrary], EVERYONE: labels, **sets}
+    return ScoreMatrix(sample, percentiles, sets, basis, contrary, accuracy)
 
 
-def with_headline(matrices: Iterable[ScoreMatrix]) -> list[ScoreMatrix]:
-    """Keep the matrices that have something to compare."""
-    return [matrix for matrix in matrices if len(matrix.headline) > 1 and len(matrix.percentiles) > 2]
+def _extreme_sets(z: pd.DataFrame, sure: Sequence[str]) -> dict[str, list[str]]:
+    """Return the sets that would agree most and least, of those that hold the `sure` scores and any of the others.
+
+    The others join one at a time, in order of their correlation with the set so far.
+    """
+    if len(sure) == z.shape[1]:
+        return {}
+    sets, correlations = {}, np.corrcoef(z.to_numpy(float), rowvar=False)
+    for name, sign in zip(EXTREMES, (1, -1), strict=True):
+        order = list(z.columns.get_indexer(sure))
+        while len(order) < z.shape[1]:
+            fit = sign * correlations[order].sum(axis=0)
+            fit[order] = -np.inf
+            order.append(int(fit.argmax()))
+        sizes = range(max(2, len(sure)), len(order) + 1)
+        means = [(correlations[np.ix_(order[:k], order[:k])].sum() - k) / (k * (k - 1)) for k in sizes]
+        sets[name] = list(z.columns[sorted(order[: sizes[int(np.argmax(sign * np.array(means)))]])])
+    return sets
+
+
+def as_population(matrix: ScoreMatrix, rng: np.random.Generator) -> ScoreMatrix:
+    """Keep each person with a chance in proportion to their sampling weight, if the weights differ much.
+
+    Oversampled cases are high on every score at once, which would pass for agreement.
+    """
+    sample = matrix.sample
+    weights = sampling_weights(sample.people, sample.y, sample.prevalence)
+    if not weights.any() or weights.max() < _UNEQUAL * weights[weights > 0].min():
+        return matrix
+    kept = rng.random(len(weights)) < weights / weights.max()
+    return replace(matrix, sample=sample.where(kept), percentiles=matrix.percentiles[kept])
+
+
+def with_headline(matrices: Iterable[ScoreMatrix], fewest: int = 2) -> list[ScoreMatrix]:
+    """Keep the matrices that have several scores, of which at least `fewest` are in the headline set."""
+    return [
+        each
+        for each in matrices
+        if len(each.headline) >= fewest and each.percentiles.shape[1] > 1 and len(each.percentiles) > 2
+    ]
 
 
 def headline_table(matrices: Iterable[ScoreMatrix]) -> pd.DataFrame:
     rows = [
         [*matrix.sample.keys.values(), len(matrix.sets[EVERYONE]), len(matrix.headline), matrix.basis, matrix.headline]
-        for matrix in with_headline(matrices)
+        for matrix in with_headline(matrices, fewest=1)
     ]
     return pd.DataFrame(rows, columns=["trait", "cohort", "n_scores", "in_headline", "basis", "scores"])
 
@@ -311,16 +357,36 @@ def headline_rows(table: pd.DataFrame, cohort: str) -> pd.DataFrame:
     return table[(table["score_set"] == HEADLINE) & (table["group"] == EVERYONE) & (table["cohort"] == cohort)]
 
 
+def judged(table: pd.DataFrame, matrices: Iterable[ScoreMatrix]) -> pd.DataFrame:
+    """Keep the rows that a verdict may rest on: the headline and extreme sets of a trait that some score predicts."""
+    predicted = [(*each.sample.keys.values(),) for each in with_headline(matrices) if each.basis == NOT_WORSE]
+    rows = table[table["score_set"].isin([HEADLINE, *EXTREMES]) & (table["group"] == EVERYONE)]
+    return rows[np.array([key in predicted for key in zip(rows["trait"], rows["cohort"], strict=True)], bool)]
+
+
 def over_traits(rows: pd.DataFrame) -> Estimate:
-    """Return one trait's result, or the mean of several without an interval. The note says which."""
-    rows = rows.dropna(subset="estimate")
-    if len(rows) == 1:
-        row = rows.iloc[0]
-        return Estimate(*row[_INTERVAL], note=f"{row['n_scores']} scores for {row['trait']}")
-    low, high = rows["estimate"].min(), rows["estimate"].max()
-    return Estimate(
-        rows["estimate"].mean(), note=f"mean of {len(rows)} traits, which range from {low:.2g} to {high:.2g}"
-    )
+    """Return the headline set's result, or its mean over traits, from `judged` rows. Several rows give their highest.
+
+    The interval spans those of every trait, and of the extreme sets, so it holds whatever the undecided scores turn
+    out to be. A set whose result is withheld could lie anywhere.
+    """
+    results = rows.groupby(["trait", "score_set"], sort=False)[["n_scores", *_INTERVAL]].max().reset_index()
+    headline = results[results["score_set"] == HEADLINE].dropna(subset="estimate")
+    if headline.empty:
+        return Estimate(note="Needs two scores that are not worse than the best, which is shown to predict the trait.")
+    note = ", ".join(f"{row.estimate:.2g} for {row.n_scores} scores of {row.trait}" for row in headline.itertuples())
+    if len(headline) > _MOST_NAMED:
+        note = f"{len(headline)} traits, from {headline['estimate'].min():.2g} to {headline['estimate'].max():.2g}"
+    undecided = bool(results["score_set"].isin(EXTREMES).any())
+    spans = ["every trait"] * (len(headline) > 1) + ["the undecided scores"] * undecided
+    note += f"; the range allows for {' and '.join(spans)}" if spans else ""
+    low, high = results["ci_low"].fillna(0).min(), results["ci_high"].fillna(1).max()
+    return Estimate(headline["estimate"].mean(), low, high, note=note)
+
+
+def against_chance(tails: pd.DataFrame) -> pd.DataFrame:
+    """Divide the shares of a table of tails by those of independent scores, which grow with their number."""
+    return tails.assign(**{name: tails[name] / tails["if_independent"] for name in _INTERVAL})
 
 
 def concordance_table(measures: pd.DataFrame) -> pd.DataFrame:

@@ -10,19 +10,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_ndtr, logit, ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
-from analysis.evaluation.agreement import ScoreMatrix
+from analysis.evaluation.agreement import NO_PREDICTION, ScoreMatrix
+from analysis.evaluation.risk.population import has_weights
 from analysis.evaluation.sample import EVERYONE, demographics, pc_columns
-from analysis.stats import Estimate, proportion
+from analysis.evaluation.sampling import sampling_weights
+from analysis.stats import Estimate
 from analysis.stats.added_score import AddedScore, add_scores
+from analysis.stats.incidence import weighted_proportion
 from analysis.stats.inputs import class_problem
 from analysis.stats.r2 import linear_r2_of
 from analysis.stats.results import Z_95
 
 _FEWEST_TO_STANDARDISE = 50  # a smaller ancestry group takes everyone's mean and SD
-_ACCURACIES = np.linspace(0, 1, 2001)
+_ACCURACIES = np.linspace(0, 1, 1001)
 _MOST_STEPS = 50
+_HERITABILITIES = np.geomspace(0.01, 1, 400)
+WIDER = "the interval errs wide, as the heritability may be well above its estimate"
 
 
 @dataclass(frozen=True)
@@ -35,12 +40,20 @@ class Consensus:
     cutoff: float
 
 
-def standardise_within(values: np.ndarray, groups: pd.Series) -> np.ndarray:
-    by_group = pd.Series(values, groups.index).groupby(groups, observed=True)
-    large = by_group.transform("size") >= _FEWEST_TO_STANDARDISE
-    centre = by_group.transform("mean").where(large, np.nanmean(values))
-    spread = by_group.transform("std").where(large, np.nanstd(values, ddof=1))
-    return ((values - centre) / spread.where(spread > 1e-9)).to_numpy()
+def standardise_within(values: np.ndarray, groups: pd.Series, weights: np.ndarray) -> np.ndarray:
+    """Return z-scores within each group of the population that these weighted people stand for."""
+    z, known = np.full(len(values), np.nan), np.isfinite(values) & (weights > 0)
+    for group in groups.unique() if known.any() else []:
+        members = (groups == group).to_numpy()
+        among = known & members if (known & members).sum() >= _FEWEST_TO_STANDARDISE else known
+        centre = np.average(values[among], weights=weights[among])
+        spread = np.sqrt(np.average((values[among] - centre) ** 2, weights=weights[among]))
+        z[members] = (values[members] - centre) / (spread if spread > 1e-9 else np.nan)
+    return z
+
+
+def _weights(matrix: ScoreMatrix) -> np.ndarray:
+    return sampling_weights(matrix.sample.people, matrix.sample.y, matrix.sample.prevalence)
 
 
 def genetic_value_given(z: np.ndarray, accuracy: Estimate, cutoff: float) -> dict[str, np.ndarray]:
@@ -63,7 +76,8 @@ def find_consensus(
     The `heritability` is given age and sex, and of liability for a disease. Its note names its source.
     """
     everyone, percentiles = matrix.sample.people, matrix.ratings(matrix.headline)
-    z = standardise_within(matrix.sample.z[matrix.headline].to_numpy(float).mean(axis=1), everyone["ancestry"])
+    mean, weights = matrix.sample.z[matrix.headline].to_numpy(float).mean(axis=1), _weights(matrix)
+    z = standardise_within(mean, everyone["ancestry"], weights)
     columns = {
         "z": z,
         "percentile": 100 * ndtr(z),
@@ -73,7 +87,7 @@ def find_consensus(
     inferred = genetic_value_given(z, Estimate(), cutoff)
     rows = []
     for group, members in everyone.groupby("ancestry", observed=True).indices.items():
-        r2 = _measured_r2(matrix, members, z[members], pcs, min_cases)
+        r2 = _measured_r2(matrix, members, z[members], weights[members], pcs, min_cases)
         accuracy = accuracy_from(r2, heritability)
         for name, values in genetic_value_given(z[members], accuracy, cutoff).items():
             inferred[name][members] = values
@@ -82,26 +96,30 @@ def find_consensus(
         row["heritability_from"] = heritability.note if heritability else ""
         row |= {"accuracy": accuracy.estimate, "accuracy_se": accuracy.se, "n": len(members)}
         row["cases"] = np.nansum(matrix.sample.y[members]) if matrix.sample.kind == "binary" else np.nan
-        rows.append(matrix.keys | row | {"note": accuracy.note})
+        wider = WIDER if accuracy.estimable and heritability and heritability.se else ""
+        rows.append(matrix.keys | row | {"note": accuracy.note or wider})
     people = everyone[["id", "ancestry"]].assign(**columns, **inferred)
     return Consensus(matrix, people, pd.DataFrame(rows), cutoff)
 
 
-def _measured_r2(matrix: ScoreMatrix, members: np.ndarray, z: np.ndarray, pcs: int, min_cases: int) -> Estimate:
+def _measured_r2(
+    matrix: ScoreMatrix, members: np.ndarray, z: np.ndarray, weights: np.ndarray, pcs: int, min_cases: int
+) -> Estimate:
     sample = matrix.sample
     people, y = sample.people.iloc[members], sample.y[members]
-    known = y[np.isfinite(y)]
-    if not len(known):
+    known = np.isfinite(y) & (weights > 0)
+    if not known.any():
         return Estimate.not_estimable("it needs an outcome")
+    if matrix.basis == NO_PREDICTION:
+        return Estimate.not_estimable("no score is shown to predict the trait")
     prevalence = None
     if sample.kind == "binary":
-        if problem := class_problem(known, min_cases):
+        if problem := class_problem(y[known], min_cases):
             return Estimate.not_estimable(problem)
-        if not sample.prevalence:
+        if not (sample.prevalence or has_weights(people)):
             return Estimate.not_estimable("it needs the disease's prevalence")
-        # Cases are taken to be oversampled by the same factor in every group.
-        prevalence = float(expit(logit(sample.prevalence) + logit(known.mean()) - logit(np.nanmean(sample.y))))
-    elif len(known) < 2 * min_cases:
+        prevalence = float(np.average(y[known], weights=weights[known]))
+    elif known.sum() < 2 * min_cases:
         return Estimate.not_estimable("too few people")
     covariates = demographics(people).join(people[pc_columns(people, pcs)])
     return explained_share(y, z, covariates.to_numpy(float), prevalence)
@@ -117,14 +135,17 @@ def coverage_table(consensuses: Iterable[Consensus], truth: pd.DataFrame) -> pd.
     rows = []
     for consensus in consensuses:
         matrix, people = consensus.matrix, consensus.people
+        weights = _weights(matrix)
         known = truth[(truth["trait"] == matrix.sample.trait) & (truth["cohort"] == matrix.sample.cohort)]
         values = known.set_index("id")["genetic_value"].reindex(people["id"]).to_numpy(float)
-        people = people.assign(true=100 * ndtr(standardise_within(values, people["ancestry"])))
+        people = people.assign(true=100 * ndtr(standardise_within(values, people["ancestry"], weights)), weight=weights)
         calibrated = people.dropna(subset=["true", "low"])
         groups = list(calibrated.groupby("ancestry", observed=True))
         for group, part in [(EVERYONE, calibrated)] * bool(groups) + groups * (len(groups) > 1):
-            covered = proportion(int(part["true"].between(part["low"], part["high"]).sum()), len(part))
-            in_range = part["true"].between(part["lowest"], part["highest"]).mean()
+            covered = weighted_proportion(
+                part["true"].between(part["low"], part["high"]).to_numpy(), part["weight"].to_numpy()
+            )
+            in_range = np.average(part["true"].between(part["lowest"], part["highest"]), weights=part["weight"])
             row = {"group": group, "in_range": in_range, "true_accuracy": part["z"].corr(ndtri(part["true"] / 100))}
             rows.append(matrix.keys | row | covered.row() | {"n": len(part)})
     columns = ["trait", "cohort", "split", "group", "estimate", "ci_low", "ci_high", "in_range", "true_accuracy", "n"]
@@ -173,15 +194,24 @@ def weighted_probit(y: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> tup
 
 
 def accuracy_from(r2: Estimate, heritability: Estimate | None) -> Estimate:
-    """Return the mean and SD of rho, from a flat prior between 0 and 1 and the errors of R² and h²."""
+    """Return the mean and SD of rho, from a flat prior between 0 and 1, the error of R² and what is known of h².
+
+    A heritability without an error is taken as known. An estimate from a GWAS is only a floor: it leaves out what the
+    variants do not tag, and is of other people. The group's own may then lie anywhere from there to 1, evenly in
+    its logarithm.
+    """
     if not r2.estimable:
         return r2
     if heritability is None:
         return Estimate.not_estimable("it needs a heritability", r2.n)
-    if r2.estimate >= heritability.estimate:
+    if heritability.se:
+        h2, prior = _HERITABILITIES, ndtr((_HERITABILITIES - heritability.estimate) / heritability.se)
+    elif r2.estimate >= heritability.estimate:
         return Estimate.not_estimable("the consensus explains more than the heritability allows", r2.n)
-    measured = np.sqrt(r2.estimate / heritability.estimate)
-    error = measured / 2 * np.hypot(r2.se / r2.estimate, heritability.se / heritability.estimate)
-    weights = np.exp(-0.5 * ((_ACCURACIES - measured) / max(error, _ACCURACIES[1])) ** 2)
+    else:
+        h2, prior = np.array([heritability.estimate]), np.ones(1)
+    r = np.sqrt(r2.estimate)
+    gaps = (np.outer(np.sqrt(h2), _ACCURACIES) - r) / max(r2.se / (2 * r), _ACCURACIES[1])
+    weights = prior @ np.exp(-0.5 * gaps**2)
     mean = float(np.average(_ACCURACIES, weights=weights))
     return Estimate(mean, se=float(np.sqrt(np.average((_ACCURACIES - mean) ** 2, weights=weights))), n=r2.n)

@@ -1,16 +1,19 @@
 """A risk model becomes a yes/no test: its cut-off is chosen on some people, and judged on others."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from analysis.evaluation.risk.models import COVARIATES, FULL, RiskSample
+from analysis.evaluation.risk.population import has_weights
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED
 from analysis.stats import Estimate, Test, diagnostic_odds_ratio, proportion
 from analysis.stats.regression import as_odds_ratio
+from analysis.stats.results import Z_95
 
 CELLS = ["tp", "fp", "fn", "tn"]
 KEYS = ["trait", "cohort", "split", "model", "group", "top"]
@@ -36,14 +39,13 @@ class Cutoffs:
         return log_odds >= self.log_odds[model][self.tops.index(top or self.top)]
 
 
-def cutoff_for(log_odds: np.ndarray, top: float) -> float:
-    """Return the log odds from which people are in the `top` percent, with any ties.
+def cutoff_for(log_odds: np.ndarray, top: float, weights: np.ndarray | None = None) -> float:
+    """Return the log odds from which people are in the `top` percent of the population, with any ties.
 
     It lies halfway to the next person below, so that rounding errors move nobody across.
     """
-    inside = log_odds >= np.quantile(log_odds, 1 - top / 100)
-    lowest = log_odds[inside].min()
-    return float((lowest + log_odds[~inside].max(initial=lowest - 1)) / 2)
+    lowest = -np.quantile(-log_odds, top / 100 - 1e-12, method="inverted_cdf", weights=weights)
+    return float((lowest + log_odds[log_odds < lowest].max(initial=lowest - 1)) / 2)
 
 
 def two_by_two(y: np.ndarray, flagged: np.ndarray) -> dict[str, int]:
@@ -51,19 +53,86 @@ def two_by_two(y: np.ndarray, flagged: np.ndarray) -> dict[str, int]:
     return {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
 
+def effective_cells(y: np.ndarray, flagged: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+    """Return the two-by-two table that unweighted people would give with the same rates, and the same precision.
+
+    Cases are scaled to their effective number, (Σw)² / Σw², and so are controls. Equal weights change nothing.
+    """
+    cells = np.bincount(2 * y.astype(int) + flagged, weights, minlength=4).reshape(2, 2)
+    squares = np.bincount(y.astype(int), weights**2, minlength=2)
+    tn, fp, fn, tp = (cells.T * cells.sum(axis=1) / np.where(squares > 0, squares, 1)).T.ravel().round(9).tolist()
+    return {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+
+
+@dataclass(frozen=True)
+class TwoByTwoTables:
+    """`counts` are of people. On the same index, `weighting` holds what turns them into the population's rates.
+
+    That is a scale for each cell (see `effective_cells`); the `prevalence`, which is NaN for unweighted people; and
+    whether it is `stated`, or else has an error of its own. The methods take the counts, so that they can be rounded.
+    """
+
+    counts: pd.DataFrame
+    weighting: pd.DataFrame
+
+    @classmethod
+    def of(cls, rows: Iterable[Mapping[str, Any]], keys: Sequence[str]) -> "TwoByTwoTables":
+        """Gather rows of `tabulate`, each with its keys."""
+        weighting = [*(f"{cell}_scale" for cell in CELLS), "prevalence", "stated"]
+        table = pd.DataFrame(list(rows), columns=[*keys, "n", "cases", *CELLS, *weighting])
+        return cls(table.drop(columns=weighting), table[weighting])
+
+    def measures(self, counts: pd.DataFrame) -> pd.DataFrame:
+        """Return the `measures` of each row."""
+        rows = [measures(cells, prevalence, stated=stated) for cells, prevalence, stated in self._rows(counts)]
+        names = [name for name in measures(dict.fromkeys(CELLS, 1), None) if name != "note"]
+        return pd.DataFrame(rows, counts.index, columns=[*names, "note"])
+
+    def net_benefit(self, counts: pd.DataFrame) -> pd.DataFrame:
+        """Return true positives less false ones, weighted by the odds of the `threshold`, per person."""
+        rows = []
+        for (cells, prevalence, _), threshold in zip(self._rows(counts), counts["threshold"], strict=True):
+            cases, controls = cells["tp"] + cells["fn"], cells["fp"] + cells["tn"]
+            share = prevalence or cases / (cases + controls)
+            harm = (1 - share) * threshold / (1 - threshold)
+            rows.append([share * cells["tp"] / cases - harm * cells["fp"] / controls, share - harm])
+        return pd.DataFrame(rows, counts.index, ["net_benefit", "treat_all"], float)
+
+    def _rows(self, counts: pd.DataFrame) -> Iterator[tuple[dict[str, int], float | None, bool]]:
+        for row in counts[CELLS].join(self.weighting).to_dict("records"):
+            cells = {cell: round(row[cell] * row[f"{cell}_scale"]) for cell in CELLS}
+            yield cells, None if np.isnan(row["prevalence"]) else row["prevalence"], row["stated"]
+
+
+def tabulate(people: RiskSample, flagged: np.ndarray, labels: Sequence[str] = ()) -> dict[str, Any]:
+    """Return a row of `TwoByTwoTables`, for everyone or for those with these ancestry labels."""
+    prevalence, table = people.ladder.prevalence, people.sample.people
+    members = table["ancestry"].isin(labels).to_numpy() if labels else np.ones(len(table), bool)
+    y, weights = people.y[members], people.weights[members]
+    cells, effective = two_by_two(y, flagged[members]), effective_cells(y, flagged[members], weights)
+    row: dict[str, Any] = {"n": len(y), "cases": int(y.sum()), **cells, "prevalence": np.nan, "stated": False}
+    if (prevalence or has_weights(table)) and weights.any():
+        named = prevalence if isinstance(prevalence, Mapping) else {}
+        row["stated"] = not has_weights(table) and all(label in named for label in labels)
+        row["prevalence"] = float(f"{np.average(y, weights=weights):.3g}")
+    return row | {f"{cell}_scale": round(effective[cell] / (cells[cell] or 1), 3) or 1.0 for cell in CELLS}
+
+
 def choose_cutoffs(people: RiskSample, tops: Iterable[float], *, target: float, min_flagged: int) -> Cutoffs:
-    """Choose the largest top group whose DOR exceeds the target among these people."""
+    """Choose the largest top group of the population whose DOR exceeds the target among these people."""
     ladder, tops = people.ladder, sorted(set(map(float, tops)))
     log_odds = {name: people.log_odds(model) for name, model in ladder.contenders.items()}
-    cuts = {name: [cutoff_for(values, top) for top in tops] for name, values in log_odds.items()}
-    tables = {top: two_by_two(people.y, log_odds[FULL] >= cut) for top, cut in zip(tops, cuts[FULL], strict=True)}
+    cuts = {name: [cutoff_for(values, top, people.weights) for top in tops] for name, values in log_odds.items()}
+    flags = {top: log_odds[FULL] >= cut for top, cut in zip(tops, cuts[FULL], strict=True)}
     passing = [
-        top for top, cells in tables.items() if cells["tp"] + cells["fp"] >= min_flagged and _exceeds(cells, target)
+        top
+        for top, flagged in flags.items()
+        if flagged.sum() >= min_flagged and _exceeds(effective_cells(people.y, flagged, people.weights), target)
     ]
     return Cutoffs(ladder.trait, ladder.cohort, tops, cuts, max(passing or tops), bool(passing))
 
 
-def _exceeds(cells: Mapping[str, int], target: float) -> bool:
+def _exceeds(cells: Mapping[str, float], target: float) -> bool:
     perfect = cells["tp"] > 0 and cells["tn"] > 0 and cells["fp"] + cells["fn"] == 0
     return perfect or diagnostic_odds_ratio(**cells).estimate > target
 
@@ -94,43 +163,44 @@ def pooled_groups(people: pd.DataFrame, pools: Mapping[str, Sequence[str]], min_
     return groups
 
 
-def cell_table(
+def cell_tables(
     samples: Sequence[RiskSample], cutoffs: Sequence[Cutoffs], pools: Mapping[str, Sequence[str]], min_cases: int
-) -> pd.DataFrame:
+) -> TwoByTwoTables:
     """Return two-by-two tables: for everyone at every cut-off, and by ancestry at the chosen one."""
     rows = []
     for people, chosen in zip(samples, cutoffs, strict=True):
-        labels, y = people.sample.people["ancestry"], people.y
-        groups = pooled_groups(people.sample.people, pools, min_cases)
-        parts = [(EVERYONE, top, np.ones(len(y), bool)) for top in chosen.tops]
-        parts += [(name, chosen.top, labels.isin(own).to_numpy()) for name, own in groups.items()]
+        parts: list[tuple[str, float, Sequence[str]]] = [(EVERYONE, top, ()) for top in chosen.tops]
+        parts += [
+            (name, chosen.top, own) for name, own in pooled_groups(people.sample.people, pools, min_cases).items()
+        ]
         for name, model in people.ladder.contenders.items():
             log_odds = people.log_odds(model)
-            for group, top, members in parts:
-                cells = two_by_two(y[members], chosen.flags(name, log_odds[members], top))
-                keys = {"model": name, "group": group, "top": top}
-                rows.append(people.keys | keys | {"n": members.sum(), "cases": int(y[members].sum())} | cells)
-    return pd.DataFrame(rows, columns=[*KEYS, "n", "cases", *CELLS])
+            for group, top, labels in parts:
+                keys = people.keys | {"model": name, "group": group, "top": top}
+                rows.append(keys | tabulate(people, chosen.flags(name, log_odds, top), labels))
+    return TwoByTwoTables.of(rows, KEYS)
 
 
-def measures(cells: Mapping[str, int], prevalence: float | None) -> dict[str, Any]:
-    """Return the DOR as `estimate`, four proportions with exact intervals, and predictive values at the prevalence."""
+def measures(cells: Mapping[str, int], prevalence: float | None, *, stated: bool = True) -> dict[str, Any]:
+    """Return the DOR as `estimate`, and then sensitivity, specificity and the predictive values, with intervals.
+
+    With a `prevalence` the predictive values are the population's, by Bayes's rule, and their intervals are normal on
+    the logit scale. One that is not `stated` was estimated from these people, which widens them. The rest are exact.
+    """
     row = diagnostic_odds_ratio(**cells).row()
+    cases, controls = cells["tp"] + cells["fn"], cells["fp"] + cells["tn"]
     for name, (right, wrong) in _PROPORTIONS.items():
         share = proportion(cells[right], cells[right] + cells[wrong])
-        row |= {name: share.estimate, f"{name}_low": share.ci_low, f"{name}_high": share.ci_high}
-    share_ill = prevalence or np.nan
-    tp, fn = share_ill * row["sensitivity"], share_ill * (1 - row["sensitivity"])
-    tn, fp = (1 - share_ill) * row["specificity"], (1 - share_ill) * (1 - row["specificity"])
-    return row | {"ppv_at_prevalence": tp / (tp + fp or np.nan), "npv_at_prevalence": tn / (tn + fn or np.nan)}
-
-
-def measure_table(cells: pd.DataFrame, prevalences: Mapping[str, float | None]) -> pd.DataFrame:
-    """Return `measures` for each row of a `cell_table`, with the note last."""
-    counts = cells[CELLS].astype(int).to_dict("records")
-    rows = [measures(row, prevalences[trait]) for row, trait in zip(counts, cells["trait"], strict=True)]
-    names = [name for name in measures(dict.fromkeys(CELLS, 1), None) if name != "note"]
-    return pd.DataFrame(rows, cells.index, columns=[*names, "note"])
+        ends = [share.estimate, share.ci_low, share.ci_high]
+        if name in ("ppv", "npv") and prevalence and cases and controls and share.estimable:
+            shift = (logit(prevalence) - np.log(cases / controls)) * (1 if name == "ppv" else -1)
+            ends = logit(ends)
+            if cells[right] and cells[wrong]:
+                variance = 1 / cells[right] + 1 / cells[wrong] - stated * (1 / cases + 1 / controls)
+                ends = ends[0] + Z_95 * np.sqrt(max(variance, 0)) * np.array([0, -1, 1])
+            ends = expit(ends + shift).tolist()
+        row |= dict(zip([name, f"{name}_low", f"{name}_high"], ends, strict=True))
+    return row | {"prevalence": prevalence or cases / (cases + controls or np.nan)}
 
 
 def cutoff_table(cutoffs: Iterable[Cutoffs]) -> pd.DataFrame:
@@ -139,16 +209,18 @@ def cutoff_table(cutoffs: Iterable[Cutoffs]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["trait", "cohort", "top", "reached"]).astype({"top": float, "reached": bool})
 
 
-def dor_ratio(y: np.ndarray, first: np.ndarray, second: np.ndarray) -> Test:
+def dor_ratio(y: np.ndarray, first: np.ndarray, second: np.ndarray, weights: np.ndarray | None = None) -> Test:
     """Divide the DOR of one test by that of another in the same people, with the delta method's paired interval."""
     log_ratio, variance = 0.0, 0.0
-    for sign, members in ((1, y == 1), (-1, y == 0)):
+    weights = np.ones(len(y)) if weights is None else weights
+    for sign, members in ((1, (y == 1) & (weights > 0)), (-1, (y == 0) & (weights > 0))):
         flags = np.array([first[members], second[members]], float)
         if not (flags.any(axis=1).all() and (1 - flags).any(axis=1).all()):
             return Test.not_estimable("a cell of one test's table is empty", len(y))
-        rates = flags.mean(axis=1)
+        own = weights[members] / weights[members].sum()
+        rates = flags @ own
         log_ratio += sign * np.log(rates / (1 - rates)) @ [1, -1]
-        variance += (np.array([1, -1]) / (rates * (1 - rates)) @ flags).var() / members.sum()
+        variance += np.square(np.array([1, -1]) / (rates * (1 - rates)) @ (flags - rates[:, None]) * own).sum()
     return as_odds_ratio(Test.wald(log_ratio, np.sqrt(variance), len(y)))
 
 
@@ -160,7 +232,9 @@ def score_gains(samples: Sequence[RiskSample], cutoffs: Sequence[Cutoffs]) -> pd
         if COVARIATES in models:
             flags = [chosen.flags(name, people.log_odds(models[name])) for name in (FULL, COVARIATES)]
             cells = [count for flagged in flags for count in two_by_two(people.y, flagged).values() if count]
-            row = {"top": chosen.top, "smallest_cell": min(cells)} | dor_ratio(people.y, *flags).row()
+            row = {"top": chosen.top, "smallest_cell": min(cells)} | dor_ratio(
+                people.y, flags[0], flags[1], people.weights
+            ).row()
             rows.append(people.keys | row)
     return pd.DataFrame(
         rows,
@@ -179,9 +253,20 @@ def score_gains(samples: Sequence[RiskSample], cutoffs: Sequence[Cutoffs]) -> pd
     )
 
 
-def share_above(chosen: pd.DataFrame, target: float) -> tuple[Estimate, int]:
-    """Return the share of traits whose DOR for everyone passes the target, and how many pass in every group."""
-    known = chosen[chosen["model"] == FULL]
-    everyone = known[known["group"] == EVERYONE].dropna(subset="estimate")
-    in_every_group = (known["estimate"] > target).groupby(known["trait"]).all()
-    return proportion(int((everyone["estimate"] > target).sum()), len(everyone)), int(in_every_group.sum())
+def share_above(chosen: pd.DataFrame, target: float) -> Estimate:
+    """Return the share of traits whose full model passes the target in every ancestry group, as the paper counts them.
+
+    A trait is undecided if no group fails but some group has no DOR. The interval reaches to where all such pass.
+    """
+    rows = chosen[chosen["model"] == FULL]
+    pooled = rows[rows["group"] == EVERYONE]
+    groups = rows[(rows["group"] != EVERYONE) | (rows.groupby("trait")["group"].transform("size") == 1)]
+    passed = int((groups["estimate"] > target).groupby(groups["trait"]).all().sum())
+    failed = int((groups["estimate"] <= target).groupby(groups["trait"]).any().sum())
+    if not passed + failed:
+        return Estimate.not_estimable("no disease has enough cases in every ancestry group")
+    traits, together = len(pooled), int((pooled["estimate"] > target).sum())
+    note = f"{passed} of {traits} diseases in every ancestry group"
+    note += f", with {traits - passed - failed} undecided" if passed + failed < traits else ""
+    share, most = proportion(passed, traits), proportion(traits - failed, traits)
+    return Estimate(share.estimate, share.ci_low, most.ci_high, note=f"{note}; {together} in all groups taken together")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from analysis.evaluation.sample import EVERYONE, MOST_LACK_IT, Sample, ancestry_covariates, demographics, mostly_lacking
 from analysis.runtime.seeds import stream
@@ -27,13 +28,14 @@ PRIMARY, IMPORTED = "primary", "imported"
 KEYS = ["trait", "cohort", "split", "group", "model"]
 COVARIATES_ALONE = "(covariates alone)"
 _BAND_YEARS = 10
-NEGATIVE = "excluded: negative association"
+NEGATIVE, INSIGNIFICANT = "excluded: negative association", "excluded: no significant association"
 _SCORES_PER_TASK = 8
 _RISK_BINS = 10, 25  # the fewest and the most
 _CASES_PER_BIN = 100
 
 Metrics = dict[str, np.ndarray]
 ASSOCIATED, STATISTICAL = "associated", "statistical"
+VERDICTS = EQUIVALENT, UNDECIDED, WORSE = "equivalent", "undecided", "worse"
 _INTERVAL = ["estimate", "ci_low", "ci_high"]
 
 
@@ -271,7 +273,7 @@ def _exclusion(association: Test, alpha: float) -> str:
     if not association.estimable:
         return association.note
     if association.p_value >= alpha:
-        return "excluded: no significant association"
+        return INSIGNIFICANT
     return "" if association.statistic > 0 else NEGATIVE
 
 
@@ -361,7 +363,11 @@ def exclusions(associations: pd.DataFrame) -> pd.DataFrame:
 def contrast_table(fitted: Iterable[CrossValidated], criteria: Criteria) -> pd.DataFrame:
     """For each metric, `estimate` is how much worse a score is than the best one, the `reference`."""
     rows = [row for each in fitted for row in _contrasts(each, criteria)]
-    probabilities = ["probability_worse", *(f"probability_{name}" for name in criteria.ropes)]
+    probabilities = [
+        "probability_worse",
+        "probability_beyond_margin",
+        *(f"probability_{name}" for name in criteria.ropes),
+    ]
     columns = [*KEYS, "score", "metric", "mean", "reference", *_INTERVAL, *probabilities, "n", "cases"]
     return pd.DataFrame(rows, columns=columns).astype({"cases": "Int64"})
 
@@ -382,6 +388,7 @@ def _contrasts(fitted: CrossValidated, criteria: Criteria) -> Iterator[dict[str,
             "ci_low": contrasts.ci_low,
             "ci_high": contrasts.ci_high,
             "probability_worse": contrasts.probability_positive,
+            "probability_beyond_margin": contrasts.probability_above(max(criteria.margins, default=0)),
         } | {f"probability_{name}": contrasts.probability_within(margin) for name, margin in criteria.ropes.items()}
         for row in zip(*columns.values(), strict=True):
             yield shared | {"metric": metric, "reference": labels[best]} | dict(zip(columns, row, strict=True))
@@ -404,23 +411,57 @@ def equivalent_sets(associations: pd.DataFrame, contrasts: pd.DataFrame, criteri
     return table.assign(**{name: table[name].isin([True]) for name in criteria.set_names})
 
 
+def with_verdicts(
+    sets: pd.DataFrame, fitted: Iterable[CrossValidated], contrasts: pd.DataFrame, criteria: Criteria, alpha: float
+) -> pd.DataFrame:
+    """Add to `equivalent_sets` each score's `verdict`: equivalent to the best, worse than it, or undecided.
+
+    A score is equivalent if it is shown to lie within the widest margin, and worse if it is shown to lie beyond it. One
+    without a significant association is worse if its association is shown to be weaker than the strongest. The best
+    was picked from many on the same people, so the doubt allowed for "worse" is divided among the scores it could have
+    been. There is no verdict unless some score predicts, at the level `alpha` divided among them all.
+    """
+    beyond = contrasts.groupby([*KEYS, "score"])["probability_beyond_margin"].max().to_dict()
+    widest = next(iter(criteria.ropes), None)
+    within = set(sets.loc[sets[widest], [*KEYS, "score"]].itertuples(index=False, name=None)) if widest else set()
+    verdicts: dict[tuple[str, ...], str] = {}
+    for each in fitted:
+        tests = {label: fit.association for label, fit in each.fits.items() if fit.association.estimable}
+        best = max(tests, key=lambda label: tests[label].statistic, default="")
+        if not (best and each.fits[best].metrics and tests[best].p_value * len(tests) < alpha):
+            continue
+        needed, z = 1 - (1 - criteria.certainty) / max(1, len(tests) - 1), each.comparison.sample.z
+        for label, test in tests.items():
+            key, note = (*(each.comparison.keys[name] for name in KEYS), label), each.fits[label].note
+            worse = 1.0 if note == NEGATIVE else beyond.get(key, 0.0)
+            if note == INSIGNIFICANT:
+                worse = ndtr((tests[best].statistic - test.statistic) / np.sqrt(2 - 2 * z[label].corr(z[best])))
+            verdicts[key] = EQUIVALENT if key in within else WORSE if worse > needed else UNDECIDED
+    keys = sets[[*KEYS, "score"]].itertuples(index=False, name=None)
+    return sets.assign(verdict=pd.Series([verdicts.get(key, "") for key in keys], sets.index, "str"))
+
+
 def set_sizes(sets: pd.DataFrame, contrasts: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
-    """Count the scores that each comparison keeps under each criterion, and name its reference scores."""
-    by_comparison = sets.groupby(KEYS, sort=False)
-    sizes = by_comparison[criteria.set_names].sum()
+    """Count each comparison's scores by verdict and by set, and name its reference scores."""
+    by_comparison = sets.assign(**{name: sets["verdict"] == name for name in VERDICTS}).groupby(KEYS, sort=False)
+    sizes = by_comparison[[*VERDICTS, *criteria.set_names]].sum()
     sizes.insert(0, "n_scores", by_comparison.size())
     references = contrasts.groupby(KEYS, sort=False)["reference"].unique().map(", ".join)
     return sizes.assign(reference=references.reindex(sizes.index).fillna("")).reset_index()
 
 
-def share_equivalent(sizes: pd.DataFrame, criteria: Criteria) -> Estimate:
-    """Return the share of associated scores within the widest margin, over the traits that have two or more."""
-    contested = sizes[sizes[ASSOCIATED] > 1]
-    if contested.empty or not criteria.ropes:
-        return Estimate.not_estimable("no trait has two associated scores")
-    name, margin = next(iter(criteria.ropes.items()))
-    within, associated = int(contested[name].sum()), int(contested[ASSOCIATED].sum())
-    return Estimate(within / associated, note=f"{within} of {associated} within {margin:g}")
+def share_equivalent(sets: pd.DataFrame) -> Estimate:
+    """Return the share of associated scores that are shown to be equivalent; the interval adds the undecided ones.
+
+    It is taken over the traits that have verdicts for two such scores or more.
+    """
+    judged = sets[sets[ASSOCIATED] & (sets["verdict"] != "")]
+    verdicts = judged.loc[judged.groupby("trait")["score"].transform("size") > 1, "verdict"]
+    if verdicts.empty:
+        return Estimate(note="no trait has two scores that are shown to predict it")
+    equivalent, undecided, worse = (int((verdicts == name).sum()) for name in VERDICTS)
+    note = f"{equivalent} equivalent, {undecided} undecided and {worse} worse; the range is for the undecided"
+    return Estimate(*np.array([equivalent, equivalent, equivalent + undecided]) / len(verdicts), note=note)
 
 
 def replication(sets: pd.DataFrame, development: str, criteria: Criteria) -> pd.DataFrame:

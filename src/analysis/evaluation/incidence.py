@@ -1,12 +1,15 @@
 """The risk of a disease by age, in bands of a score or any other groups, by the best estimator that a cohort allows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from analysis.evaluation.sample import Prevalence, Sample
+from analysis.evaluation.sampling import sampling_weights
+from analysis.genetics.normalisation import percentile_of
 from analysis.stats import Estimate, aalen_johansen, proportion_diagnosed
 
 Incidence = Literal["aalen_johansen", "share_diagnosed"]
@@ -23,6 +26,7 @@ class FollowUp:
     basis: str
     exit: np.ndarray
     status: np.ndarray
+    weights: np.ndarray
     entry: np.ndarray | None = None  # None: follow-up is unknown, and risk is the share diagnosed
     dated: bool = True  # whether most cases have an age at onset
 
@@ -30,8 +34,8 @@ class FollowUp:
         """Return the members' risk before each birthday, so that ages in whole years give what exact ages would."""
         exits, status, before = self.exit[members], self.status[members], np.nextafter(np.array(ages, float), 0)
         if self.entry is None:
-            return proportion_diagnosed(exits, status, before)
-        return aalen_johansen(exits, status, before, self.entry[members])
+            return proportion_diagnosed(exits, status, before, weights=self.weights[members])
+        return aalen_johansen(exits, status, before, self.entry[members], weights=self.weights[members])
 
     def risk(self, members: np.ndarray, age: float) -> Estimate:
         """Return the members' risk before one birthday."""
@@ -45,26 +49,30 @@ class FollowUp:
 
 def follow_up(
     people: pd.DataFrame,
+    prevalence: Prevalence = None,
     *,
     incidence: Incidence = "aalen_johansen",
     delayed_entry: bool = True,
     start_age: float | None = None,
 ) -> FollowUp:
-    """Choose the best estimator that the columns `y`, `onset_age`, `entry_age`, `exit_age` and `died` allow."""
+    """Choose the best estimator that the columns `y`, `onset_age`, `entry_age`, `exit_age` and `died` allow.
+
+    People are weighted to the population, by their own weights or to the `prevalence`.
+    """
     columns = people.reindex(columns=["y", "onset_age", "entry_age", "exit_age", "died"])
     y, onset, entry, last_seen, died = columns.to_numpy(float, na_value=np.nan).T
     cases = y == 1
-    status = cases.astype(float)
+    status, weights = cases.astype(float), sampling_weights(people, y, prevalence)
     if not _mostly_known(onset[cases]):
-        return FollowUp("share ever diagnosed: no ages at onset", np.zeros(len(status)), status, dated=False)
+        return FollowUp("share ever diagnosed: no ages at onset", np.zeros(len(status)), status, weights, dated=False)
     if incidence == "share_diagnosed" or not _mostly_known(last_seen[~cases]):
-        return FollowUp("share diagnosed, without censoring", np.where(cases, onset, 0), status)
+        return FollowUp("share diagnosed, without censoring", np.where(cases, onset, 0), status, weights)
     exits = np.where(cases, onset, last_seen)
     status[~cases & (died == 1)] = 2
     if not (delayed_entry and _mostly_known(entry) and (onset > entry).any()):
-        return FollowUp("Aalen-Johansen from birth", exits, status, np.full(len(exits), -1.0))
+        return FollowUp("Aalen-Johansen from birth", exits, status, weights, np.full(len(exits), -1.0))
     start = start_age or np.ceil(np.nanquantile(entry, _ENTERED_AT_START))
-    return FollowUp(f"Aalen-Johansen from age {start:g}", exits, status, np.maximum(entry, start))
+    return FollowUp(f"Aalen-Johansen from age {start:g}", exits, status, weights, np.maximum(entry, start))
 
 
 def _mostly_known(values: np.ndarray) -> bool:
@@ -87,3 +95,18 @@ def curve_rows(followed: FollowUp, groups: Mapping[str, np.ndarray], ages: Seque
             if risk.estimable and risk.n >= _FEWEST_AT_RISK:
                 counts = {"members": np.isfinite(followed.exit[members]).sum(), "diagnoses": count, "at_risk": risk.n}
                 yield {"who": name, "age": age} | risk.row() | counts
+
+
+def incidence_by_band(
+    samples: Iterable[Sample], ages: Sequence[float], *, band: float, incidence: Incidence
+) -> pd.DataFrame:
+    """Return the risk by age in the low, intermediate and high bands of each sample's one score, in its test people."""
+    rows = []
+    for sample in samples:
+        tested = sample.split("test").with_outcome()
+        followed = follow_up(tested.people, sample.prevalence, incidence=incidence)
+        bands = score_bands(percentile_of(tested.z.iloc[:, 0].to_numpy(float)), band)
+        rows += [
+            sample.keys | {"split": "test", "risk": followed.basis} | row for row in curve_rows(followed, bands, ages)
+        ]
+    return pd.DataFrame(rows, columns=["trait", "cohort", "split", "risk", *CURVE_COLUMNS])

@@ -67,7 +67,7 @@ def new_risks(
         positive = pd.Series(cutoffs.flags(FULL, log_odds), people.index, "boolean").mask(np.isnan(log_odds))
     elif cutoffs:
         notes += "; no cut-off reached the target DOR"
-    population = ladder.population_risks(features, people["ancestry"])
+    population = ladder.population_risks(features)
     population.loc[np.isnan(log_odds)] = np.nan
     named = people[["id"]].assign(trait=ladder.trait, score=ladder.score, risk=expit(log_odds)).join(population)
     top = cutoffs.top if cutoffs and cutoffs.reached else np.nan

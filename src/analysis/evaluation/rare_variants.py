@@ -11,6 +11,7 @@ import pandas as pd
 from analysis.evaluation.incidence import CURVE_COLUMNS, HIGH, INTERMEDIATE, LOW, FollowUp, curve_rows, score_bands
 from analysis.evaluation.sample import ancestry_covariates, demographics
 from analysis.stats import Estimate, fit_logistic, proportion
+from analysis.stats.incidence import weighted_proportion
 from analysis.stats.inputs import class_problem
 
 CARRIERS, TOP = "carriers", "top"
@@ -79,12 +80,12 @@ class RiskMatch:
 
 
 def carrier_table(cohorts: Iterable[CarrierCohort]) -> pd.DataFrame:
-    """Count the carriers, and give their share of the people who were tested as `estimate`."""
+    """Count the carriers, and give their share of the population as `estimate`."""
     rows = [
         each.keys
         | {"carriers": each.carriers.sum(), "people_diagnosed": (each.carriers & each.cases).sum()}
         | {"tested": each.tested.sum()}
-        | proportion(each.carriers.sum(), each.tested.sum()).row()
+        | weighted_proportion(each.carriers[each.tested], each.follow_up.weights[each.tested]).row()
         for each in cohorts
     ]
     return pd.DataFrame(rows, columns=[*_KEYS, "carriers", "people_diagnosed", *_RESULT, "tested"])
@@ -108,11 +109,15 @@ def match_risk(
     # Newcombe's interval for a difference, from the two risks' own intervals.
     least = gap - np.hypot(risk - low, target.ci_high - target.estimate)
     most = gap + np.hypot(high - risk, target.estimate - target.ci_low)
-    top, fewest, widest = (float(percents[each >= 0].max(initial=0)) for each in (gap, least, most))
+    top, fewest, widest = (float(percents[each >= 0].max(initial=0)) for each in (gap, least, np.nan_to_num(most)))
     if top == 100:
-        return RiskMatch(cohort, age, Estimate.not_estimable("carriers are at no higher risk than other people"))
+        return RiskMatch(
+            cohort, age, Estimate.not_estimable("carriers are not shown to be at higher risk than other people")
+        )
+    if top == 0 and widest:
+        return RiskMatch(cohort, age, Estimate.not_estimable("there are too few diagnoses to tell which group matches"))
     if top == 0:
-        note = "even the top 1% is at lower risk than the carriers, and stands in for a match"
+        note = "even the top 1% is clearly at lower risk than the carriers, and stands in for a match"
         return RiskMatch(cohort, age, Estimate(note=note), 1.0)
     return RiskMatch(cohort, age, Estimate(top, fewest, widest), top)
 
@@ -130,36 +135,63 @@ def match_table(matches: Iterable[RiskMatch]) -> pd.DataFrame:
 
 
 def cases_found(matches: Iterable[RiskMatch], ages: Sequence[float]) -> pd.DataFrame:
-    """Return the share of cases that each test finds, their ratio, and the cases found per 100 people flagged."""
+    """Return the population's share of cases that each test finds, their ratio, and the cases per 100 flagged."""
     rows = []
     for match in matches:
-        cohort = match.cohort
+        cohort, weights = match.cohort, match.cohort.follow_up.weights
         if match.used is None:
             continue
         tests = {CARRIERS: (cohort.carriers, cohort.tested), TOP: (cohort.top(match.used), cohort.scored)}
         for age in [np.inf, *(sorted(set(ages), reverse=True) if cohort.follow_up.dated else [])]:
-            cases = cohort.cases_under(age)
-            row: dict[str, Any] = {"diagnosed": ALL_AGES if np.isinf(age) else f"under {age:g}"}
-            row["diagnoses"] = match.diagnoses
+            cases, groups = cohort.cases_under(age), {}
             for name, (flagged, among) in tests.items():
-                counts = {"found": flagged & cases, "cases": among & cases, "flagged": flagged}
-                row |= {f"{name}_{count}": members.sum() for count, members in counts.items()}
-            ratio = share_ratio(row["top_found"], row["top_cases"], row["carriers_found"], row["carriers_cases"])
-            rows.append(cohort.keys | row | {"top_percent": match.used} | _with_error_of_match(ratio, match.top).row())
-    table = pd.DataFrame(rows, columns=[*_KEYS, "diagnosed", "top_percent", *_RESULT, *FOUND_COUNTS])
-    rates = {name: values for name, values in found_rates(table).items() if name not in _RESULT}
-    return table.assign(**rates)[[*_KEYS, "diagnosed", "top_percent", *rates, *_RESULT, *FOUND_COUNTS]]
+                groups |= {f"{name}_found": flagged & cases, f"{name}_cases": among & cases, f"{name}_flagged": flagged}
+            counts = {name: members.sum() for name, members in groups.items()}
+            rates = _rates({name: weights[members].sum() for name, members in groups.items()})
+            ratio = share_ratio(
+                counts["top_found"], counts["top_cases"], counts["carriers_found"], counts["carriers_cases"]
+            )
+            ratio = _with_error_of_match(ratio, match.top)
+            moved = rates["estimate"] / ratio.estimate if ratio.estimate else 1
+            row = ratio.row() | rates | {"ci_low": moved * ratio.ci_low, "ci_high": moved * ratio.ci_high}
+            row |= {"diagnosed": ALL_AGES if np.isinf(age) else f"under {age:g}", "top_percent": match.used}
+            rows.append(cohort.keys | row | counts | {"diagnoses": match.diagnoses})
+    names = [f"{test}_{rate}" for test in (CARRIERS, TOP) for rate in ("share", "per_100")]
+    return pd.DataFrame(rows, columns=[*_KEYS, "diagnosed", "top_percent", *names, *_RESULT, *FOUND_COUNTS])
 
 
-def found_rates(table: pd.DataFrame) -> dict[str, pd.Series]:
-    """Return the rates that follow from the counts of `cases_found`. The ratio's interval keeps its relative width."""
+def _rates(counts: Mapping[str, Any]) -> dict[str, Any]:
+    def over(part: Any, whole: Any) -> Any:
+        return part / np.where(whole > 0, whole, np.nan)
+
     rates = {}
     for name in (CARRIERS, TOP):
-        found = table[f"{name}_found"].astype(float)
-        rates[f"{name}_share"] = found / table[f"{name}_cases"]
-        rates[f"{name}_per_100"] = 100 * found / table[f"{name}_flagged"]
-    moved = (rates["top_share"] / rates["carriers_share"] / table["estimate"]).fillna(1)
-    return rates | {name: moved * table[name] for name in _RESULT[:3]}
+        rates[f"{name}_share"] = over(counts[f"{name}_found"], counts[f"{name}_cases"])
+        rates[f"{name}_per_100"] = 100 * over(counts[f"{name}_found"], counts[f"{name}_flagged"])
+    return rates | {"estimate": over(rates["top_share"], rates["carriers_share"])}
+
+
+def found_rates(counts: pd.DataFrame, exact: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the rates of the `exact` table of `cases_found` as they follow from other counts, such as rounded ones.
+
+    The effect of sampling weights, and the relative width of the interval, are kept to within 1%.
+    """
+    exact = exact.loc[counts.index]
+    new, old = (_rates(dict(table[FOUND_COUNTS].astype(float))) for table in (counts, exact))
+    sources = {name: name for name in new} | {"ci_low": "estimate", "ci_high": "estimate"}
+    factors = {name: np.exp(np.log(exact[name] / old[source]).round(2)) for name, source in sources.items()}
+    return {name: (new[source] * factors[name]).fillna(exact[name]) for name, source in sources.items()}
+
+
+def ratio_over_traits(found: pd.DataFrame, traits: Iterable[str]) -> Estimate:
+    """Return the median ratio of these rows, one per disease, with an interval that spans all of theirs.
+
+    The note names every one of `traits`, with its ratio or without.
+    """
+    ratios = dict(zip(found["trait"], found["estimate"], strict=True))
+    words = [f"{ratios[trait]:.2g} for {trait}" if trait in ratios else f"none for {trait}" for trait in traits]
+    note = "ratios: " + ", ".join(words) + "; the interval spans every disease's" * (len(found) > 1)
+    return Estimate(found["estimate"].median(), found["ci_low"].min(), found["ci_high"].max(), note=note)
 
 
 def share_ratio(found: int, total: int, other_found: int, other_total: int) -> Estimate:
@@ -175,7 +207,8 @@ def share_ratio(found: int, total: int, other_found: int, other_total: int) -> E
 def _with_error_of_match(ratio: Estimate, top: Estimate) -> Estimate:
     """A group that is twice as large, at about the same risk, holds about twice the cases."""
     if not top.estimable:
-        return replace(ratio, note=ratio.note or "the top 1% is at lower risk than the carriers")
+        note = ratio.note or "at most: the top 1% is at lower risk than the carriers"
+        return replace(ratio, ci_low=0 * ratio.ci_low, note=note)
     low, high = ratio.ci_low * top.ci_low / top.estimate, ratio.ci_high * top.ci_high / top.estimate
     return replace(ratio, ci_low=low, ci_high=high)
 

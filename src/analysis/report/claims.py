@@ -52,11 +52,11 @@ CLAIMS = {
         "a disease, with age or sex", low=0),
     "cases_found_ratio": Claim(
         "ensemble", "A high score finds more cases than pathogenic variants do", "55 to 80 times more",
-        "ratio of cases found, at all ages",
+        "ratio of cases found at equal risk, the median over diseases",
         "enough carriers with the disease", low=1),
     "dor_above_10": Claim(
-        "ensemble", "Most risk models reach a diagnostic odds ratio of 10", "19 of 30 traits",
-        "share of diseases above 10 on test people",
+        "ensemble", "Most risk models reach a diagnostic odds ratio of 10 in every ancestry group", "19 of 30 traits",
+        "share of diseases above 10 in every group of test people",
         "a disease with enough cases", low=0.5),
     "heritability_differs": Claim(
         "all_of_us", "Heritability is lower in the more heterogeneous biobank", "0.075 against 0.165",
@@ -84,19 +84,21 @@ CLAIMS = {
         "PRS-CS on a multi-ancestry and a single-ancestry set", low=0),
     "mostly_equivalent": Claim(
         "agreement", "Most scores are practically equivalent in the population", "46 of 46 within 0.02",
-        "share of scores within the widest margin",
+        "share of associated scores shown to lie within the widest margin",
         "several scores, with an outcome", low=0.5),
     "icc_poor": Claim(
         "agreement", "Equivalent scores agree poorly about a person", "ICC 0.373 (0.372 to 0.375)",
-        "ICC of the headline set",
-        "several scores for a trait", high=0.5),
+        "ICC of the scores not shown to be worse",
+        "several scores, with an outcome", high=0.5),
     "kappa_low": Claim(
-        "agreement", "They agree no more than fairly on who is at high risk", "kappa at most 0.56",
-        "Light's kappa of the headline set at the 95th percentile",
-        "several scores for a trait", high=0.6),
+        "agreement", "They agree no more than fairly on who is at high risk",
+        "kappa at most 0.26 for its 46 scores, and 0.56 for any set",
+        "their highest Light's kappa at any threshold",
+        "several scores, with an outcome", high=0.6),
     "both_tails": Claim(
-        "agreement", "Some people are in both the top and the bottom 5%", "20% of people, with 46 scores",
-        "share of people",
-        "several scores, and enough such people to report", low=0),
+        "agreement", "Many people are in both the top and the bottom 5%",
+        "20% of people: 0.24 times the share under 46 unrelated scores",
+        "share of people, as a multiple of that under unrelated scores",
+        "several scores with an outcome, and enough such people to report", low=0.1),
 }
 # fmt: on

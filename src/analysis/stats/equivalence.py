@@ -34,6 +34,10 @@ class Contrasts:
         """Return the chance that the reference has the higher metric, which is one half for the reference itself."""
         return 1 - self._below(0)
 
+    def probability_above(self, margin: float) -> np.ndarray:
+        """Return the chance that the reference is ahead by more than the margin."""
+        return 1 - self._below(margin)
+
     def probability_within(self, margin: float) -> np.ndarray:
         """Return the chance that the difference lies in the region of practical equivalence, -margin to margin."""
         return self._below(margin) - self._below(-margin)

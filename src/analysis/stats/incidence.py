@@ -16,15 +16,32 @@ from analysis.stats.significance import proportion
 Scale = Literal["log-log", "log"]
 
 
-def proportion_diagnosed(exit_age: ArrayLike, status: ArrayLike, ages: ArrayLike) -> list[Estimate]:
+def proportion_diagnosed(
+    exit_age: ArrayLike, status: ArrayLike, ages: ArrayLike, *, weights: ArrayLike | None = None
+) -> list[Estimate]:
     """Return the share of everyone diagnosed by each age, with exact intervals. It ignores censoring, so it runs low.
+
+    With unequal sampling `weights`, the intervals are normal on the log-log scale.
 
     >>> [each.estimate for each in proportion_diagnosed([50, 55, 60, 70], [1, 0, 1, 0], ages=[50, 65])]
     [0.25, 0.5]
     """
-    exits, status = complete_rows(exit_age, status)
-    diagnosed = np.searchsorted(np.sort(exits[_checked(status) == 1]), np.asarray(ages, float), "right")
-    return [proportion(count, len(exits)) for count in diagnosed]
+    exits, status, weights = complete_rows(
+        exit_age, status, np.ones(np.shape(exit_age)) if weights is None else weights
+    )
+    diagnosed = (_checked(status) == 1) & (exits <= np.asarray(ages, float)[:, None])
+    return [weighted_proportion(flags, weights) for flags in diagnosed]
+
+
+def weighted_proportion(flags: np.ndarray, weights: np.ndarray) -> Estimate:
+    """Return the share of the population with a flag, given sampling weights. Equal ones give the exact interval."""
+    flags, weights = flags[weights > 0], weights[weights > 0]
+    if flags.all() or not flags.any() or weights.min() == weights.max():
+        return proportion(int(flags.sum()), len(flags))
+    share = float(np.average(flags, weights=weights))
+    return _with_interval(
+        share, float(np.linalg.norm(weights * (flags - share)) / weights.sum()), len(flags), "log-log"
+    )
 
 
 def kaplan_meier(
@@ -51,11 +68,13 @@ def aalen_johansen(
     entry_age: ArrayLike | None = None,
     *,
     scale: Scale = "log-log",
+    weights: ArrayLike | None = None,
 ) -> list[Estimate]:
     """Return the cumulative incidence with death as a competing event, and the delta method's variance.
 
     A person is at risk after `entry_age`, up to and including `exit_age`; one who left on or before entry is never at
     risk. Each result's `n` is the number at risk at that age. Intervals are normal on `scale` of one minus incidence.
+    With sampling `weights`, the variance is the sum of squares of each person's weighted influence.
 
     >>> [each.estimate for each in aalen_johansen([50, 55, 60, 70], [1, 2, 1, 0], ages=[50, 65])]
     [0.25, 0.5]
@@ -63,24 +82,31 @@ def aalen_johansen(
     if scale not in ("log-log", "log"):
         raise ValueError(f"The scale must be log-log or log, not {scale!r}.")
     from_birth = np.full(np.shape(exit_age), -1.0)
-    entries, exits, status = complete_rows(from_birth if entry_age is None else entry_age, exit_age, status)
-    followed = exits > entries
-    entries, exits, status = entries[followed], exits[followed], _checked(status)[followed]
+    entries, exits, status, weight = complete_rows(
+        from_birth if entry_age is None else entry_age, exit_age, status, -from_birth if weights is None else weights
+    )
+    followed = (exits > entries) & (weight > 0)
+    entries, exits, status, weight = (each[followed] for each in (entries, exits, _checked(status), weight))
     times, which = np.unique(exits[status > 0], return_inverse=True)
-    diagnosed, ended = np.bincount(which, status[status > 0] == 1), np.bincount(which)
-    entries, exits = np.sort(entries), np.sort(exits)
+    diagnosed, ended = (np.bincount(which, each[status > 0]) for each in (weight * (status == 1), weight))
+    # Each person is at risk at the event times from `first` up to, but not including, `last`.
+    first, last = (np.searchsorted(times, each, "right") for each in (entries, exits))
 
-    def at_risk(when: ArrayLike) -> np.ndarray:
-        return np.searchsorted(entries, when, "left") - np.searchsorted(exits, when, "left")
+    def summed(values: np.ndarray) -> np.ndarray:
+        return (np.bincount(first, values, len(times) + 1) - np.bincount(last, values, len(times) + 1)).cumsum()[:-1]
 
-    incidence, variance = _curve(at_risk(times).astype(float), diagnosed, ended)
-    exhausted = times[at_risk(times) == ended].min(initial=np.inf)
+    at_risk = summed(weight)
+    incidence, variance = _curve(at_risk, diagnosed, ended)
+    exhausted = times[summed(np.ones(len(weight))) == np.bincount(which)].min(initial=np.inf)
     results = []
     for age in np.asarray(ages, float):
-        step, n = np.searchsorted(times, age, "right"), int(at_risk(age))
-        if not len(exits) or not entries[0] < age <= exits[-1]:
+        step, n = int(np.searchsorted(times, age, "right")), int(((entries < age) & (exits >= age)).sum())
+        if (weight != 1).any():
+            influence = _influence(at_risk[:step], diagnosed[:step], ended[:step], first, last, status)
+            variance[step] = np.square(weight * influence).sum()
+        if not len(exits) or not entries.min() < age <= exits.max():
             results.append(Estimate.not_estimable("nobody was followed at this age"))
-        elif age >= exhausted and exhausted < exits[-1]:
+        elif age >= exhausted and exhausted < exits.max():
             results.append(Estimate.not_estimable("too few people were at risk at an earlier age; start later", n))
         else:
             results.append(_with_interval(float(incidence[step]), float(np.sqrt(variance[step])), n, scale))
@@ -107,6 +133,25 @@ def _curve(at_risk: np.ndarray, diagnosed: np.ndarray, ended: np.ndarray) -> tup
         + np.cumsum(incidence**2 * greenwood + own_step + 2 * incidence * shared)
     )
     return np.r_[0, incidence], np.r_[0, np.maximum(variance, 0)]
+
+
+def _influence(
+    at_risk: np.ndarray,
+    diagnosed: np.ndarray,
+    ended: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    status: np.ndarray,
+) -> np.ndarray:
+    """Return the derivative of the incidence after these event times with respect to each person's weight."""
+    healthy = np.r_[1, np.cumprod(1 - ended / at_risk)][:-1]
+    steps, left = healthy * diagnosed / at_risk, at_risk - ended
+    by_diagnosis = healthy / at_risk
+    by_any_end = np.divide(np.cumsum(steps) - steps.sum(), left, out=np.zeros(len(left)), where=left > 1e-9)
+    expected = np.r_[0, np.cumsum((by_diagnosis * diagnosed + by_any_end * ended) / at_risk)]
+    own = np.where((status > 0) & (last <= len(at_risk)), last, 0)
+    observed = np.r_[0, by_diagnosis][own] * (status == 1) + np.r_[0, by_any_end][own]
+    return observed - expected[np.minimum(last, len(at_risk))] + expected[np.minimum(first, len(at_risk))]
 
 
 def _with_interval(incidence: float, se: float, n: int, scale: Scale) -> Estimate:

@@ -1,1 +1,4 @@
-"""Risk models add ancestry, age, sex and risk factors to a score: `models` fits them and `validation` judges them."""
+"""Risk models add ancestry, age, sex and risk factors to a score.
+
+`models` fits the ladder, `population` turns it into absolute risks, and `validation` judges it on test people.
+"""

@@ -13,7 +13,9 @@ from scipy.special import expit, logit
 
 from analysis.evaluation.ensemble import EnsembleSettings, development_samples, training_people
 from analysis.evaluation.performance import EvaluationSettings
-from analysis.evaluation.sample import UNASSIGNED, Sample, pc_columns
+from analysis.evaluation.risk.population import PopulationModel, fit_population
+from analysis.evaluation.sample import EVERYONE, UNASSIGNED, Prevalence, Sample, pc_columns
+from analysis.evaluation.sampling import sampling_weights
 from analysis.evaluation.tuned_model import TunedModel, fit_tuned, share_threads, training_problem
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
@@ -36,6 +38,7 @@ _RUNGS = {
 }
 LADDER_ORDER = [*_RUNGS, COVARIATES]
 AGE_AND_SEX = "plus age and sex"
+_PRIOR_SD = 2.0  # of a log odds ratio per SD, in the population model
 POPULATION_RISK = ["population_risk", "population_risk_low", "population_risk_high"]
 _INDEPENDENT_OF_PLACE = (SCORE, AGE, SEX, FACTORS, PROPORTIONS)
 
@@ -49,14 +52,20 @@ def group_of(feature: str) -> str:
     return ANCESTRY if (kind := kind_of(feature)) in (PCS, LABELS, PROPORTIONS) else kind
 
 
-def candidate_features(people: pd.DataFrame, *, pcs: int, smallest_group: int) -> list[str]:
-    """Name the features in the ladder's order. Without PCs, each large enough ancestry group is a feature."""
-    sizes = people["ancestry"].value_counts().drop(UNASSIGNED, errors="ignore")
-    ancestry = pc_columns(people, pcs) or [
-        LABEL_PREFIX + label for label in sorted(sizes.index[sizes >= smallest_group])
-    ]
+def candidate_features(people: pd.DataFrame, *, pcs: int, min_cases: int) -> list[str]:
+    """Name the features in the ladder's order. Without PCs, ancestry is described by `label_features`."""
     others = [name for prefix in ("prop_", AGE, SEX, FACTOR_PREFIX) for name in _named(people, prefix)]
-    return [SCORE, *ancestry, *others]
+    return [SCORE, *(pc_columns(people, pcs) or label_features(people, min_cases)), *others]
+
+
+def label_features(people: pd.DataFrame, min_cases: int) -> list[str]:
+    """Name an indicator for each ancestry that is large enough to expect `min_cases` cases, and as many controls.
+
+    The largest is the baseline. Smaller groups and people without a label share its risk, as theirs cannot be measured.
+    """
+    sizes, share = people["ancestry"].value_counts(), people["y"].mean()
+    large = sizes.index[sizes * min(share, 1 - share) >= min_cases][1:]
+    return [LABEL_PREFIX + label for label in sorted(large) if label != UNASSIGNED]
 
 
 def _named(people: pd.DataFrame, prefix: str) -> Iterable[str]:
@@ -84,7 +93,8 @@ class Ladder:
     rungs: dict[str, TunedModel]  # each adds features to the one before
     without: dict[str, TunedModel]  # the last rung, refitted without one group of features
     training_share: float  # of cases
-    prevalence: float | None
+    prevalence: Prevalence
+    population: PopulationModel | None = None  # a ladder of format 1 has none
 
     @property
     def full(self) -> TunedModel:
@@ -103,17 +113,16 @@ class Ladder:
     @property
     def inputs(self) -> list[str]:
         """Name the features that a new person's risks are computed from."""
-        return self.full.used
+        return self.population.features if self.population and self.population.weighted else self.full.used
 
-    def population_risks(self, features: pd.DataFrame, ancestry: pd.Series) -> pd.DataFrame:
+    def population_risks(self, features: pd.DataFrame) -> pd.DataFrame:
         """Return each person's risk in the population and its 95% interval, which are NaN if it is unknown."""
-        risk = expit(self.full.predict(features) + self.shift) if self.prevalence else np.nan
-        return pd.DataFrame({"population_risk": risk}, features.index).reindex(columns=POPULATION_RISK)
-
-    @property
-    def shift(self) -> float:
-        """Added to the log odds, it turns a risk among people sampled like these into a risk in the population."""
-        return float(logit(self.prevalence) - logit(self.training_share)) if self.prevalence else 0.0
+        risks = np.full((len(features), 3), np.nan)
+        if self.population and self.population.weighted:
+            risks = self.population.risks(features)
+        elif self.prevalence:
+            risks[:, 0] = expit(self.full.predict(features) + logit(self.prevalence) - logit(self.training_share))
+        return pd.DataFrame(risks, features.index, POPULATION_RISK)
 
 
 @dataclass(frozen=True)
@@ -131,7 +140,13 @@ class RiskSample:
 
     @cached_property
     def features(self) -> pd.DataFrame:
-        return _features(self.sample, self.ladder.features)
+        population = self.ladder.population.features if self.ladder.population else []
+        return _features(self.sample, list(dict.fromkeys([*self.ladder.features, *population])))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Return the sampling weights with which these people stand for the population."""
+        return sampling_weights(self.sample.people, self.y, self.ladder.prevalence)
 
     @property
     def y(self) -> np.ndarray:
@@ -153,7 +168,10 @@ class RiskSample:
         return model.predict(self.features)
 
     def risk(self, model: TunedModel, *, in_population: bool = False) -> np.ndarray:
-        return expit(self.log_odds(model) + in_population * self.ladder.shift)
+        """Return each person's chance of being a case among people sampled like these, or in the population."""
+        shifts = self.ladder.population.shifts if in_population and self.ladder.population else {EVERYONE: 0.0}
+        shift = self.sample.people["ancestry"].astype(object).map(shifts).fillna(shifts[EVERYONE]).to_numpy(float)
+        return expit(self.log_odds(model) + shift)
 
 
 def held_out_samples(ladders: Iterable[Ladder], samples: Iterable[Sample]) -> list[RiskSample]:
@@ -206,7 +224,7 @@ def _fit_trait(
     if not (at_home := development_samples(own)):
         return [(sample, None, "the development cohort lacks this score or outcome") for sample in own]
     training = training_people(at_home[0])
-    names = candidate_features(training.people, pcs=pcs, smallest_group=2 * settings.min_cases)
+    names = candidate_features(training.people, pcs=pcs, min_cases=settings.min_cases)
     table = _features(training, names)
     patchy = table.notna().any() & (table.notna().mean() < tuning.min_coverage)
     table = table.loc[:, (~patchy & (table.max() > table.min())) | (table.columns == SCORE)].dropna()
@@ -232,11 +250,26 @@ def _fit_trait(
         groups = list(dict.fromkeys(map(group_of, kept)))
         wanted = [] if len(groups) == 1 else groups if sample is at_home[0] else [SCORE]
         without = {group: model_of(name for name in kept if group_of(name) != group) for group in wanted}
-        ladder = Ladder(trait, sample.cohort, sample.z.columns[0], rungs, without, float(y.mean()), sample.prevalence)
+        population = _population_model(training.where(training.people.index.isin(table.index)), kept, settings)
+        score, share = sample.z.columns[0], float(y.mean())
+        ladder = Ladder(trait, sample.cohort, score, rungs, without, share, sample.prevalence, population)
         left_out = {"too many training people lack": patchy.index[patchy], "this cohort does not share": lacking}
         incomplete = _features(sample.with_outcome(), kept).isna().any()
         results.append((sample, ladder, _note(left_out, incomplete.index[incomplete])))
     return results
+
+
+def _population_model(training: Sample, names: Sequence[str], settings: EvaluationSettings) -> PopulationModel:
+    """Groups with a prevalence of their own get indicators, even beside PCs.
+
+    A PC's prior is on its whole range, since a few distant people can lie many SDs out on it.
+    """
+    by_group = isinstance(training.prevalence, Mapping)
+    labels = label_features(training.people, settings.min_cases) if by_group else []
+    table = _features(training, list(dict.fromkeys([*names, *labels])))
+    table = table.loc[:, (table.max() > table.min()) | (table.columns == SCORE)]
+    spans = np.where(table.columns.map(kind_of).isin([PCS, PROPORTIONS]), np.ptp(table.to_numpy(), axis=0), table.std())
+    return fit_population(table, _PRIOR_SD / np.where(spans > 0, spans, 1), training.people, training.prevalence)
 
 
 def _features(sample: Sample, names: Sequence[str]) -> pd.DataFrame:

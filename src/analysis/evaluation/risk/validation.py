@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from analysis.evaluation.diagnostic_test import two_by_two
+from analysis.evaluation.diagnostic_test import TwoByTwoTables, tabulate
 from analysis.evaluation.performance import EvaluationSettings
 from analysis.evaluation.risk.models import AGE, COVARIATES, FULL, SCORE, RiskSample, group_of
+from analysis.evaluation.risk.population import has_weights
 from analysis.evaluation.tuned_model import TunedModel
 from analysis.genetics.normalisation import z_of
 from analysis.runtime.seeds import stream
@@ -22,6 +22,7 @@ _KEYS = ["trait", "cohort", "split"]
 _INTERVAL = ["estimate", "ci_low", "ci_high"]
 _GAIN = ["metric", *_INTERVAL, "p_value", "n", "cases", "note"]
 SCORE_GAIN = "score, over the covariates"
+_NEAR_YEARS, _FEWEST_NEAR = 5, 100  # people of about an age are those within five years, or else the nearest hundred
 _FLAT = "the model gives everyone the same risk"
 
 
@@ -132,46 +133,56 @@ def calibration_bins(samples: Iterable[RiskSample], bins: int, merge: Callable[.
     return pd.DataFrame(rows, columns=[*_KEYS, "bin", "n", "cases", "predicted", "observed"])
 
 
-def decision_curves(samples: Sequence[RiskSample], points: int) -> pd.DataFrame:
-    """Return the net benefit of the full model and of the covariates alone, at risks up to four times the average."""
+def decision_tables(samples: Iterable[RiskSample], points: int) -> TwoByTwoTables:
+    """Tabulate the full model and the covariates alone, at population risks of up to four times the average."""
     rows = []
     for people in samples:
         ladder = people.ladder
-        share = ladder.prevalence or ladder.training_share
+        share = float(f"{np.average(people.y, weights=people.weights):.2g}")
         for name in [name for name in ladder.contenders if name in (FULL, COVARIATES)]:
             risk = people.risk(ladder.contenders[name], in_population=True)
             for threshold in np.linspace(min(4 * share, (1 + share) / 2), 0, points, endpoint=False):
-                cells = two_by_two(people.y, risk >= threshold)
-                rows.append(people.keys | {"model": name, "threshold": threshold} | people.counts | cells)
-    table = pd.DataFrame(rows, columns=[*_KEYS, "model", "threshold", "n", "cases", "tp", "fp", "fn", "tn"])
-    return table.assign(**net_benefit(table, {each.ladder.trait: each.ladder.prevalence for each in samples}))
+                rows.append(people.keys | {"model": name, "threshold": threshold} | tabulate(people, risk >= threshold))
+    return TwoByTwoTables.of(rows, [*_KEYS, "model", "threshold"])
 
 
-def net_benefit(counts: pd.DataFrame, prevalences: Mapping[str, float | None]) -> dict[str, pd.Series]:
-    """Return true positives less false ones, weighted by the odds of the threshold, per person (Vickers and Elkin).
+def absolute_risks(
+    samples: Iterable[RiskSample], percentiles: Sequence[float], ages: Sequence[float], min_cases: int
+) -> pd.DataFrame:
+    """Return the population's mean risk at each age and percentile of the score, in everyone and in each ancestry.
 
-    Cases and controls are weighted to the prevalence of a trait that has one.
+    The other features are those of people of about that age. Ages outside those of 98% of the people are left out;
+    if none remains, people keep their own.
     """
-    share = counts["trait"].map(prevalences).astype(float).fillna(counts["cases"] / counts["n"])
-    odds = counts["threshold"] / (1 - counts["threshold"])
-    found, alarms = counts["tp"] / counts["cases"], counts["fp"] / (counts["n"] - counts["cases"])
-    return {"net_benefit": share * found - (1 - share) * alarms * odds, "treat_all": share - (1 - share) * odds}
-
-
-def absolute_risks(samples: Iterable[RiskSample], percentiles: Sequence[float], ages: Sequence[float]) -> pd.DataFrame:
-    """Return the full model's mean risk, were all these people of one age and at one percentile of the score.
-
-    Ages outside those of 98% of the people are left out; if none remains, people keep their own.
-    """
-    rows = []
+    rows, levels = [], dict(zip(percentiles, z_of(np.array(percentiles, float)), strict=True))
     for people in samples:
-        ladder, features = people.ladder, people.features
-        low, high = features[AGE].quantile([0.01, 0.99]) if AGE in features else (np.nan, np.nan)
-        scale = f"a prevalence of {ladder.prevalence:g}" if ladder.prevalence else "the cohort's own share of cases"
-        for age in [age for age in ages if low <= age <= high] or [np.nan]:
-            average = ladder.full.predict(features.assign(**{SCORE: 0.0} | ({} if np.isnan(age) else {AGE: age})))
-            for percentile, z in zip(percentiles, z_of(np.array(percentiles, float)), strict=True):
-                risk = expit(average + ladder.shift + ladder.full.coefficients[SCORE] * z).mean()
-                row = {"age": float(age), "percentile": percentile, "risk": risk, "at": scale}
-                rows.append(people.keys | row | people.counts)
-    return pd.DataFrame(rows, columns=[*_KEYS, "age", "percentile", "risk", "at", "n", "cases"])
+        model, at = people.ladder.population, _population_in_words(people)
+        for group, part in people.sample.groups():
+            if model is None or class_problem(part.y, min_cases):
+                continue
+            members = people.features.index.isin(part.people.index)
+            keys = people.keys | {"group": group, "at": at, "cases": int(part.y.sum()), "n": len(part.y)}
+            for age, features in _by_age(people.features.assign(weight=people.weights)[members], ages):
+                for percentile, z in levels.items():
+                    given = {SCORE: z} if np.isnan(age) else {SCORE: z, AGE: age}
+                    risk = model.mean_risk(features, features["weight"].to_numpy(), given)
+                    rows.append(keys | {"age": age, "percentile": percentile, "risk": risk.estimate})
+                    rows[-1] |= {"risk_low": risk.ci_low, "risk_high": risk.ci_high}
+    columns = [*_KEYS, "group", "age", "percentile", "risk", "risk_low", "risk_high", "at", "n", "cases"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _by_age(features: pd.DataFrame, ages: Sequence[float]) -> list[tuple[float, pd.DataFrame]]:
+    low, high = features[AGE].quantile([0.01, 0.99]) if AGE in features else (np.nan, np.nan)
+    gaps = {float(age): (features[AGE] - age).abs() for age in ages if low <= age <= high}
+    near = [(age, features[gap <= max(_NEAR_YEARS, gap.nsmallest(_FEWEST_NEAR).max())]) for age, gap in gaps.items()]
+    return near or [(np.nan, features)]
+
+
+def _population_in_words(people: RiskSample) -> str:
+    prevalence = people.ladder.prevalence
+    if has_weights(people.sample.people):
+        return "the cohort's sampling weights"
+    if isinstance(prevalence, Mapping):
+        return "each group's prevalence"
+    return f"a prevalence of {prevalence:g}" if prevalence else "the cohort's own share of cases"

@@ -37,7 +37,7 @@ function show(person) {
   const above = counted.filter((value) => value >= data.cutoff).length;
   const meaning = low === null
     ? `There is no interval for their true genetic value (${ancestry.note}). The range of the scores understates the error.`
-    : `The chance that their true genetic value is that high is ${chance < 0.1 ? "under 0.1" : chance.toFixed(1)}%.`;
+    : `The chance that their true genetic value is that high is ${chance < 0.1 ? "under 0.1" : chance.toFixed(1)}%.${ancestry.note ? ` Note: ${ancestry.note}.` : ""}`;
 
   byId("person").value = data.ids[person];
   byId("problem").textContent = "";

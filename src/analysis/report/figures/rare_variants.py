@@ -68,16 +68,19 @@ def band_odds(odds: pd.DataFrame) -> Figure:
 
 
 def incidence_curves(curves: pd.DataFrame) -> Figure:
-    """Draw a line through each group's points, with intervals for the two that are matched."""
-    figure, drawn = _by_cohort(curves, 3.2)
+    """Draw a line through each group's points, with intervals for the matched groups or else for the bands."""
+    figure, drawn = _by_cohort(curves, 3.2 if curves["trait"].nunique() < 7 else 2)
+    shaded = (CARRIERS, TOP) if curves["who"].isin([CARRIERS, TOP]).any() else BANDS
     for rows, axes in drawn:
         for who, (label, tint) in _GROUPS.items():
-            line, matched = rows[rows["who"] == who].sort_values("age"), who in (CARRIERS, TOP)
-            width = 1.8 if matched else 1
-            axes.plot(line["age"], line["estimate"], ".-", color=tint, label=label, lw=width, zorder=2 + matched)
-            if matched:
+            line, main = rows[rows["who"] == who].sort_values("age"), who in shaded
+            if len(line):
+                axes.plot(
+                    line["age"], line["estimate"], ".-", color=tint, label=label, lw=1 + 0.8 * main, zorder=2 + main
+                )
+            if main:
                 axes.fill_between(line["age"], line["ci_low"], line["ci_high"], color=tint, alpha=0.12, linewidth=0)
-            if matched and len(line) == 1:
+            if main and len(line) == 1:
                 axes.vlines(line["age"], line["ci_low"], line["ci_high"], color=tint, alpha=0.4)
         axes.set(xlabel="Age", ylabel="Cumulative incidence", ylim=(0, None))
         axes.yaxis.set_major_formatter(as_percent)

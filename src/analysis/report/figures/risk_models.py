@@ -102,6 +102,9 @@ def absolute_risk_panels(risks: pd.DataFrame) -> Figure:
     for axes, rows in grid:
         for age, own in rows.groupby("age", sort=False):
             axes.plot(own["percentile"], own["risk"], color=palette[str(age)], label=age)
+            axes.fill_between(
+                own["percentile"], own["risk_low"], own["risk_high"], color=palette[str(age)], alpha=0.15, lw=0
+            )
         axes.set_ylim(bottom=0)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _finished(figure, "Percentile of the score", "Risk", "Age")

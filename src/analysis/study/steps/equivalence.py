@@ -3,4 +3,6 @@
 from analysis.evaluation.equivalence import ASSOCIATED, KEYS, STATISTICAL
 from analysis.study.registry import declare
 
-declare("equivalent_sets", [*KEYS, "score", "note", "accuracy", ASSOCIATED, STATISTICAL], optional=["rope_*"])
+declare(
+    "equivalent_sets", [*KEYS, "score", "note", "accuracy", ASSOCIATED, STATISTICAL, "verdict"], optional=["rope_*"]
+)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from analysis.evaluation.ensemble import ENSEMBLE, as_if_unseen, with_leading_score
 from analysis.evaluation.risk.models import FACTOR_PREFIX, Ladder, RiskSample
+from analysis.evaluation.risk.population import PopulationModel
 from analysis.evaluation.sample import Sample
 from analysis.evaluation.tuned_model import TunedModel
 from analysis.runtime.model_store import load_part, save_model
@@ -18,6 +19,7 @@ from analysis.study.run import Run
 from analysis.study.samples import evaluation_settings, load_samples
 
 _LADDERS, _INPUTS = "ladders.json", "inputs.json"
+_TUNED = "rungs", "without"
 
 
 def disease_samples(run: Run) -> list[Sample]:
@@ -77,14 +79,12 @@ def save_ladders(run: Run, training: Sequence[RiskSample]) -> None:
 
 
 def load_ladders(folder: Path) -> list[Ladder]:
-    def models(stored: dict[str, Any]) -> dict[str, TunedModel]:
-        return {name: TunedModel(**model) for name, model in stored.items()}
+    def ladder(stored: dict[str, Any]) -> Ladder:
+        tuned = {part: {name: TunedModel(**model) for name, model in stored[part].items()} for part in _TUNED}
+        population = PopulationModel(**stored["population"]) if stored.get("population") else None
+        return Ladder(**stored | tuned | {"population": population})
 
-    return [
-        Ladder(**each | {"rungs": models(each["rungs"]), "without": models(each["without"])})
-        for by_cohort in load_part(folder, _LADDERS)["traits"].values()
-        for each in by_cohort.values()
-    ]
+    return [ladder(each) for by_cohort in load_part(folder, _LADDERS)["traits"].values() for each in by_cohort.values()]
 
 
 def load_inputs(folder: Path) -> dict[str, dict[str, Any]]:
