@@ -193,6 +193,16 @@ def test_a_users_files_among_the_stages_stay_and_are_never_published(project, tm
     assert "MARKER" not in shareable_text(tmp_path / "run")
 
 
+def test_scores_are_stored_once_and_overwriting_them_is_noticed(project, tmp_path):
+    write_notebook(tmp_path, "03_scores", "run.export('private/scores/all.parquet').write_text('scores')")
+    project()
+    published = tmp_path / "run/private/scores/all.parquet"
+    assert published.samefile(tmp_path / "run/private/stages/scores/exports/private/scores/all.parquet")
+    published.write_text("my own scores")
+    assert "1 stages to run" in project()[1] and published.read_text() == "scores"
+    assert {file.read_text() for file in files_under(tmp_path / "run/private/kept")} == {"my own scores"}
+
+
 def test_simulated_files_are_found_wherever_their_stage_lies(tmp_path, capsys):
     run = command_line(make_project(tmp_path), capsys)
     (tmp_path / "study.yml").write_text("simulate: {cohorts: {home: {people: 100}}, traits: {y: {kind: quantitative}}}")

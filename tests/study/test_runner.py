@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -6,10 +7,10 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
+from support.in_process import kernels_in_process
 from support.tiny_project import command_line, make_project, shareable_text, statuses, total, write_notebook
-
-from analysis.runtime.run_folder import RunFolder
 
 
 @pytest.fixture
@@ -17,6 +18,13 @@ def project(tmp_path, capsys):
     return command_line(make_project(tmp_path), capsys)
 
 
+@pytest.fixture
+def in_process():
+    with kernels_in_process(failures=Exception):
+        yield
+
+
+@pytest.mark.usefixtures("in_process")
 def test_only_what_changed_runs_again_and_nothing_stale_survives(project, tmp_path):
     run = tmp_path / "run"
     assert project()[0] == 0
@@ -61,6 +69,7 @@ def test_a_failure_names_its_cell_keeps_its_notebook_and_publishes_nobody(projec
     assert "is withheld" in (tmp_path / "run/report/00_overview.html").read_text()
 
 
+@pytest.mark.usefixtures("in_process")
 def test_an_undeclared_read_is_refused(project, tmp_path):
     write_notebook(tmp_path, "01_table", "run.load('total')")
     status, printed = project("--only", "table")
@@ -68,30 +77,60 @@ def test_an_undeclared_read_is_refused(project, tmp_path):
     assert "does not declare 'total'" in printed
 
 
-def test_a_killed_run_resumes_and_a_second_run_is_refused(project, tmp_path):
-    waiting = "import os, time\nopen('../reached', 'w').close()\nwhile os.path.exists('../hold'): time.sleep(0.05)"
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_harms_nothing_and_resumes_and_a_second_run_is_refused(project, tmp_path, stop):
+    hold, reached = tmp_path / "hold", tmp_path / "reached"
+    waiting = f"import os, time\nwhile os.path.exists({str(hold)!r}): open({str(reached)!r}, 'w'); time.sleep(0.05)"
     show = "shown = run.show.table(run.load('total'), 'total', 'The total.', numbers=['value'])"
     write_notebook(tmp_path, "01_table", show, waiting, needs=["total"])
-    (tmp_path / "hold").touch()
+    with kernels_in_process():
+        project()
+    before, double = shareable_text(tmp_path / "run"), ["--set", "overview.factor=2"]
+    hold.touch()
     command = [sys.executable, "-m", "analysis.study", "run", tmp_path / "study.yml", "--output", tmp_path / "run"]
-    first = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    while not (tmp_path / "reached").exists():
+    first = subprocess.Popen(
+        [*command, *double], stdout=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    while not reached.exists():
         assert first.poll() is None
         time.sleep(0.05)
     status, printed = project()
     assert (status, "another run is using this folder" in printed) == (2, True)
-    first.send_signal(signal.SIGKILL)
-    first.wait()
-    assert not (tmp_path / "run" / "tables").exists()
-    with RunFolder(tmp_path / "run").kernel_lock().acquire(timeout=30):  # the orphaned kernel ends by itself
-        (tmp_path / "hold").unlink()
-    assert "1 stages to run" in project()[1]
-    assert total(tmp_path) == 50
+    started = psutil.Process(first.pid).children(recursive=True)
+    first.send_signal(stop)
+    assert first.wait() == (130 if stop == signal.SIGINT else -stop)
+    deadline = time.monotonic() + 30
+    while any(map(is_alive, started)):  # the kernel and its server end by themselves
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert shareable_text(tmp_path / "run") == before
+    hold.unlink()
+    with kernels_in_process():
+        assert "1 stages to run" in project(*double)[1]
+    assert total(tmp_path) == 100
 
 
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_each_notebook_has_a_fresh_kernel_whose_death_is_reported(project, tmp_path):
+    write_notebook(tmp_path, "00_overview", "pd.left_behind = True")
+    fresh = "assert not hasattr(pd, 'left_behind')"
+    write_notebook(tmp_path, "01_table", fresh, "import os; os.kill(os.getpid(), 9)")
+    status, printed = project("--jobs", "2")
+    assert status == 1 and "stopped at cell 5" in printed and "the kernel died" in printed
+
+
+@pytest.mark.usefixtures("in_process")
 def test_a_stage_that_may_not_fit_in_memory_is_announced(project, tmp_path, monkeypatch):
     write_notebook(
-        tmp_path, "00_overview", "run.save('scores', pd.DataFrame({'z': [0.0] * 4_000_000}))", makes=["scores"]
+        tmp_path,
+        "00_overview",
+        "run.folder('scores'); pd.DataFrame({'z': [0.0] * 4_000_000}).to_parquet(run.table_file('scores'))",
+        makes=["scores"],
     )
     write_notebook(tmp_path, "01_table", "pass", needs=["scores"])
     monkeypatch.setattr("analysis.study.memory_needs.available_bytes", lambda: 0.55 * 2**30)

@@ -2,13 +2,18 @@
 
 import os
 from contextlib import contextmanager
+from pathlib import Path
 
 import nbformat
 import pytest
 from threadpoolctl import threadpool_limits
 
 from analysis.report import show
-from analysis.study import execution, run
+from analysis.runtime import notebook_kernel
+from analysis.runtime.kernel_server import KernelServer
+from analysis.runtime.run_folder import RunFolder
+from analysis.study import run
+from analysis.study.context import RUN_VARIABLE
 from analysis.study.loading import load_project
 from analysis.study.runner import Runner
 
@@ -20,8 +25,8 @@ def kernels_in_process(*, failures=()):
     class ThisProcess:
         pid = os.getpid()
 
-        def __init__(self, stage, folder):
-            self.folder = folder
+        def __init__(self, server, *arguments):
+            self.folder = RunFolder(Path(server.environment[RUN_VARIABLE]))
 
         def execute(self, notebook, destination):
             patch.setattr(run, "open_stage", self.open_stage)
@@ -32,7 +37,7 @@ def kernels_in_process(*, failures=()):
                 try:
                     exec(cell.source if cell.cell_type == "code" else "", names)
                 except failures as error:
-                    return execution.Failure(number, cell.source[:40], type(error).__name__, str(error))
+                    return notebook_kernel.Failure(number, cell.source[:40], type(error).__name__, str(error))
             return None
 
         def open_stage(self, stage):
@@ -42,7 +47,8 @@ def kernels_in_process(*, failures=()):
             pass
 
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
-        patch.setattr(execution, "Kernel", ThisProcess)
+        patch.setattr(KernelServer, "start", lambda server: None)
+        patch.setattr(notebook_kernel, "Kernel", ThisProcess)
         patch.setattr(show.Show, "figure", lambda *arguments, **settings: None)
         patch.setattr(show, "display_output", lambda *arguments, **settings: None)
         yield

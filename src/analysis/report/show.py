@@ -124,7 +124,7 @@ class Show:
         from analysis.report.style import save_figure
 
         png, pdf = io.BytesIO(), io.BytesIO()
-        width = save_figure(draw(*tables) if callable(draw) else draw, png, pdf)
+        width = save_figure(draw, png, pdf, *tables)
         stem = f"figures/{file_name(name)}"
         for suffix, content in ((".png", png), (".pdf", pdf)):
             with atomic(self._output / f"{stem}{suffix}") as partial:

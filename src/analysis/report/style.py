@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
-from typing import IO
+from collections.abc import Callable, Iterable, Sequence
+from typing import IO, Any
 
 import matplotlib as mpl
 from matplotlib.artist import Artist
@@ -49,47 +49,48 @@ _FIXED = {
     "polypred": WINE,
 }
 
-mpl.rcParams.update(
-    {
-        "axes.prop_cycle": cycler(color=list(PALETTE)),
-        "axes.spines.right": False,
-        "axes.spines.top": False,
-        "axes.titlelocation": "left",
-        "axes.titlesize": 10,
-        "axes.titleweight": "bold",
-        "axes.edgecolor": GREY,
-        "figure.constrained_layout.use": True,
-        "figure.figsize": (WIDTH, 3.6),
-        "figure.labelsize": 9,
-        "font.size": 9,
-        "legend.frameon": False,
-        "legend.fontsize": 8,
-        "xtick.labelsize": 8,
-        "ytick.labelsize": 8,
-        "text.parse_math": False,  # a dollar sign in a user's name stays text
-    }
-)
+# Set only while one of our figures is drawn, so that a student's own plots look as they do anywhere.
+_LOOK: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=list(PALETTE)),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.edgecolor": GREY,
+    "figure.constrained_layout.use": True,
+    "figure.figsize": (WIDTH, 3.6),
+    "figure.labelsize": 9,
+    "font.size": 9,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "text.parse_math": False,  # a dollar sign in a user's name stays text
+}
 
 
 def colour(name: str) -> str:
-    """The same colour for a name in every figure. `DISCOVERY/SCORE` takes its score's."""
+    """Return the same colour for a name in every figure. `DISCOVERY/SCORE` takes its score's."""
     name = str(name).rpartition("/")[2]
     return _FIXED.get(name) or PALETTE[hashlib.sha256(name.encode()).digest()[0] % len(PALETTE)]
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:
-    """Fixed colours where names have them, and distinct ones for the rest."""
+    """Return fixed colours where names have them, and distinct ones for the rest."""
     names = list(dict.fromkeys(names))
     free = [each for each in PALETTE if each not in {_FIXED.get(name) for name in names}] or list(PALETTE)
     others = [name for name in names if name not in _FIXED]
     return {name: _FIXED.get(name) or free[others.index(name) % len(free)] for name in names}
 
 
+@mpl.rc_context(_LOOK)
 def canvas(height: float = 3.6, width: float = WIDTH) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, height))
     return figure, figure.subplots()
 
 
+@mpl.rc_context(_LOOK)
 def panels(
     names: Sequence[str],
     *,
@@ -99,7 +100,7 @@ def panels(
     sharex: bool = False,
     sharey: bool = False,
 ) -> tuple[Figure, dict[str, Axes]]:
-    """A grid with one titled panel per name, and one more column if they are many. `height` is of a row, in inches."""
+    """Make a grid of titled panels, with one more column if they are many. `height` is of a row, in inches."""
     names = list(names)
     columns = max(1, min(columns + (len(names) > 12), most_columns, len(names)))
     rows = max(1, math.ceil(len(names) / columns))
@@ -120,7 +121,7 @@ def shorten(name: object, length: int = 28) -> str:
 
 
 def shared_legend(figure: Figure, title: str | None = None) -> None:
-    """One legend beside all the panels."""
+    """Draw one legend beside all the panels."""
     entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
@@ -129,10 +130,12 @@ def shared_legend(figure: Figure, title: str | None = None) -> None:
         figure.legend(entries.values(), entries.keys(), loc="outside right upper", title=title, alignment="left")
 
 
-def save_figure(figure: Figure, png: IO[bytes], pdf: IO[bytes]) -> int:
-    """Write both forms, reproducibly, and return the width at which to show the figure, in CSS pixels."""
+@mpl.rc_context(_LOOK)
+def save_figure(draw: Callable[..., Figure] | Figure, png: IO[bytes], pdf: IO[bytes], *data: object) -> int:
+    """Draw in our style, write both forms reproducibly, and return the width at which to show it, in CSS pixels."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+    figure = draw(*data) if callable(draw) else draw
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() != "linear":  # these scales write their own tick labels as maths

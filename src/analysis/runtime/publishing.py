@@ -16,6 +16,7 @@ Content = Path | bytes
 
 _MEMORY = "private/published.json"  # the hash of each file that we wrote: one with other content is the user's
 _OURS_ALONE = (_MEMORY, "private/context.json")
+_LINKED = "private/scores/"  # by far the largest files; any other is copied, so that editing it harms no stage
 _SIGNS_OF_A_WHOLE_RUN = ("report/index.html", "manifest.json")
 
 
@@ -85,7 +86,7 @@ class Replacement:
                 self._leaving.append((root / name, self._keep(root / name)))
             if name in wanted:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
-                _write(self._scratch / f"new-{number}", wanted[name])
+                _write(self._scratch / f"new-{number}", wanted[name], link=name.startswith(_LINKED))
                 self._arriving.append((self._scratch / f"new-{number}", root / name))
 
     def _hash(self, content: Content) -> str:
@@ -110,10 +111,18 @@ def write_copy(folder: Path, files: Mapping[str, Content]) -> None:
     _remove_empty_folders(folder, folder.parent)
 
 
-def _write(path: Path, content: Content) -> None:
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give a large file a second name that takes no more space, on a file system that has hard links."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def _write(path: Path, content: Content, *, link: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, Path):
-        shutil.copyfile(content, path)
+        (link_or_copy if link else shutil.copyfile)(content, path)
     else:
         path.write_bytes(content)
 

@@ -15,6 +15,8 @@ from analysis.study.stages import bundled, find_stages, notebook_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # nbformat's validator would spend seconds building this optional grammar of IRIs, which no notebook holds.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     parser = _parser()
     given = list(sys.argv[1:] if arguments is None else arguments)
     own = given[: given.index("--")] if given[:1] == ["lab"] and "--" in given else given

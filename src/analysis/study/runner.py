@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,13 +21,16 @@ from analysis.runtime.run_folder import StageFolder
 from analysis.runtime.source import PACKAGE
 from analysis.runtime.stage_display import StageDisplay
 from analysis.study.context import Context
+from analysis.study.execution import kernel_server, parameterised
 from analysis.study.loading import Project
 from analysis.study.plan import plan_stages, stage_keys
 from analysis.study.registry import check_inputs
 from analysis.study.results import FINISHED, NOT_APPLICABLE, visible_files
 
 if TYPE_CHECKING:
-    from analysis.study.execution import Kernel
+    from analysis.runtime.notebook_kernel import Kernel
+
+_SECONDS_BETWEEN_PUBLISHING = 10
 
 
 class StageError(RuntimeError):
@@ -44,6 +47,7 @@ class Runner:
             study=project.study, stages=self.plans, local_folders=sorted(folders), jobs=jobs, scheduler=scheduler
         )
         self.digests = Digests(self.folder.digests)
+        self._server = kernel_server(self.folder)
         self.failed: str | None = None
         self.current: set[str] = set()  # the stages whose results are up to date, whether published or aside
 
@@ -110,9 +114,12 @@ class Runner:
     @contextmanager
     def _holding_folder(self, *, any_name: bool) -> Iterator[None]:
         self._checked = not self.folder.private.exists()
-        if self._checked:
-            self.check_inputs()  # before a new folder is made
-        with self.folder.claimed():
+        with ExitStack() as stack:
+            stack.callback(self._server.stop)
+            if self._checked:
+                self._server.start()
+                self.check_inputs()  # before a new folder is made
+            stack.enter_context(self.folder.claimed())
             if not any_name:
                 self.check_name()
             earlier = self.folder.published_keys()
@@ -132,12 +139,13 @@ class Runner:
     def _build(self, wanted: list[str], forced: set[str], *, publish: bool) -> None:
         stale = [name for name in wanted if name not in self.current or name in forced]
         if stale and not self._checked:
+            self._server.start()
             self.check_inputs()
         for name in forced:
             shutil.rmtree(self.folder.cache(name), ignore_errors=True)
         self.current -= set(stale)
         print(f"{self.project.study.name}: {len(stale)} stages to run, {len(wanted) - len(stale)} up to date")
-        # Where no earlier result is at stake, each stage is published as it ends.
+        # Where no earlier result is at stake, the report grows as the stages end.
         stepwise = publish and not self._replaced()
         if stepwise:
             self._publish()
@@ -168,16 +176,18 @@ class Runner:
         return {label: self.digests.of(file) for each in self.project.inputs for label, file in each.labelled.items()}
 
     def _run_stages(self, names: list[str], *, stepwise: bool) -> None:
-        from analysis.study.execution import Kernel
+        from analysis.runtime.notebook_kernel import Kernel
         from analysis.study.memory_needs import estimate_bytes, memory_notice
 
         kernels: dict[str, Kernel] = {}
+        published = time.monotonic()
         try:
             for position, name in enumerate(names):
                 # With a core to spare, the next kernel starts up while this one works.
                 for upcoming in names[position : position + min(self.jobs, 2)]:
                     if upcoming not in kernels:
-                        kernels[upcoming] = Kernel(self.project.stages[upcoming], self.folder)
+                        stage, log = self.project.stages[upcoming], self.folder.private / "logs" / f"{upcoming}.log"
+                        kernels[upcoming] = Kernel(self._server, stage.modules, stage.path.parent, log)
                 label = f"[{position + 1}/{len(names)}] {self.project.stages[name].path.stem}"
                 if notice := memory_notice(estimate_bytes(name, self.building, self.folder)):
                     print(f"{label:<32} {notice}", flush=True)
@@ -186,15 +196,17 @@ class Runner:
                         self.run_stage(name, kernels[name])
                 finally:
                     kernels.pop(name).stop()
-                    if stepwise:
-                        self._publish()
+                if stepwise and time.monotonic() - published > _SECONDS_BETWEEN_PUBLISHING:
+                    self._publish()
+                    published = time.monotonic()
         finally:
             for kernel in kernels.values():
                 kernel.stop()
+            if stepwise:
+                self._publish()
 
     def run_stage(self, name: str, kernel: "Kernel") -> None:
         from analysis.report.page import render_page
-        from analysis.study.execution import parameterised
 
         stage, folder, started = self.project.stages[name], self.folder.aside(name, self.keys[name]), time.time()
         if folder.root.exists():

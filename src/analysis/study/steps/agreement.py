@@ -57,7 +57,7 @@ def write_profiles(run: Run, matrices: Sequence[ScoreMatrix], people: int) -> No
         else:
             paths = [run.export(f"private/agreement_people.{suffix}") for suffix in ("png", "pdf")]
             with paths[0].open("wb") as png, paths[1].open("wb") as pdf:
-                save_figure(people_profiles(table), png, pdf)
+                save_figure(people_profiles, png, pdf, table)
             run.show.text("The figure of single people is kept in `private/agreement_people.png`.")
 
 

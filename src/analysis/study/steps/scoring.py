@@ -1,6 +1,5 @@
 """Loads the cohorts, genotypes and fitted weights of the scoring notebook, and saves its results."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
@@ -30,6 +29,7 @@ from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic, file_name
 from analysis.runtime.model_store import load_part, save_model
+from analysis.runtime.publishing import link_or_copy
 from analysis.study.model import Study
 from analysis.study.registry import declare, input_check, input_summary
 from analysis.study.run import Run
@@ -214,7 +214,7 @@ def write_scores(run: Run, table: str, scored: Sequence[CohortScore], cohorts: M
             ids = pa.array(cohorts[cohort].people["id"].tolist(), pa.string())
             writer.write_table(pa.Table.from_batches([_rows(each, ids) for each in block]), row_group_size=1 << 26)
     with atomic(run.export(f"private/scores/{run.stage}.parquet")) as partial:
-        shutil.copyfile(run.table_file(table), partial)
+        link_or_copy(run.table_file(table), partial)
 
 
 def _rows(scored: CohortScore, ids: pa.Array) -> pa.RecordBatch:
