@@ -51,6 +51,9 @@ traits:
       diverse_multi: {studies: [diverse], ancestries: [AFR, AMR, EUR]}
       national_eur: {studies: [national], ancestries: [EUR]}
       national_multi: {studies: [national]}
+      national_afr: {studies: [national], ancestries: [AFR]}
+      both_afr: {ancestries: [AFR]}
+      both_eur: {ancestries: [EUR]}
   bmi: *sets
   neutrophil_count: *sets
   white_cell_count: *sets
@@ -93,5 +96,6 @@ parameters:                           # as published, except where a comment say
     stars_from: p_value
   individual_accuracy:
     compare: [diverse_eur, diverse_multi]
+    calibrate: false
     one_heritability: true
     min_max: true

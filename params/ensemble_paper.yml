@@ -140,11 +140,15 @@ parameters:                           # as published, but for the two that suit 
   ancestry:
     split_shares: {discovery: 0.4, tuning: 0.15, ensemble: 0.15, test: 0.3}   # the last three as 30, 30 and 45 thousand
     hwe_allow_for_structure: false
+    local_ancestry: true
   gwas: {min_people: 2000}
+  meta_analysis: {size_rules: always}
   methods:
     names: [sbayesrc, ldpred2, sct, lassosum2, prscs, maxct]
     other_names: [sbayesrc]
     sbayesrc_cutoffs: [0.995, 0.9, 0.8, 0.7, 0.6]
   benchmark: {interval: bootstrap, n_boot: 10000, rank_normal: true}
   ensemble: {recalibrate: false, also_against: [sbayesrc]}
+  portability: {min_cases: 50}
+  rare_variants: {incidence: share_diagnosed, ancestry: EUR}
   diagnostic_test: {choose_on: test}

@@ -7,7 +7,7 @@ from analysis import stats
 from analysis.evaluation import benchmark
 from analysis.evaluation.ensemble import best_single
 from analysis.evaluation.performance import performance_table
-from analysis.evaluation.sample import MOST_LACK_IT
+from analysis.evaluation.sample import MOST_LACK_IT, with_distinct_names
 from analysis.report.figures.benchmark import accuracy_forests, best_score_dots, correlation_map
 
 METHODS = ["sbayesrc", "ldpred2", "pt"]
@@ -52,7 +52,7 @@ def test_equal_scores_seldom_give_a_winner_although_the_best_is_picked_from_the_
     rng, scores = np.random.default_rng(1), dict.fromkeys("abcd", 0.6)
     _, _, winners = contest([graded_sample(rng, scores, n=500, trait=str(trait)) for trait in range(60)])
     assert (winners["p_one"] < 0.05).mean() <= 0.05
-    assert set(winners["verdict"]) == {benchmark.UNDECIDED}
+    assert set(winners["verdict"]) <= {benchmark.UNDECIDED, benchmark.NO_SIGNAL}
 
 
 def test_counts_claim_power_and_figures(samples):
@@ -61,8 +61,14 @@ def test_counts_claim_power_and_figures(samples):
     counts = benchmark.best_counts(marked).set_index("score").loc[METHODS]
     assert counts["best"].sum() == 4
     assert counts[["traits", "sole_winner", "one_of_two"]].to_numpy().tolist() == [[4, 1, 1], [4, 1, 1], [4, 0, 0]]
-    assert benchmark.share_won(ranking, samples, "sbayesrc").estimate == counts.at["sbayesrc", "best"] / 4
-    assert not benchmark.share_won(ranking, samples, "prscs").estimable
+    fits = pd.DataFrame(
+        [(trait, "all", name) for trait in ACCURACIES for name in METHODS], None, ["trait", "discovery", "score"]
+    )
+    assert benchmark.share_won(ranking, fits, "sbayesrc")[0].estimate == counts.at["sbayesrc", "best"] / 4
+    assert not benchmark.share_won(ranking, fits, "prscs")[0].estimable
+    failed = ranking[(ranking["score"] != "sbayesrc") | (ranking["trait"] == "clear")]
+    won, words = benchmark.share_won(failed, fits, "sbayesrc")
+    assert (won.estimate, words) == (0.25, "best for 1 of 4 traits, against ldpred2, pt; it failed for 3")
     assert (benchmark.power_table(ranking, alpha=0.05)["power"] > 0.99).tolist() == [True] * 3
     labels = [label.get_text() for label in accuracy_forests(marked).axes[0].get_yticklabels()]
     assert labels == ["sbayesrc *", "ldpred2", "pt"]
@@ -81,7 +87,7 @@ def test_correlations_are_averaged_over_the_traits_that_have_both(samples):
     lone = graded_sample(np.random.default_rng(2), {"pt": 0.5, "PGS1": 0.5, "flat": 0.5}, trait="other")
     lone.z["flat"] = 0.0
     lone.z.loc[:10, "PGS1"] = np.nan
-    pairs = benchmark.correlation_pairs([*samples, lone])
+    pairs = benchmark.correlation_pairs([*samples, lone], METHODS)
     correlations = pairs.pivot(index="score", columns="other", values="correlation")
     assert correlations.at["sbayesrc", "ldpred2"] == pytest.approx(
         np.mean([a * b for a, b, _ in ACCURACIES.values()]), abs=0.02
@@ -118,3 +124,26 @@ def test_a_score_that_most_people_lack_is_neither_ranked_nor_chosen():
     ranking, _, winners = contest([sample])
     assert winners["best"].item() == best_single(sample, YARDSTICK) == "fair"
     assert ranking.loc[ranking["rank"].isna(), ["score", "note"]].to_numpy().tolist() == [["patchy", MOST_LACK_IT]]
+
+
+def test_a_reversed_score_cannot_win_on_r2():
+    sample = graded_sample(np.random.default_rng(1), {"fair": 0.5, "flipped": -0.9}, binary=False)
+    ranking, _, winners = contest([sample])
+    assert (winners["best"].item(), ranking["note"].tolist()) == ("fair", ["", benchmark.REVERSED])
+
+
+def test_imported_scores_of_two_traits_are_not_merged_by_name():
+    rng, scores = np.random.default_rng(1), {"pt": 0.4, "published_01": 0.9}
+    samples = [graded_sample(rng, scores, trait=trait, fitted=["pt"]) for trait in ("chd", "cancer")]
+    ranking, _, winners = contest(samples)
+    marked = benchmark.mark_winners(ranking, winners)
+    apart, together = (
+        benchmark.best_counts(with_distinct_names(marked, samples, each)) for each in ([], ["published_01"])
+    )
+    assert apart.set_index("score")["traits"].to_dict() == {
+        "published_01 (chd)": 1,
+        "published_01 (cancer)": 1,
+        "pt": 2,
+    }
+    assert together.set_index("score")["best"].to_dict() == {"published_01": 2, "pt": 0}
+    assert set(benchmark.correlation_pairs(samples)["other"]) == {"published_01 (chd)", "published_01 (cancer)"}

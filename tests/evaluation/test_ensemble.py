@@ -11,6 +11,7 @@ from support.scored_samples import YARDSTICK, fit_ensemble, graded_sample
 import prsbook as prs
 from analysis import stats
 from analysis.evaluation import rivals
+from analysis.evaluation.across_traits import mean_gain, rivals_named
 from analysis.evaluation.ensemble import EnsembleSettings, best_single, input_scale
 from analysis.evaluation.tuned_model import Grid, fit_tuned
 from analysis.runtime.tasks import Tasks
@@ -169,3 +170,18 @@ def test_the_library_fits_on_those_with_an_outcome_and_applies_to_anyone_alike()
         fitted.apply(scores[["a"]])
     with pytest.raises(prs.InputError, match="no ensemble: fewer than two"):
         prs.ensemble(scores[["a"]], sample.outcome()).apply(scores)
+
+
+def test_one_trait_cannot_carry_the_mean_gain_and_losses_gaps_and_rivals_are_named():
+    rows = [("a", "auc", 0.66, 0.60), ("b", "auc", 0.601, 0.6), ("c", "auc", 0.6, 0.6), ("d", "r2", 0.08, 0.1)]
+    gains = pd.DataFrame(rows, columns=["trait", "metric", "value", "other_value"]).eval(
+        "estimate = value - other_value"
+    )
+    gains = gains.assign(ci_low=gains["estimate"] - 0.005, ci_high=gains["estimate"] + 0.005, other="pt")
+    mean, words = mean_gain(gains, expected="abcde")
+    score, rest = np.random.default_rng(1).normal(size=(2, 200_000))
+    ours, theirs = (stats.auc(np.sqrt(r2) * score + np.sqrt(1 - r2) * rest > 0, score).estimate for r2 in (0.08, 0.1))
+    assert mean.estimate == pytest.approx((0.061 + ours - theirs) / 4, abs=3e-4)
+    assert mean.ci_low < 0 < mean.estimate
+    assert words.endswith("clearly higher for a; clearly lower for d; no comparison for e")
+    assert rivals_named(gains[:2]) == "pt for a, pt for b"

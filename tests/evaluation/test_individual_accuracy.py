@@ -5,9 +5,11 @@ from scipy.stats import linregress
 from support.genotypes import as_bed, make_calls, make_sites
 
 from analysis.evaluation import individual_accuracy as individual
+from analysis.evaluation.accuracy_calibration import calibrate_draws
+from analysis.evaluation.discovery_sets import Component, Composition
 from analysis.evaluation.individual_accuracy import Accuracies, trend
 from analysis.genetics import score_uncertainty
-from analysis.genetics.score_uncertainty import ScoreSpread, score_spread
+from analysis.genetics.score_uncertainty import ScoreSpread, score_draws, spread_of
 from analysis.privacy.gate import Gate
 from analysis.report.figures.individual_accuracy import accuracy_by_distance
 
@@ -17,6 +19,10 @@ ABOUT = {"cohort": "biobank", "split": "test"}
 def accuracies(variance, distance, h2=0.5, discovery="all"):
     spread = ScoreSpread(np.zeros(len(variance)), np.repeat(variance[:, None], 20, axis=1))
     return Accuracies("ldl", discovery, h2, spread, distance)
+
+
+def sets_of(**sizes):
+    return [Composition("ldl", name, frozenset([Component("s", None, "EUR", n)])) for name, n in sizes.items()]
 
 
 def test_the_variance_is_the_plain_one_whichever_allele_is_counted_and_whoever_is_scored(tmp_path, monkeypatch):
@@ -35,7 +41,7 @@ def test_the_variance_is_the_plain_one_whichever_allele_is_counted_and_whoever_i
         (turned, -draws, 1 - p, everyone),
         (genotypes, draws, p, everyone[7:8]),
     ):
-        spread = score_spread(source, np.arange(200), weights, frequencies, people)
+        spread = spread_of(score_draws(source, np.arange(200), weights, frequencies, people))
         assert spread.variance == pytest.approx(expected[people], rel=1e-4)
 
 
@@ -52,7 +58,9 @@ def test_with_the_true_prior_each_persons_stated_accuracy_is_their_true_one(tmp_
     true = 1 - np.mean(((calls.T - 2 * p) @ (means - effects)) ** 2, axis=1) / h2
 
     draws = means[:, :1] + np.linalg.cholesky(covariance) @ rng.normal(size=(m, 2000))
-    spread = score_spread(as_bed(tmp_path / "a", make_sites(m, rng), calls), np.arange(m), draws, p, np.arange(120))
+    spread = spread_of(
+        score_draws(as_bed(tmp_path / "a", make_sites(m, rng), calls), np.arange(m), draws, p, np.arange(120))
+    )
     stated = individual.accuracy_from(spread.variance, h2)
     assert true[:10].mean() - true[-10:].mean() > 0.3
     assert (1 - stated) / (1 - true) == pytest.approx(1, abs=0.16)  # 3.5 SD of two variances of 2,000
@@ -101,7 +109,7 @@ def test_pitfall_20_accuracy_is_undefined_without_a_positive_heritability(h2):
 def test_two_slopes_are_compared_on_the_multi_ancestry_distance():
     x = np.linspace(0, 10, 100)
     pair = accuracies(0.02 * x, x[::-1], discovery="eur"), accuracies(0.005 * x, x)
-    row = individual.slope_changes([pair], ABOUT).iloc[0]
+    row = individual.slope_changes([pair], sets_of(eur=1, all=1), ABOUT).iloc[0]
     assert row[["single_slope", "multi_slope", "estimate"]].tolist() == pytest.approx([-0.04, -0.01, 0.03])
 
 
@@ -114,3 +122,37 @@ def test_a_private_figure_draws_no_single_person():
     )
     assert 0 < sum(len(dots.get_offsets()) for dots in figure.axes[0].collections) <= 615 // 21
     assert max(dots.get_offsets()[:, 0].max() for dots in figure.axes[0].collections) < x[615]
+
+
+def posterior_scores(rng, reliabilities):
+    """Return people x draws whose mean has these reliabilities, and a genetic value that is one more draw."""
+    common = np.sqrt(reliabilities) * rng.normal(size=len(reliabilities))
+    draws = common[:, None] + np.sqrt(1 - reliabilities)[:, None] * rng.normal(size=(len(common), 201))
+    return draws[:, 1:], draws[:, 0]
+
+
+def test_calibration_finds_the_effect_that_a_group_retains_and_gives_no_number_without_outcomes():
+    rng, sizes = np.random.default_rng(1), [8000, 8000, 20]
+    ancestry = pd.Series(np.repeat(["EUR", "AFR", "tiny"], sizes))
+    scores, genetic = posterior_scores(rng, np.repeat([0.6, 0.5, 0.5], sizes))
+    y = np.repeat([1, 0.7, 0.7], sizes) * genetic + 0.5 * rng.normal(size=len(genetic))
+
+    def means(outcome, discovery="EUR"):
+        calibration = calibrate_draws(0.1 * scores, ancestry, discovery, outcome, ancestry.to_frame()[[]])
+        return pd.Series(calibration.by_batch().mean(axis=1)).groupby(ancestry, sort=False).mean().tolist()
+
+    assert means(y) == pytest.approx([0.6, 0.7**2 * 0.5, np.nan], abs=0.03, nan_ok=True)
+    assert means(y * np.nan) == pytest.approx([0.6, np.nan, np.nan], abs=0.03, nan_ok=True)
+    assert np.isnan(means(y, "EAS")).all()
+
+
+def test_a_larger_gwas_of_the_same_ancestry_does_not_flatten_the_fall():
+    rng, ancestry = np.random.default_rng(2), pd.Series(np.repeat(["EUR", "AFR"], 4000))
+    distance, odds = np.repeat([0.0, 1.0], 4000), np.repeat([2.0, 0.8], 4000)
+    pair = []
+    for name, times in (("small", 1), ("large", 8)):
+        scores, genetic = posterior_scores(rng, times * odds / (1 + times * odds))
+        calibration = calibrate_draws(scores, ancestry, "EUR", genetic, ancestry.to_frame()[[]])
+        pair.append(Accuracies("ldl", name, 1.0, spread_of(scores), distance, "", calibration))
+    fair, unfair = (individual.slope_changes([pair], sets_of(small=1, large=n), ABOUT).iloc[0] for n in (8, 1))
+    assert fair["ci_low"] < 0 < fair["ci_high"] < unfair["ci_low"]

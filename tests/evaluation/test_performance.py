@@ -31,7 +31,8 @@ def test_metrics_match_r():
         "all", "all", "prs1"
     ]
     assert rows.at["auc_unadjusted", "ci_low"] == r_value("auc/cohort/prs1", "lower")
-    assert rows.at["or_per_sd", "ci_high"] == r_value("or_per_sd/prs1/full", "upper")
+    unweighted = measured(scored_sample(COHORT["y"], COHORT[["prs1"]], **COVARIATES)).loc["all", "all", "prs1"]
+    assert unweighted.at["or_per_sd", "ci_high"] == r_value("or_per_sd/prs1/full", "upper")
     assert rows.at["nagelkerke_r2", "estimate"] == r_value("nagelkerke/full", "difference")
     assert rows.at["r2", "estimate"] == r_value("liability_r2/full/0.05", "observed")
     assert rows.at["liability_r2", "estimate"] == r_value("liability_r2/full/0.05", "liability")
@@ -178,6 +179,8 @@ def test_the_library_joins_tables_by_id_and_says_who_was_left_out():
         ({"outcome": COHORT["y"].rename(str)}, "no ID in common"),
         ({"scores": COHORT[["prs1"]].assign(id="x")}, "make it the index"),
         ({"scores": COHORT[["prs1"]].rename(lambda row: row // 2)}, "two rows for one ID"),
+        ({"prevalence": 5}, "between 0 and 1"),
+        ({"weights": COHORT["pc1"]}, "zero or more"),
         ({"interval": "boostrap"}, "Did you mean 'bootstrap'"),
         ({"top_percents": [100]}, "between 0 and 100"),
     ],

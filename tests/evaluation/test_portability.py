@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,8 +34,8 @@ def two_groups(rng, accuracies, *, n=6000, binary=False, labels=("EUR", "AFR"), 
 
 
 def accuracy_of(*samples, min_cases=50):
-    settings = replace(YARDSTICK, min_cases=min_cases)
-    return drop.accuracy_by_group(performance_table(samples, YARDSTICK), samples, settings)
+    accuracy = drop.accuracy_by_group(performance_table(samples, YARDSTICK), samples, YARDSTICK)
+    return drop.with_enough_cases(accuracy, min_cases)
 
 
 def test_the_pair_of_sets_differs_only_by_the_added_ancestries():
@@ -78,8 +76,16 @@ def test_a_group_needs_its_cases_and_a_reversed_score_has_nothing_to_lose():
         "pgs": "",
         "turned": "not estimable: the score shows no accuracy to lose",
     }
-    assert few["estimate"].isna().all()
-    assert few["note"].str.contains("min_cases").all()
+    assert few.empty
+
+
+def test_a_small_group_has_the_benchmarks_answer():
+    sample = two_groups(np.random.default_rng(4), {"pgs": (0.8, 0.4)}, binary=True, n=600)
+    ours, benchmarks = (
+        table.query("group == 'AFR' and metric == 'auc'")
+        for table in (accuracy_of(sample, min_cases=None), performance_table([sample], YARDSTICK))
+    )
+    assert ours["cases"].item() < 50 and ours["estimate"].item() == benchmarks["estimate"].item()
 
 
 def test_another_mix_of_ancestries_is_no_drop_between_cohorts():

@@ -8,7 +8,7 @@ from analysis.evaluation import individual_accuracy as individual
 from analysis.evaluation.discovery_sets import Component, Composition, discovery_centre
 from analysis.evaluation.driving_variants import lead_variants
 from analysis.evaluation.sample import pc_columns
-from analysis.genetics.score_uncertainty import score_spread
+from analysis.genetics.score_uncertainty import score_draws, spread_of
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.run import Run
 from analysis.study.steps import individual_accuracy as steps
@@ -31,7 +31,7 @@ def test_the_smoke_study_measures_every_claim_of_both_stages(smoke_run):
         "african_ancestry_drop external_drop matched_discovery_gain multi_ancestry_gain prscsx_gain "
         "accuracy_decay decay_flattened"
     )
-    assert claims[1]["accuracy_decay"]["ci_high"] < 0
+    assert (table(smoke_run, "individual_trends").query("metric == 'r' and discovery == 'all'")["ci_high"] < 0).all()
 
 
 def test_a_gain_is_the_difference_of_the_benchmarks_figures(smoke_run):
@@ -65,7 +65,7 @@ def test_peoples_values_are_of_test_people_and_centred_on_their_own_scores(smoke
     assert sorted(stored["id"]) == sorted(people.index[people["split"] == "test"])
     held_out, _ = individual.held_out_people(run.load("people"), "diverse")
     [posterior] = [steps.load_posterior(run, each) for each in load_compositions(run) if each.name == "european"]
-    spread = score_spread(run.genotypes("diverse"), *vars(posterior).values(), held_out["row"].to_numpy())
+    spread = spread_of(score_draws(run.genotypes("diverse"), *vars(posterior).values(), held_out["row"].to_numpy()))
     scores = pd.read_parquet(smoke_run / "private" / "scores").query("discovery == 'european' and score == 'prscs'")
     raw = scores.set_index(scores["id"].astype(str))["raw"][held_out["id"]]
     assert np.corrcoef(spread.mean, raw)[0, 1] > 0.999

@@ -1,17 +1,15 @@
 """How much of its accuracy a score keeps in another ancestry, or in another cohort."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from analysis.evaluation.across_traits import mean_gain
-from analysis.evaluation.ensemble import ENSEMBLE, with_leading_score
-from analysis.evaluation.performance import SMALLEST_CELL, EvaluationSettings, performance_table
+from analysis.evaluation.across_traits import mean_over_traits
+from analysis.evaluation.ensemble import leading_rows
+from analysis.evaluation.performance import SMALLEST_CELL, EvaluationSettings
 from analysis.evaluation.sample import EVERYONE, Sample
-from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Test
 from analysis.stats.results import Z_95, not_estimable_note
 
@@ -25,26 +23,24 @@ _COLUMNS += ["note", REFERENCE_SIZE]
 
 
 def accuracy_by_group(
-    performance: pd.DataFrame, samples: Sequence[Sample], settings: EvaluationSettings, tasks: Tasks = SERIAL
+    performance: pd.DataFrame, samples: Sequence[Sample], settings: EvaluationSettings
 ) -> pd.DataFrame:
-    """Return the benchmark's and the ensemble's AUC, or R² and its signed root, where there are enough cases.
+    """Select each score's AUC, or R² and its signed root, from the benchmark's and the ensemble's rows.
 
-    A trait's `leading` score is judged on test people, since others chose it. Other imported scores use everyone.
+    A trait's `leading` score is judged on people who did not choose it. Other imported scores use everyone.
     """
-    ensembles = [sample.with_scores([ENSEMBLE]) for sample in samples if ENSEMBLE in sample.z]
-    measured = performance_table(ensembles, replace(settings, interval="delong", top_percents=[]), tasks=tasks)
-    rows = pd.concat([performance, measured], ignore_index=True) if len(measured) else performance
-    rows, binary = rows.drop(columns=SMALLEST_CELL, errors="ignore"), rows["cases"].notna()
+    rows = performance[performance["n"] > 0].drop(columns=SMALLEST_CELL).reset_index(drop=True)
+    binary = rows["cases"].notna()
     rows = rows[(binary & (rows["metric"] == "auc")) | (~binary & rows["metric"].isin(["r2", "r"]))]
+    rows = rows.assign(leading=rows.index.isin(leading_rows(rows, samples, settings).index))
+    score = [rows[key] for key in (*_SCORE, "cohort")]
+    wanted = rows["leading"] | ((rows["split"] == EVERYONE) & ~rows["leading"].groupby(score).transform("any"))
+    return rows[wanted | ~wanted.groupby(score).transform("any")].reset_index(drop=True)
 
-    leaders = [(each.trait, *each.scores.iloc[0][_SCORE[1:]]) for each in with_leading_score(samples, settings)]
-    rows = rows.assign(leading=pd.MultiIndex.from_frame(rows[_SCORE]).isin(leaders))
-    wanted = rows["split"] == np.where(rows["leading"], "test", EVERYONE)
-    rows = rows[wanted | ~wanted.groupby([rows[key] for key in (*_SCORE, "cohort")]).transform("any")]
 
-    few = _rarer_class(rows).fillna(rows["n"] / 2) < settings.min_cases
-    note = rows["note"].mask(few, not_estimable_note("fewer cases or people than min_cases asks for"))
-    return rows.assign(**rows[_INTERVAL].mask(few, axis=0), note=note).reset_index(drop=True)
+def with_enough_cases(accuracy: pd.DataFrame, min_cases: int | None) -> pd.DataFrame:
+    """Leave out the groups with fewer cases or controls, or under twice as many people for a measurement."""
+    return accuracy[_rarer_class(accuracy).fillna(accuracy["n"] / 2) >= (min_cases or 0)]
 
 
 def ratio_interval(top: ArrayLike, top_se: ArrayLike, bottom: ArrayLike, bottom_se: ArrayLike) -> np.ndarray:
@@ -123,5 +119,6 @@ def mean_auc_drop(drops: pd.DataFrame) -> tuple[Test, str]:
     rows = drops[drops["leading"] & (drops["metric"] == "auc")].dropna(subset="ci_low")
     if (within := rows["group"] != EVERYONE).any():
         rows = rows[within]
-    mean, _ = mean_gain(rows)
-    return mean, f"median {rows['estimate'].median():+.1f}%, lower in {(rows['estimate'] < 0).sum()} of {len(rows)}"
+    by_trait = rows.groupby("trait")["estimate"].mean()
+    words = f"median {by_trait.median():+.1f}%, lower for {(by_trait < 0).sum()} of {len(by_trait)} diseases"
+    return mean_over_traits(rows), words

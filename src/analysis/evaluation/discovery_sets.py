@@ -106,6 +106,11 @@ def single_and_multi(sets: Iterable[Composition]) -> tuple[Composition, Composit
     return (single, multi) if single and multi else None
 
 
+def main_ancestry(composition: Composition, labels: pd.Series) -> str | None:
+    """Return the set's largest ancestry, or None if that is unstated or these people have no labels to match it to."""
+    return None if composition.largest == EVERYONE or (labels == UNASSIGNED).all() else composition.largest
+
+
 def choose_pairs(sets: Sequence[Composition], names: Sequence[str] = ()) -> list[tuple[Composition, Composition]]:
     """Return each trait's single-ancestry and multi-ancestry set: the two named, or else by their composition."""
     traits = dict.fromkeys(each.trait for each in sets)

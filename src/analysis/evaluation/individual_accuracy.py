@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from analysis.evaluation.accuracy_calibration import FEWEST_PEOPLE, Calibration
 from analysis.evaluation.discovery_sets import Composition
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED
 from analysis.genetics.jackknife import summarise
@@ -14,7 +16,7 @@ from analysis.genetics.score_uncertainty import ScoreSpread
 from analysis.stats import Test, incremental_r2
 from analysis.stats.inputs import is_constant
 
-FEWEST_PEOPLE = 30
+NOT_CALIBRATED = "no accuracy in a tiny group, or one whose outcomes cannot be set against the discovery ancestry's"
 NO_HERITABILITY = "undefined: the heritability estimate is missing or not positive"
 NO_PCS = "no distance: the people have no principal components"
 NO_CENTRE = "no distance: nobody with principal components has the ancestry of one of its GWAS"
@@ -38,7 +40,7 @@ def genetic_distance(pcs: pd.DataFrame, centre: np.ndarray) -> tuple[np.ndarray,
 
 
 def accuracy_from(variance: np.ndarray, h2: float) -> np.ndarray:
-    """Return 1 - posterior variance / h2, for scores in SD of the trait. It is undefined unless h2 is positive.
+    """Return the paper's 1 - posterior variance / h2, for scores in SD of the trait; NaN unless h2 is positive.
 
     >>> accuracy_from(np.array([0.1, 0.5]), 0.4).round(2).tolist()
     [0.75, -0.25]
@@ -48,7 +50,7 @@ def accuracy_from(variance: np.ndarray, h2: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Accuracies:
-    """These are the held-out people's values under one trait's discovery set."""
+    """These are the held-out people's values under one discovery set: calibrated, or else as published."""
 
     trait: str
     discovery: str
@@ -56,6 +58,7 @@ class Accuracies:
     spread: ScoreSpread
     distance: np.ndarray  # from the centre of this set's people; NaN where it is unknown
     distance_note: str = ""
+    calibration: Calibration | None = None
     limits: tuple[float, float] = (0.0, 1.0)  # the accuracies that are shown as 0 and 1
 
     @property
@@ -64,20 +67,34 @@ class Accuracies:
 
     @property
     def note(self) -> str:
-        return "; ".join(filter(None, ["" if self.h2 > 0 else NO_HERITABILITY, self.distance_note]))
+        if self.calibration:
+            lacking = NOT_CALIBRATED * bool(np.isnan(self.raw).any())
+        else:
+            lacking = "" if self.h2 > 0 else NO_HERITABILITY
+        return "; ".join(filter(None, [lacking, self.distance_note]))
 
     @property
-    def raw(self) -> np.ndarray:
+    def as_published(self) -> np.ndarray:
         return accuracy_from(self.spread.variance, self.h2)
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        return self.calibration.by_batch().mean(axis=1) if self.calibration else self.as_published
 
     @property
     def by_batch(self) -> np.ndarray:
+        return self.at_size(1)
+
+    def at_size(self, ratio: float) -> np.ndarray:
+        """Return people x batches of accuracies for a GWAS so many times as large, which needs a calibration."""
         low, high = self.limits
-        return (accuracy_from(self.spread.by_batch, self.h2) - low) / (high - low)
+        batches = self.calibration.by_batch(ratio) if self.calibration else accuracy_from(self.spread.by_batch, self.h2)
+        return (batches - low) / (high - low)
 
     @property
     def shown(self) -> np.ndarray:
-        return self.by_batch.mean(axis=1)
+        low, high = self.limits
+        return (self.raw - low) / (high - low)
 
 
 Pair = tuple[Accuracies, Accuracies]  # a single-ancestry set and a multi-ancestry one, of one trait
@@ -96,8 +113,8 @@ def with_one_heritability(results: Sequence[Accuracies], pairs: Sequence[Pair]) 
 
 def min_max_scaled(results: Sequence[Accuracies]) -> list[Accuracies]:
     """Put all these traits and sets on one scale, from the least accurate person to the most."""
-    known = [each.raw for each in results if each.h2 > 0]
-    low, high = min(map(np.min, known), default=0), max(map(np.max, known), default=0)
+    known = [each.raw for each in results if np.isfinite(each.raw).any()]
+    low, high = min(map(np.nanmin, known), default=0), max(map(np.nanmax, known), default=0)
     return [replace(each, limits=(low, high)) if high > low else each for each in results]
 
 
@@ -105,7 +122,7 @@ def trend(distance: np.ndarray, by_batch: np.ndarray) -> dict[str, Test]:
     """Return the slope and intercept of accuracy on distance, and Pearson's r.
 
     Errors add those of the sample of people and of the draws. Everyone shares the draws, so the second does not
-    shrink with more people; a jackknife over batches of draws measures it.
+    shrink with more people; a jackknife over batches of draws measures it, with that of any calibration.
     """
     known = np.isfinite(distance) & np.isfinite(by_batch).all(axis=1)
     x, batches, n = distance[known], by_batch[known], int(known.sum())
@@ -146,18 +163,26 @@ def decay_rows(trends: pd.DataFrame, pairs: Sequence[Pair]) -> pd.DataFrame:
     return trends[(trends["metric"] == "r") & (trends["discovery"] == [chosen[trait] for trait in trends["trait"]])]
 
 
-def slope_changes(pairs: Sequence[Pair], about: dict[str, str]) -> pd.DataFrame:
-    """Return the multi-ancestry slope minus the single-ancestry one, on the distance from the former's centre."""
-    rows = []
+def slope_changes(pairs: Sequence[Pair], sets: Sequence[Composition], about: dict[str, str]) -> pd.DataFrame:
+    """Return the multi-ancestry slope minus the single-ancestry one, on the distance from the former's centre.
+
+    A larger GWAS changes the slope whatever its ancestries, so calibrated accuracies of the single-ancestry set are
+    first carried to the size of the other, which is `size_ratio` times as large. The published formula cannot be.
+    """
+    rows, sizes = [], {(each.trait, each.name): each.n_eff for each in sets}
     for single, multi in pairs:
-        slopes = [trend(multi.distance, each.by_batch)["slope"].estimate for each in (single, multi)]
-        change = trend(multi.distance, multi.by_batch - single.by_batch)["slope"]
+        ratio = sizes[multi.trait, multi.discovery] / sizes[single.trait, single.discovery]
+        one, many = single.at_size(ratio), multi.by_batch
+        distance = np.where(np.isfinite(one + many).all(axis=1), multi.distance, np.nan)
         names = {"trait": multi.trait, **about, "single": single.discovery, "multi": multi.discovery}
-        rows.append(
-            names | {"single_slope": slopes[0], "multi_slope": slopes[1]} | _row(change, multi.note or single.note)
-        )
-    columns = ["trait", *about, "single", "multi", "single_slope", "multi_slope", *_INTERVAL, "p_value", "n", "note"]
-    return pd.DataFrame(rows, columns=columns)
+        slopes = {
+            f"{name}_slope": trend(distance, each)["slope"].estimate
+            for name, each in (("single", one), ("multi", many))
+        }
+        change = _row(trend(distance, many - one)["slope"], multi.note or single.note)
+        rows.append(names | {"size_ratio": round(ratio, 1)} | slopes | change)
+    columns = ["trait", *about, "single", "multi", "size_ratio", "single_slope", "multi_slope", *_INTERVAL]
+    return pd.DataFrame(rows, columns=[*columns, "p_value", "n", "note"])
 
 
 def _row(test: Test, note: str) -> dict[str, Any]:
@@ -173,9 +198,8 @@ def by_group(results: Sequence[Accuracies], ancestry: pd.Series, about: dict[str
         people = pd.DataFrame({"variance": each.spread.variance, "accuracy": each.shown, "distance": each.distance})
         for group, members in _groups(ancestry):
             means = people[members].mean().to_dict() | {"reliability": within.reliability(members)}
-            rows.append(
-                each.keys | about | {"group": group, "n": members.sum(), "h2": each.h2, **means, "note": each.note}
-            )
+            note = each.note if people["accuracy"][members].isna().any() else each.distance_note
+            rows.append(each.keys | about | {"group": group, "n": members.sum(), "h2": each.h2, **means, "note": note})
     measures = ["h2", "variance", "accuracy", "reliability", "distance"]
     return pd.DataFrame(rows, columns=["trait", *about, "discovery", "group", "n", *measures, "note"])
 
@@ -198,9 +222,10 @@ def against_truth(
         for group, number, people in _bins(ancestry, each.distance) if each.trait in genetic_values else ():
             true = incremental_r2(genetic_values[each.trait].to_numpy(float)[people], each.spread.mean[people])
             interval = true.estimate, true.ci_low, true.ci_high
-            stated = each.distance[people].mean(), each.raw[people].mean(), each.spread.reliability(people)
+            means = pd.DataFrame(np.column_stack([each.distance, each.raw, each.as_published])[people]).mean()
+            stated = *means, each.spread.reliability(people)
             rows.append((each.trait, each.discovery, group, number, len(people), *stated, *interval))
-    measures = ["distance", "stated", "reliability", "true", "ci_low", "ci_high"]
+    measures = ["distance", "stated", "as_published", "reliability", "true", "ci_low", "ci_high"]
     return pd.DataFrame(rows, columns=["trait", "discovery", "group", "bin", "n", *measures]).assign(**about)
 
 

@@ -1,6 +1,6 @@
 """How well each score predicts, by trait, cohort, split and ancestry group; and which of two predicts better."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -10,20 +10,22 @@ import pandas as pd
 
 from analysis.evaluation.sample import (
     EVERYONE,
+    SAMPLING_WEIGHT,
     Prevalence,
     Sample,
+    aligned,
     ancestry_covariates,
     pc_columns,
-    prevalence_in,
     sample_of,
 )
+from analysis.evaluation.sampling import sampling_weights
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.seeds import stream
 from analysis.runtime.settings import Kind
 from analysis.runtime.tasks import SERIAL, Jobs, Tasks, as_tasks
 from analysis.stats import Estimate, Test, auc, bootstrap_auc, delong_test, on_liability_scale, r2_difference
 from analysis.stats.added_score import AddedScore, Baseline
-from analysis.stats.inputs import class_problem
+from analysis.stats.inputs import class_problem, is_constant
 from analysis.stats.odds import odds_ratio_of, top_group, top_odds_ratio_of
 from analysis.stats.r2 import correlation_of, linear_r2_of, nagelkerke_r2_of
 from analysis.stats.ranks import rank_inverse_normal
@@ -33,6 +35,7 @@ _NUMBERS = {"estimate": float, "ci_low": float, "ci_high": float, "n": int, "cas
 SMALLEST_CELL = "smallest_cell"  # of the two-by-two table behind a top group's odds ratio
 COLUMNS = [*_KEYS, *_NUMBERS, "note", SMALLEST_CELL]
 NO_EFFECT = {"auc": 0.5, "r2": 0.0, "r": 0.0}
+REFITTED = "refitted without the GWAS that include this cohort"
 _SCORES_PER_TASK = 12
 
 
@@ -99,6 +102,7 @@ def evaluate(
     *,
     kind: Kind | None = None,
     prevalence: Prevalence = None,
+    weights: pd.Series | None = None,
     min_cases: int = 10,
     interval: Literal["delong", "bootstrap"] = "delong",
     n_boot: int = 1000,
@@ -115,9 +119,11 @@ def evaluate(
 
     Covariates named pc1, pc2 and so on describe ancestry; without them, `groups` does. The AUC is that of the score's
     residuals on ancestry. Odds ratios and R² are adjusted for the other covariates too, where a missing value takes the
-    mean. `prevalence` is the disease's share of the population, or a mapping of that by group, and gives R² on the
-    liability scale. `top_percents` are the top groups whose odds are set against the rest's. A group with fewer than
-    `min_cases` cases or controls, or twice as many people for a measurement, gets a note instead of an estimate.
+    mean. `top_percents` are the top groups whose odds are set against the rest's. A group with fewer than `min_cases`
+    cases or controls, or twice as many people for a measurement, gets a note instead of an estimate.
+
+    `prevalence` is the disease's share of the whole population, or a mapping of that by group. With it, or with
+    sampling `weights`, top groups and standard deviations are the population's, and R² is also on the liability scale.
 
     >>> genetic, noise, environment = np.random.default_rng(1).normal(size=(3, 2000))
     >>> scores = pd.DataFrame({"good": genetic, "weak": genetic + 2 * noise})
@@ -127,7 +133,7 @@ def evaluate(
     >>> result.compare("good", "weak").p_value < 0.001
     True
     """
-    sample = replace(sample_of(scores, outcome, covariates, groups, kind), prevalence=prevalence)
+    sample = _weighted(sample_of(scores, outcome, covariates, groups, kind), prevalence, weights)
     pcs = len(pc_columns(sample.people))
     settings = EvaluationSettings(pcs, min_cases, interval, n_boot, top_percents, rank_normal, seed)
     labels, index = list(sample.z), sample.people.index
@@ -143,6 +149,20 @@ def evaluate(
     return Evaluation(table, {reason: count for reason, count in dropped.items() if count}, everyone)
 
 
+def _weighted(sample: Sample, prevalence: Prevalence, weights: pd.Series | None) -> Sample:
+    people, prevalence = sample.people, prevalence if sample.kind == "binary" else None
+    shares = prevalence.values() if isinstance(prevalence, Mapping) else [] if prevalence is None else [prevalence]
+    if not all(0 < share < 1 for share in shares):
+        raise InputError(f"prevalence={prevalence!r}: give the disease's share of the population, between 0 and 1.")
+    if weights is not None:
+        people = people.assign(weight=aligned(weights, people.index, "weights").astype(float))
+        given = people["weight"][people["y"].notna()]
+        if given.count() and not (given >= 0).all():
+            raise InputError("weights: everyone with an outcome needs a weight of zero or more.")
+    people = people.assign(**{SAMPLING_WEIGHT: sampling_weights(people, sample.y, prevalence)})
+    return replace(sample, people=people, prevalence=prevalence)
+
+
 def headline_metric(kind: Kind) -> str:
     return "auc" if kind == "binary" else "r2"
 
@@ -151,7 +171,8 @@ def metric_names(sample: Sample, settings: EvaluationSettings) -> list[str]:
     if sample.kind != "binary":
         return ["r2", "r"]
     tops = [_top_name(percent) for percent in settings.top_percents]
-    liability = ["liability_r2"] if prevalence_in(sample.prevalence, EVERYONE) else []
+    weighted = "weight" in sample.people and sample.people["weight"].notna().any()
+    liability = ["liability_r2"] if sample.prevalence or weighted else []
     return ["auc", "auc_unadjusted", "or_per_sd", *tops, "r2", "nagelkerke_r2", *liability]
 
 
@@ -178,7 +199,10 @@ def performance_rows(measured: Iterable[tuple[Sample, Sequence[str], pd.DataFram
     """Gather evaluations' tables into one, given the sample and the splits that each describes."""
     tables = [
         table.assign(
-            **sample.keys, split=split, **sample.scores.loc[table["score"], ["discovery", "score"]].to_dict("list")
+            **sample.keys,
+            split=split,
+            note=table["note"].mask(table["score"].isin(sample.stand_ins) & (table["note"] == ""), REFITTED),
+            **sample.scores.loc[table["score"], ["discovery", "score"]].to_dict("list"),
         )
         for sample, splits, table in measured
         for split in splits
@@ -193,7 +217,8 @@ def performance_table(
 
     def measure(sample: Sample, split: str, labels: list[str]) -> Evaluation:
         tables = sample.z[labels], sample.outcome(split), sample.covariates(settings.pcs), sample.ancestry
-        return evaluate(*tables, kind=sample.kind, prevalence=sample.prevalence, **settings.options, jobs=tasks)
+        population: dict[str, Any] = {"prevalence": sample.prevalence, "weights": sample.people.get("weight")}
+        return evaluate(*tables, kind=sample.kind, **population, **settings.options, jobs=tasks)
 
     return performance_rows(
         (sample, splits, measure(sample, splits[0], labels).table)
@@ -295,14 +320,30 @@ class Evaluator:
                 return correlation_of(added)
             case "nagelkerke_r2":
                 return nagelkerke_r2_of(added)
-            case "liability_r2" if prevalence := prevalence_in(self.sample.prevalence, EVERYONE):
-                observed = done.get("r2") or linear_r2_of(added)
-                return on_liability_scale(observed, prevalence, float(self.y.mean()))
+            case "liability_r2":
+                observed, prevalence = done.get("r2") or linear_r2_of(added), np.average(self.y, weights=self._weights)
+                if not 0 < prevalence < 1:
+                    return Estimate.not_estimable("the weights leave one class only", added.n)
+                return on_liability_scale(observed, float(prevalence), float(self.y.mean()))
             case "or_per_sd" if self.settings.rank_normal:
                 return odds_ratio_of(AddedScore(added.baseline, rank_inverse_normal(added.score)))
             case "or_per_sd":
-                return odds_ratio_of(added)
-        return top_odds_ratio_of(added, self._tops[name])
+                deviations = added.score - np.average(added.score, weights=self._weights)
+                variance = np.average(deviations**2, weights=self._weights)  # the population's
+                return odds_ratio_of(added, unit=np.sqrt(variance / (added.score.var() or 1)))
+        return top_odds_ratio_of(added, self._share_in_top(added.score, name))
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        weights = self.sample.weights[self.rows]
+        return weights if weights.any() else np.ones(len(weights))
+
+    def _share_in_top(self, score: np.ndarray, metric: str) -> float:
+        """Return the share of these people who are in the population's top group: more, if cases are oversampled."""
+        if is_constant(self._weights):
+            return self._tops[metric]
+        boundary = np.quantile(score, 1 - self._tops[metric], weights=self._weights, method="inverted_cdf")
+        return max(np.count_nonzero(score > boundary), 1) / len(score)
 
     @cached_property
     def _tops(self) -> dict[str, float]:
@@ -312,7 +353,8 @@ class Evaluator:
         """Count the fewest cases or controls inside or outside a top group. Other metrics have no such cell."""
         if metric not in self._tops or self.problem:
             return np.nan
-        inside = top_group(self._score(label), self._tops[metric])
+        score = self._score(label)
+        inside = top_group(score, self._share_in_top(score, metric))
         cells = np.bincount(2 * inside + self.y.astype(int))
         return cells[cells > 0].min()
 

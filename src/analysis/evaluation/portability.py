@@ -16,8 +16,8 @@ from analysis.stats import Test, fdr, signed_rank_test
 
 BASELINE, MATCHED, METHOD = "best-powered single ancestry", "matched ancestry", "method"
 _CONTEST = ["cohort", "group", "comparison", "discovery", "score", "other_discovery", "other_score", "metric"]
-_COLUMNS = ["trait", "cohort", "split", *_CONTEST[1:], "estimate", "ci_low", "ci_high", "p_value", "q_value"]
-_COLUMNS += ["n", "cases", "note"]
+_COLUMNS = ["trait", "cohort", "split", *_CONTEST[1:], "value", "other_value", "estimate", "ci_low", "ci_high"]
+_COLUMNS += ["p_value", "q_value", "n", "cases", "note"]
 
 Score = tuple[str, str]  # a discovery set and a method
 
@@ -75,7 +75,9 @@ def _compare(
             if ours in labels and ours != theirs:
                 both = evaluator.having(labels[ours], labels[theirs])
                 names = dict(zip(_CONTEST[1:-1], (group, comparison, *ours, *theirs), strict=True))
-                rows.append(keys | names | both.counts | both.compare(labels[ours], labels[theirs]).row())
+                values = [both.measure(labels[each], [keys["metric"]])[keys["metric"]] for each in (ours, theirs)]
+                numbers = {"value": values[0].estimate, "other_value": values[1].estimate} | both.counts
+                rows.append(keys | names | numbers | both.compare(labels[ours], labels[theirs]).row())
     return rows
 
 
@@ -105,11 +107,11 @@ def summarise(comparisons: pd.DataFrame, false_discovery_rate: float) -> pd.Data
 def claimed_gains(
     comparisons: pd.DataFrame, sets: Sequence[Composition], cohort: str, european: str, african: str
 ) -> dict[str, tuple[Test, str]]:
-    """Return the mean gain behind each claim about African ancestry, in R² where any trait is measured.
+    """Return the mean gain behind each claim about African ancestry.
 
     The sets are chosen by their composition, never by their results.
     """
-    rows = comparisons[(comparisons["cohort"] == cohort) & (comparisons["group"] == african)].dropna(subset="ci_low")
+    rows = comparisons[(comparisons["cohort"] == cohort) & (comparisons["group"] == african)]
     by_trait = [[each for each in sets if each.trait == trait] for trait in rows["trait"].unique()]
 
     def among(column: str, chosen: Sequence[Composition | None]) -> pd.Series:
@@ -129,17 +131,12 @@ def claimed_gains(
         & (rows["other_score"] == "prscs")
         & among("discovery", [most_diverse(each) for each in by_trait]),
     }
-    gains = {key: mean_gain(_measured_first(rows[chosen])) for key, chosen in selections.items()}
+    gains = {key: mean_gain(rows[chosen]) for key, chosen in selections.items()}
     return {key: gain for key, gain in gains.items() if gain[0].estimable}
 
 
 def _with_twin(sets: list[Composition], european: str) -> list[Composition]:
     return [each for each in sets if _european_twin(each, sets, european)]
-
-
-def _measured_first(gains: pd.DataFrame) -> pd.DataFrame:
-    measured = gains[gains["metric"] == "r2"]
-    return measured if len(measured) else gains
 
 
 def against_baseline(accuracy: pd.DataFrame, comparisons: pd.DataFrame, level: float, column: str) -> pd.DataFrame:

@@ -90,10 +90,11 @@ def _rows(everyone: Evaluator, score: str, other: str) -> Iterator[dict[str, Any
         yield keys | evaluator.counts | (log_ratio or evaluator.compare(score, other).row())
 
 
-def rival_summary(comparisons: pd.DataFrame, false_discovery_rate: float) -> pd.DataFrame:
-    """Sum up each comparison across traits, and each comparator too if several are named for many traits."""
+def rival_summary(comparisons: pd.DataFrame, false_discovery_rate: float, shared: Collection[str] = ()) -> pd.DataFrame:
+    """Sum up each comparison across traits, and each comparator too if several are `shared` by many traits."""
     published = comparisons[comparisons["comparison"] == COMPARATOR]
-    shared = published[published.groupby(["cohort", "other"])["trait"].transform("nunique") > 1]
-    if shared["other"].nunique() > 1:
-        comparisons = pd.concat([comparisons, shared.assign(comparison=shared["other"])], ignore_index=True)
+    published = published[published["other"].isin(shared)]
+    common = published[published.groupby(["cohort", "other"])["trait"].transform("nunique") > 1]
+    if common["other"].nunique() > 1:
+        comparisons = pd.concat([comparisons, common.assign(comparison=common["other"])], ignore_index=True)
     return across_traits(comparisons, _CONTEST, false_discovery_rate)

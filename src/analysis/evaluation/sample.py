@@ -1,7 +1,8 @@
 """The people of one cohort with their scores for one trait: what every evaluation starts from."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -29,6 +30,21 @@ def score_label(discovery: str, score: str) -> str:
     return score if discovery == EVERYONE else f"{discovery}/{score}"
 
 
+def with_distinct_names(table: pd.DataFrame, samples: Iterable["Sample"], shared: Collection[str]) -> pd.DataFrame:
+    """Add the trait to each `score` that is imported under a name that another trait uses too.
+
+    Two traits' published_01 are two scores. A fitted method, or a name in `shared`, is one across traits.
+    """
+    origins = {(each.trait, name): origin for each in samples for name, origin in each.scores["origin"].items()}
+    traits = Counter(name for _, name in origins)
+    renamed = {
+        (trait, name): f"{name} ({trait})"
+        for (trait, name), origin in origins.items()
+        if origin not in ("fitted", "ensemble") and traits[name] > 1 and name not in shared
+    }
+    return table.assign(score=[renamed.get(key, key[1]) for key in zip(table["trait"], table["score"], strict=True)])
+
+
 def mostly_lacking(people: pd.Series) -> pd.Series:
     """Given how many people have each score, mark those that under half as many have as the commonest."""
     return 2 * people < people.max()
@@ -51,7 +67,7 @@ class Sample:
     """`people`, `z` and `raw` share their row index; `z` and `raw` have a column for each row of `scores`.
 
     A column's label is the score's name, or `DISCOVERY/SCORE` for a discovery set other than `all`. Scores that
-    were made from this cohort's people are already left out.
+    were made from this cohort's people are already left out, and a refit without those people stands in for them.
     """
 
     trait: str
@@ -62,7 +78,7 @@ class Sample:
     people: pd.DataFrame  # the `people` and `phenotypes` columns; y is NaN where the outcome is unknown
     z: pd.DataFrame
     raw: pd.DataFrame
-    scores: pd.DataFrame  # by label: score, discovery, origin, comparator, publication, date
+    scores: pd.DataFrame  # by label: score, discovery, origin, comparator, publication, date, stored_as
     other_covariates: tuple[str, ...] = ("age", "sex")  # the columns of `people` that models hold beside ancestry
 
     @property
@@ -81,6 +97,11 @@ class Sample:
     @property
     def ancestry(self) -> pd.Series:
         return self.people["ancestry"]
+
+    @property
+    def stand_ins(self) -> pd.Index:
+        """The labels under which a refit without this cohort's people stands in for the score of the set `all`."""
+        return self.scores.index[self.scores.get("stored_as", self.scores.index) != self.scores.index]
 
     def outcome(self, split: str = EVERYONE) -> pd.Series:
         """Return the outcomes of the people in one split, on the index of `z`."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.chunks import variant_chunks
@@ -38,15 +39,15 @@ class ScoreSpread:
         return float(common / total) if total > 0 else np.nan
 
 
-def score_spread(
+def score_draws(
     genotypes: Genotypes,
     variants: np.ndarray,
     draws: np.ndarray,
     frequencies: np.ndarray,
     people: np.ndarray,
     tasks: Tasks = SERIAL,
-) -> ScoreSpread:
-    """Score people with every draw, which is per ALT allele. `draws` is variants x draws, and may be mapped.
+) -> np.ndarray:
+    """Return people x draws of scores. `draws` is variants x draws, per ALT allele, and may be a memory map.
 
     Each draw's score is measured from that of the average genotype at the discovery data's `frequencies`. Otherwise its
     variance would depend on which allele is counted.
@@ -55,13 +56,18 @@ def score_spread(
     if n_draws < 2:
         raise ValueError(f"A variance needs at least two draws, not {n_draws}.")
     centre = sum(2 * frequencies[chunk] @ draws[chunk] for chunk in variant_chunks(np.arange(len(draws)), n_draws))
-    n_batches = min(BATCHES, n_draws)
-    starts = np.arange(n_batches) * n_draws // n_batches
-    mean, by_batch = np.empty(len(people)), np.empty((len(people), n_batches))
+    scores = np.empty((len(people), n_draws), np.float32)
     for start in range(0, len(people), PEOPLE_PER_PASS):
         block = slice(start, start + PEOPLE_PER_PASS)
-        scores = weighted_sums(genotypes, variants, draws, frequencies, people[block], tasks) - centre
-        mean[block] = scores.mean(axis=1)
-        squares = np.square(scores - mean[block, None])
-        by_batch[block] = np.add.reduceat(squares, starts, axis=1) * n_batches / (n_draws - 1)
-    return ScoreSpread(mean, by_batch)
+        scores[block] = weighted_sums(genotypes, variants, draws, frequencies, people[block], tasks) - centre
+    return scores
+
+
+def spread_of(scores: np.ndarray, groups: np.ndarray | None = None) -> ScoreSpread:
+    """Sum up people x draws of scores. With `groups`, each draw is measured from its mean in the person's group."""
+    if groups is not None:
+        scores = scores - pd.DataFrame(scores).groupby(np.asarray(groups)).transform("mean").to_numpy()
+    n_draws = scores.shape[1]
+    n_batches, mean = min(BATCHES, n_draws), scores.mean(axis=1, dtype=float)
+    squares = np.add.reduceat(np.square(scores - mean[:, None]), np.arange(n_batches) * n_draws // n_batches, axis=1)
+    return ScoreSpread(mean, squares * n_batches / (n_draws - 1))

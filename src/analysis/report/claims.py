@@ -32,11 +32,11 @@ CLAIMS = {
         "SBayesRC and other methods, with outcomes", low=0.5),
     "ensemble_gain": Claim(
         "ensemble", "The ensemble beats the best single method", "23 of 30 traits, P = 0.005",
-        "mean gain in AUC (or R², without diseases)",
+        "mean gain over traits",
         "an ensemble of several scores", low=0),
     "meta_analysis_gain": Claim(
         "ensemble", "Meta-analysis beats discovery in one biobank", "median AUC 0.669 against 0.629",
-        "mean gain in AUC (or R², without diseases)",
+        "mean gain over traits",
         "a discovery set of one biobank, among several", low=0),
     "african_ancestry_drop": Claim(
         "ensemble", "Accuracy is lower in African than in European ancestry", "AUC 4.7% to 7.6% lower",
@@ -64,20 +64,20 @@ CLAIMS = {
         "GWAS of one trait in two biobanks", high=0),
     "matched_discovery_gain": Claim(
         "all_of_us", "Within one biobank, a matched GWAS serves African ancestry better than a European one",
-        "median R² 0.007 against 0.003", "mean gain in R² (or AUC)",
+        "median R² 0.007 against 0.003", "mean gain over traits",
         "African and European discovery sets from one biobank", low=0),
     "multi_ancestry_gain": Claim(
         "all_of_us", "Multi-ancestry discovery serves African ancestry better than the largest European GWAS",
-        "significant for 6 of 14 traits", "mean gain in R² (or AUC)",
+        "significant for 6 of 14 traits", "mean gain over traits",
         "multi-ancestry and European discovery sets, and African test people", low=0),
     "prscsx_gain": Claim(
         "all_of_us", "PRS-CSx beats PRS-CS in African ancestry", "median R² gain 0.008",
-        "mean gain in R² (or AUC)",
+        "mean gain over traits",
         "both methods, and African test people", low=0),
     "accuracy_decay": Claim(
         "all_of_us", "A person's accuracy falls with genetic distance from the discovery data",
         "negative slopes for all 6 traits", "mean correlation of accuracy with distance",
-        "PRS-CS, PCs and a positive heritability", high=0),
+        "PRS-CS and PCs", high=0),
     "decay_flattened": Claim(
         "all_of_us", "Multi-ancestry discovery flattens that fall", "5 of 6 traits",
         "mean difference in slope, multi-ancestry minus single",

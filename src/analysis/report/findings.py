@@ -17,19 +17,22 @@ _HEADLINES = {"auc": "AUC", "r2": "incremental R²"}
 
 def headline_rows(performance: pd.DataFrame) -> pd.DataFrame:
     """Keep each trait's AUC or R², on the test split if it has one."""
+    performance = performance.dropna(subset="estimate")
     diseases = performance.loc[performance["metric"] == "auc", "trait"]
     rows = performance[performance["metric"] == np.where(performance["trait"].isin(diseases), "auc", "r2")]
     tested = rows["trait"].isin(rows.loc[rows["split"] == "test", "trait"])
     return rows[~tested | (rows["split"] == "test")]
 
 
-def accuracy_findings(leading: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield sentences, with their values, about the traits' leading scores, given all the metrics of each.
-
-    A score predicts if its whole interval lies above no effect. One that does not gets no place in a range.
-    """
+def predicted_traits(leading: pd.DataFrame) -> pd.Series:
+    """Return the traits whose leading score has its whole interval above no effect."""
     signed = leading[leading["metric"].isin(["auc", "r"])]
-    shown = signed.loc[signed["ci_low"] > signed["metric"].map(NO_EFFECT).astype(float), "trait"]
+    return signed.loc[signed["ci_low"] > signed["metric"].map(NO_EFFECT).astype(float), "trait"]
+
+
+def accuracy_findings(leading: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield sentences, with their values, about the traits' leading scores, given all the metrics of each."""
+    signed, shown = leading[leading["metric"].isin(["auc", "r"])], predicted_traits(leading)
     for metric, rows in headline_rows(leading[leading["trait"].isin(shown)]).groupby("metric"):
         name, ordered = _HEADLINES[str(metric)], rows.sort_values("estimate").to_dict("records")
         if len(rows) > _TRAITS_IN_SENTENCES:
@@ -43,12 +46,18 @@ def accuracy_findings(leading: pd.DataFrame) -> Iterator[tuple[str, dict[str, An
                 "For {trait}, the leading score is {score}: {name} **{estimate:.3f}** ({ci_low:.3f} to {ci_high:.3f})."
             )
             yield from ((template, {**row, "name": name}) for _, row in rows.iterrows())
-    if len(others := signed.loc[~signed["trait"].isin(shown), "trait"]):
+    if len(others := signed.loc[~signed["trait"].isin(shown) & signed["estimate"].notna(), "trait"]):
         yield "For {traits}, **the leading score is not shown to predict**.", {"traits": list(others)}
+    if len(others := signed.loc[signed["estimate"].isna(), "trait"]):
+        yield (
+            "For {traits}, there is no estimate of accuracy: `tables/performance.csv` says why.",
+            {"traits": list(others)},
+        )
 
 
 def agreement_findings(icc: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield one sentence about the headline sets' intraclass correlations, if there are any."""
+    icc = icc.dropna(subset="estimate")
     if len(icc) > 1:
         yield (
             "How far a trait's headline scores agree about a person (ICC) runs from **{low:.2f}** to **{high:.2f}** "

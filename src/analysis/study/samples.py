@@ -22,14 +22,17 @@ def evaluation_settings(run: Run) -> EvaluationSettings:
 
 
 def load_samples(run: Run, traits: Sequence[str] | None = None) -> list[Sample]:
-    """Return a sample for each trait, or each of `traits`, and each evaluated cohort that has scores."""
+    """Return a sample for each trait, or each of `traits`, and each evaluated cohort that has scores.
+
+    A trait of one sex has only the people of that sex.
+    """
     return list(_samples(run, run.study.traits if traits is None else traits)) if run.has("scores") else []
 
 
 def load_percentiles(run: Run, sample: Sample) -> pd.DataFrame:
     """Return a table like the sample's `z`, as stored: a user's percentile must not be rounded across a threshold."""
     (percentiles,) = _wide_scores(run, sample.trait, sample.cohort, sample.people["id"], ["percentile"])
-    return percentiles[sample.z.columns]
+    return _by_label(percentiles, sample.scores)
 
 
 def people_with_outcomes(run: Run, trait: str, cohort: str) -> pd.DataFrame:
@@ -48,10 +51,16 @@ def _samples(run: Run, traits: Iterable[str]) -> Iterator[Sample]:
             if scores.empty:
                 continue
             people = _with_outcomes(run, people, trait, cohort)
-            z, raw = z[scores.index], raw[scores.index]
+            z, raw = (_by_label(each, scores) for each in (z, raw))
+            if len(people) < len(z):
+                z, raw = z.loc[people.index], raw.loc[people.index]
             role = run.study.cohorts[cohort].role
             sample = Sample(trait, cohort, role, settings.kind, settings.prevalence, people, z, raw, scores)
             yield sample.where(z.notna().any(axis=1))
+
+
+def _by_label(stored: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    return stored[scores["stored_as"]].set_axis(scores.index, axis=1)
 
 
 def _evaluated_people(run: Run, cohort: str) -> pd.DataFrame:
@@ -67,6 +76,8 @@ def _with_outcomes(run: Run, people: pd.DataFrame, trait: str, cohort: str) -> p
     else:
         people = people.assign(y=np.nan, measurement=np.nan, onset_age=np.nan)
     settings = run.study.traits[trait]
+    if settings.sex and people["sex"].notna().any():
+        people = people[people["sex"] == (settings.sex == "male")]
     prevalence = settings.prevalence if settings.kind == "binary" else None
     return people.assign(**{SAMPLING_WEIGHT: sampling_weights(people, people["y"].to_numpy(float), prevalence)})
 
@@ -105,4 +116,7 @@ def _describe(info: pd.DataFrame, cohort: str, present: pd.Index) -> pd.DataFram
     scores = info.loc[np.array(independent, bool) & info.index.isin(present)].reindex(columns=_DESCRIPTION)
     if "ensemble" in present:
         scores.loc["ensemble", _DESCRIPTION[:4]] = ["ensemble", EVERYONE, "ensemble", False]
+    scores = scores.assign(stored_as=scores.index)
+    refits = scores[(scores["discovery"] == f"without_{cohort}") & ~scores["score"].isin(scores.index)]
+    scores = pd.concat([refits.assign(discovery=EVERYONE).set_axis(list(refits["score"])), scores])
     return scores.astype({"comparator": bool})

@@ -43,9 +43,9 @@ def truth_dots(bins: pd.DataFrame) -> Figure:
             tint = palette[str(group)]
             axes.vlines(part["stated"], part["ci_low"], part["ci_high"], color=tint, linewidth=0.6, alpha=0.5)
             axes.scatter(part["stated"], part["true"], s=14, color=tint, label=group)
-            axes.scatter(part["reliability"], part["true"], s=12, color=tint, marker="+", linewidths=0.7)
+            axes.scatter(part["as_published"], part["true"], s=12, color=tint, marker="+", linewidths=0.7)
         axes.plot([0, 1], [0, 1], color=PALE, linewidth=1, linestyle="--", zorder=0)
-    figure.supxlabel("Stated by the draws: mean individual accuracy (dots), and reliability (crosses)")
+    figure.supxlabel("Mean stated accuracy (dots), and that of the published formula (crosses)")
     figure.supylabel("True accuracy")
     shared_legend(figure, "True ancestry")
     return figure

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from analysis.evaluation.ensemble import ENSEMBLE, Ensemble, FrozenEnsemble, ensemble_weights, input_scale
+from analysis.evaluation.performance import COLUMNS
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.evaluation.tuned_model import TunedModel
 from analysis.formats.weights import write_weights
-from analysis.genetics.normalisation import Normalisation
+from analysis.genetics.normalisation import Normalisation, normalise
 from analysis.genetics.scoring.cohorts import CohortScore, ScoredCohort
 from analysis.runtime.files import file_name
 from analysis.runtime.model_store import load_part, save_model
@@ -23,6 +25,7 @@ from analysis.study.steps.scoring import load_model, load_normalisations, scored
 _FILE = "ensembles.json"
 _NO_WEIGHTS = "an input came as a table, without weights"
 declare("ensemble_scores", ["cohort", "id", "trait", "discovery", "score", "raw", "z", "percentile"])
+declare("ensemble_performance", COLUMNS)
 declare("ensemble_optimism", ["trait", "id", "optimism"])
 
 
@@ -42,13 +45,16 @@ def save_ensembles(run: Run, samples: Sequence[Sample], ensembles: Mapping[str, 
             name: fitted.apply(getattr(each, scale)).reindex(cohorts[name].people.index).to_numpy() - offset
             for name, each in own.items()
         }
-        at_home = _normalisation(run, cohorts[home], sums[home], scale)
+        keys = [(trait, EVERYONE, score) for score in model.used]
+        within_sex = scale == "raw" and any(inputs[home][key].sexes for key in keys)
+        normalised = partial(_normalisation, run, trait, scale, within_sex)
+        at_home = normalised(cohorts[home], sums[home])
         frozen[trait] = asdict(FrozenEnsemble(model, scale, offset, at_home))
         for name, raw in sums.items():
-            keys = [(trait, EVERYONE, score) for score in model.used]
             # Raw sums mean the same in another cohort only if it has the same variants, and PCs on the same axes.
-            carries_over = scale == "z" or all(inputs[name][key] == inputs[home][key] for key in keys)
-            normalisation = at_home if carries_over else _normalisation(run, cohorts[name], raw, scale)
+            same = scale == "z" or all(inputs[name].get(key) == inputs[home][key] for key in keys)
+            refitted = scale == "raw" and len(own[name].stand_ins)
+            normalisation = at_home if same and not refitted else normalised(cohorts[name], raw)
             z = normalisation.z(raw, cohorts[name].people)
             scored.append(CohortScore(trait, EVERYONE, ENSEMBLE, name, raw, z, normalisation))
         if fitted.optimism is not None:
@@ -81,11 +87,14 @@ def _export(run: Run, trait: str, model: TunedModel) -> tuple[dict[str, object],
     return {"file": file, "variants": len(weights), "note": ""}, float(frozen.constants @ mix)
 
 
-def _normalisation(run: Run, cohort: ScoredCohort, raw: np.ndarray, scale: str) -> Normalisation:
+def _normalisation(
+    run: Run, trait: str, scale: str, within_sex: bool, cohort: ScoredCohort, raw: np.ndarray
+) -> Normalisation:
     if scale == "z":  # the inputs are already adjusted for ancestry
-        return Normalisation("one mean and SD", (np.nanmean(raw[cohort.fitting]), np.nanstd(raw[cohort.fitting])))
+        values, _, weights = cohort.to_fit(raw, trait)
+        return normalise(values, weights=weights)
     settings = run.parameters_of("scoring")
-    return cohort.fit(raw, pcs=settings["pcs"], variance=settings["variance"])
+    return cohort.fit(raw, trait, pcs=settings["pcs"], variance=settings["variance"], within_sex=within_sex)
 
 
 def load_ensembles(folder: Path) -> dict[str, FrozenEnsemble]:

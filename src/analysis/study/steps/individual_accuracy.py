@@ -56,6 +56,14 @@ def load_statistics(
     return pd.read_parquet(run.folder("discovery_stats") / file, columns=columns)
 
 
+def load_outcome(run: Run, trait: str, people: pd.DataFrame) -> np.ndarray:
+    """Return these people's outcomes, which are NaN where the study has none."""
+    if not run.has("phenotypes"):
+        return np.full(len(people), np.nan)
+    outcomes = run.load("phenotypes", ["id", "y"], trait=trait, cohort=run.study.development)
+    return outcomes.set_index("id")["y"].reindex(people["id"]).to_numpy(float)
+
+
 def load_truth(run: Run, people: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
     """Return these people's true ancestries and genetic values. A study that is not simulated has no values."""
     if not run.simulated:

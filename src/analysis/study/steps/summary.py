@@ -9,11 +9,11 @@ from analysis.study.run import Run
 
 
 def published_at_home(run: Run, table: str, *stages: str, **equal_to: str) -> pd.DataFrame:
-    """Return the rows with an estimate about everyone in the development cohort, from these stages' tables."""
+    """Return the rows about everyone in the development cohort, from these stages' tables."""
     found = [each for stage in stages if (each := run.published(stage, table)) is not None]
     if not found:
         return run.show.gate.table(pd.DataFrame(columns=["trait", "split", "score", "metric", "estimate", "ci_low"]))
-    rows = pd.concat(found, ignore_index=True).dropna(subset="estimate")
+    rows = pd.concat(found, ignore_index=True)
     wanted = {"cohort": run.study.development, "group": EVERYONE, **equal_to}
     return rows[(rows[list(wanted)] == pd.Series(wanted)).all(axis=1)]
 
