@@ -66,12 +66,14 @@ traits:
 parameters:                           # as published, except where a comment says otherwise
   ancestry:
     hwe_allow_for_structure: false
+    min_proportion: null
     # The paper tests on 5,000 people of each group. Groups here are smaller, so more of each is held out.
     split_shares: {discovery: 0.55, tuning: 0.1, ensemble: 0.05, test: 0.3}
   phenotypes:
     inverse_normal: true
   gwas:
     allow_for_relatives: false
+    calibrate: false
     min_people: 450                   # 5,000 and 100 in the paper, whose groups are larger
     min_cases: 65                     # the national AFR group is near this, so a disease may lack that GWAS
   meta_analysis:

@@ -1,6 +1,14 @@
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from support.scored_samples import YARDSTICK, graded_sample
+
+from analysis.evaluation.performance import REFITTED, performance_table
+from analysis.genetics.meta.sets import set_without
+from analysis.study.samples import _describe
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +43,15 @@ def test_each_winner_has_the_best_published_estimate(smoke_run, performance):
     both = winners.merge(best, on=["trait", "cohort", "metric"])
     assert len(both) == len(winners) > 0
     assert both["estimate_x"].tolist() == pytest.approx(both["estimate_y"].tolist())
+
+
+def test_a_refit_without_an_outside_cohort_stands_in_there_and_says_so():
+    refit = set_without("away")
+    info = pd.DataFrame({"score": "prscs", "discovery": ["all", refit], "includes_cohorts": [["away"], []]})
+    info, stored = info.assign(origin="fitted", comparator=False), pd.Index(["prscs", f"{refit}/prscs"])
+    assert _describe(info, "home", stored).at["prscs", "stored_as"] == "prscs"
+    away = _describe(info, "away", stored)
+    assert away.loc["prscs", ["discovery", "stored_as"]].tolist() == ["all", f"{refit}/prscs"]
+    sample = graded_sample(np.random.default_rng(1), dict.fromkeys(stored, 0.5), n=300, split="test")
+    rows = performance_table([replace(sample, scores=away)], YARDSTICK).query("metric == 'auc'")
+    assert rows.set_index("discovery")["note"].to_dict() == {"all": REFITTED, refit: ""}

@@ -142,9 +142,7 @@ def test_liability_r2_and_top_groups_are_the_populations(matched):
     for group, prevalence in PREVALENCE.items():
         for metric, truth in {"liability_r2": R2, "or_top20": true_top_odds_ratio(prevalence)}.items():
             own = rows[(rows["group"] == group) & (rows["metric"] == metric)]
-            print(
-                f"{group} {metric}: {own['estimate'].mean():.4f} for {truth:.4f}; {covered(own, truth).mean():.3f}"
-            )
+            print(f"{group} {metric}: {own['estimate'].mean():.4f} for {truth:.4f}; {covered(own, truth).mean():.3f}")
             assert own["estimate"].mean() == pytest.approx(truth, rel=0.04)
             assert 0.93 <= covered(own, truth).mean() <= 0.975
 

@@ -11,7 +11,7 @@ from analysis.evaluation.sample import EVERYONE, SAMPLING_WEIGHT, Sample, score_
 from analysis.evaluation.sampling import sampling_weights
 from analysis.study.run import Run
 
-_DESCRIPTION = ["score", "discovery", "origin", "comparator", "publication", "date"]
+_DESCRIPTION = ["score", "discovery", "origin", "comparator", "publication", "date", "part_of", "for_ancestry"]
 
 
 def evaluation_settings(run: Run) -> EvaluationSettings:
@@ -21,12 +21,13 @@ def evaluation_settings(run: Run) -> EvaluationSettings:
     return EvaluationSettings(**{name: chosen[name] for name in names}, seed=run.seed)
 
 
-def load_samples(run: Run, traits: Sequence[str] | None = None) -> list[Sample]:
+def load_samples(run: Run, traits: Sequence[str] | None = None, *, parts: bool = False) -> list[Sample]:
     """Return a sample for each trait, or each of `traits`, and each evaluated cohort that has scores.
 
-    A trait of one sex has only the people of that sex.
+    A trait of one sex has only the people of that sex. A score's `parts`, which are its fits for single ancestries,
+    are left out unless they are asked for.
     """
-    return list(_samples(run, run.study.traits if traits is None else traits)) if run.has("scores") else []
+    return list(_samples(run, run.study.traits if traits is None else traits, parts)) if run.has("scores") else []
 
 
 def load_percentiles(run: Run, sample: Sample) -> pd.DataFrame:
@@ -40,7 +41,7 @@ def people_with_outcomes(run: Run, trait: str, cohort: str) -> pd.DataFrame:
     return _with_outcomes(run, _evaluated_people(run, cohort), trait, cohort)
 
 
-def _samples(run: Run, traits: Iterable[str]) -> Iterator[Sample]:
+def _samples(run: Run, traits: Iterable[str], parts: bool) -> Iterator[Sample]:
     info = run.load("score_info")
     everyone = {cohort: _evaluated_people(run, cohort) for cohort in run.study.evaluated_cohorts}
     for trait in traits:
@@ -48,6 +49,7 @@ def _samples(run: Run, traits: Iterable[str]) -> Iterator[Sample]:
         for cohort, people in everyone.items():
             z, raw = _wide_scores(run, trait, cohort, people["id"], ["z", "raw"])
             scores = _describe(info[info["trait"] == trait], cohort, z.columns)
+            scores = scores if parts else scores[scores["part_of"].isna()]
             if scores.empty:
                 continue
             people = _with_outcomes(run, people, trait, cohort)
