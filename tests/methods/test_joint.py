@@ -1,0 +1,162 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.linalg import block_diag
+from scipy.special import betaln, softmax
+
+import prsbook as prs
+from analysis.methods import examples
+from analysis.methods.base import Problem
+from analysis.methods.joint import method
+from analysis.methods.joint.likelihood import likelihood_of, stretches
+from analysis.methods.joint.prior import Prior, class_sizes
+from analysis.methods.joint.sweep import CLUSTERING, WINDOW
+from analysis.runtime.tasks import Tasks
+
+SD = np.sqrt(0.5)  # of the toy GWAS's genotypes
+
+
+def gwas_of(name, effects, blocks, n, rng):
+    gwas = examples.toy_gwas(examples.noisy_marginal(effects, blocks, n, rng), blocks, n)
+    return replace(gwas, ancestry=name)
+
+
+def two_ancestries(correlation=0.8, seed=0, causal=None, sizes=(40_000, 3000), variants=1200):
+    """The two have blocks of 100 and of 75 variants, so most of their edges differ."""
+    rng = np.random.default_rng(seed)
+    causal = rng.random(variants) < 0.03 if causal is None else causal
+    covariance = 0.1 / causal.sum() * np.array([[1, correlation], [correlation, 1]])
+    effects = causal * rng.multivariate_normal([0, 0], covariance, variants).T
+    ld = [[examples.decaying_ld(size, r)] * (variants // size) for size, r in ((100, 0.9), (75, 0.6))]
+    parts = tuple(gwas_of(*each, rng) for each in zip(("EUR", "AFR"), effects, ld, sizes, strict=True))
+    return Problem(parts[0], 0.1, 1, parts), effects, [block_diag(*each) for each in ld]
+
+
+def accuracy(fit, effects, ld):
+    weights = np.bincount(fit.variants, fit.weights, len(effects))
+    return (weights @ ld @ effects) ** 2 / (weights @ ld @ weights) / (effects @ ld @ effects)
+
+
+def test_the_sampler_gives_the_exact_posterior_of_four_variants():
+    """The second GWAS lacks a variant, the first has fewer people at one, and annotations favour one."""
+    n, ld = np.array([4000.0, 1500.0]), [examples.decaying_ld(4, 0.95), examples.decaying_ld(4, 0.5)]
+    z, share = np.array([[3.4, 3.9, 3.8, 3.3], [0.4, 2.5, 1.2, 2.0]]), np.array([[1, 0.7, 1, 1], [1, 1, 1, 1]])
+    gwas = [examples.toy_gwas(z[k] / n[k] ** 0.5, [ld[k]], n[k] * share[k]) for k in range(2)]
+    gwas[1] = gwas[1].where(np.arange(4) != 2)
+    sizes, shares = class_sizes(2), np.zeros(len(class_sizes(2)))
+    used = {0: 0.8, 1: 0.1, 2: 0.04, 4: 0.02, 9: 0.04}
+    shares[list(used)] = list(used.values())
+    correlations, annotation = np.array([[1, 0.7], [0.7, 1]]), np.float32([[0], [0], [1], [0]])
+    prior = Prior(1 / 2000, shares, correlations, 0.0, np.array([0.7]))
+    (stretch,) = stretches(gwas)
+    sampler = method.StretchSampler(method.Schedule(8, 9000, 1), stretch, annotation)
+    probabilities = np.mean([sampler.step(prior) for _ in range(9000)], axis=0)
+
+    seen = np.arange(8) != 6
+    noise = [0.005 + 0.5 * max(0, (z[k] ** 2 * share[k]).max() - 4) / n[k] + 1 / share[k] - 1 for k in range(2)]
+    error = block_diag(*(ld[k] + np.diag(noise[k]) for k in range(2)))[np.ix_(seen, seen)]
+    design = block_diag(*(SD * n[k] ** 0.5 * ld[k] for k in range(2)))[seen]
+    rate, states, log_weights, means = 0.1, list(product(used, repeat=4)), [], []
+    for classes in states:
+        shapes = [correlations if c <= 7 else np.diag([0, 1]) for c in classes]
+        covariance = sum(np.kron(shapes[j] * sizes[c] / 2000, np.diag(np.eye(4)[j])) for j, c in enumerate(classes))
+        marginal, clustered = design @ covariance @ design.T + error, sum(c >= 2 for c in classes)
+        log_prior = betaln(CLUSTERING + clustered, CLUSTERING * (1 - rate) / rate + WINDOW - clustered)
+        log_prior += sum(np.log(used[c] / (rate if c >= 2 else 1 - rate)) for c in classes) + 0.7 * (classes[2] > 0)
+        log_weights.append(log_prior + stats.multivariate_normal.logpdf(z.ravel()[seen], cov=marginal))
+        means.append(covariance @ design.T @ np.linalg.solve(marginal, z.ravel()[seen]))
+    weights = softmax(log_weights)
+    exact = (weights @ np.array(means)).reshape(2, 4).T
+    assert np.abs(sampler.posterior().means - exact).max() < 0.02 * np.abs(exact).max()
+    for c in used:
+        assert np.allclose(probabilities[:, c], weights @ (np.array(states) == c), atol=0.01)
+
+
+def test_a_small_gwas_borrows_from_a_large_one_as_far_as_their_effects_agree():
+    learnt = {}
+    for correlation in (0.9, 0.0):
+        problem, effects, ld = two_ancestries(correlation)
+        together, alone = method.fit(problem), method.fit(Problem(problem.by_ancestry[1], 0.1, 1))
+        gain = accuracy(together.by_ancestry["AFR"], effects[1], ld[1]) - accuracy(alone, effects[1], ld[1])
+        assert gain > (0.1 if correlation else 0)
+        assert together.parameters["h2"] == pytest.approx(effects[0] @ ld[0] @ effects[0], rel=0.1)
+        learnt[correlation] = together.parameters["correlation"]
+    assert learnt[0.9] > 0.75 and abs(learnt[0.0]) < 0.35
+
+
+def test_the_draws_state_the_accuracy_to_within_five_points_and_never_flatter_it():
+    stated, true = [], []
+    for seed in range(4):
+        problem, effects, ld = two_ancestries(seed=seed)
+        fit = method.fit(problem).by_ancestry["AFR"]
+        spread, error = fit.draws - fit.weights[:, None], fit.weights - effects[1]
+        stated.append(np.mean(np.sum(spread * (ld[1] @ spread), axis=0)))
+        true.append(error @ ld[1] @ error)
+    assert 0 < (np.mean(stated) - np.mean(true)) / 0.1 < 0.05  # as shares of the genetic variance
+
+
+def test_a_flipped_allele_is_left_out_and_a_clean_gwas_is_whole():
+    problem, effects, ld = two_ancestries()
+    gwas = problem.gwas
+    strongest = gwas.table["beta"].abs().groupby(gwas.table["block"]).idxmax().iloc[:6]
+    flipped = replace(
+        gwas, table=gwas.table.assign(beta=gwas.table["beta"].mask(gwas.table.index.isin(strongest), lambda b: -b))
+    )
+    assert [likelihood_of(*stretches([each])).flipped for each in (gwas, flipped)] == [0, 6]
+    clean, mended = (accuracy(method.fit(Problem(each, 0.1, 1)), effects[0], ld[0]) for each in (gwas, flipped))
+    assert mended > clean - 0.03
+
+
+def test_a_telling_annotation_helps_and_useless_ones_do_little_harm():
+    rng = np.random.default_rng(3)
+    marked = rng.random(2400) < 0.08
+    problem, effects, ld = two_ancestries(causal=marked & (rng.random(2400) < 0.4), sizes=(5000, 1000), variants=2400)
+    tables = None, pd.DataFrame({"coding": marked}), pd.DataFrame(rng.random((2400, 4)) < 0.2)
+    fits = [method.fit(replace(problem, annotations=each)).by_ancestry["EUR"] for each in tables]
+    plain, telling, useless = (accuracy(each, effects[0], ld[0]) for each in fits)
+    assert telling > plain + 0.03 and useless > plain - 0.03
+
+
+def test_a_prior_learnt_on_part_of_the_genome_serves_the_rest_on_any_number_of_threads(monkeypatch):
+    problem, effects, ld = two_ancestries(variants=4500, sizes=(100_000, 20_000))
+    whole = method.fit(problem, iterations=90)
+    monkeypatch.setattr(method, "_LEARNING_VARIANTS", 2000)
+    one, two = (method.fit(replace(problem, tasks=Tasks(jobs)), iterations=90) for jobs in (1, 2))
+    assert np.array_equal(one.weights, two.weights) and not np.array_equal(one.weights, whole.weights)
+    assert (
+        accuracy(one.by_ancestry["AFR"], effects[1], ld[1])
+        > accuracy(whole.by_ancestry["AFR"], effects[1], ld[1]) - 0.02
+    )
+
+
+def test_six_ancestries_each_get_weights():
+    rng = np.random.default_rng(1)
+    effects, ld = 0.04 * (np.arange(200) % 40 == 7), [examples.decaying_ld(100, 0.7)] * 2
+    parts = tuple(gwas_of(name, effects, ld, 2000, rng) for name in "ABCDEF")
+    fit = method.fit(Problem(parts[0], 0.01, 1, parts))
+    assert min(accuracy(fit.by_ancestry[name], effects, block_diag(*ld)) for name in "ABCDEF") > 0.6
+
+
+def test_real_height_gwas_converge_with_small_ld_references(reference):
+    genotypes, files = reference / "data/genotypes", reference / "data/sumstats/paired"
+    british, diverse = (
+        prs.open_genotypes(genotypes / each)
+        for each in ("1kg_eur_chr22/1000G_eur_chr22.bed", "1kg_hgdp_chr22/ref.chr22.pgen")
+    )
+    labels = pd.read_csv(genotypes / "1kg_hgdp_chr22/ref.chr22.psam", sep="\t").rename(columns={"#IID": "IID"})
+    groups = {name: labels.loc[labels["SuperPop"] == name, "IID"] for name in ("EUR", "EAS")}
+    yengo = {name: prs.read_sumstats(files / f"yengo_2022_height_{name.lower()}.txt.gz") for name in groups}
+    studies = [
+        (british, prs.read_sumstats(files / "ukb_height_chr22.fastGWA.gz"), prs.ld(british), {"": slice(None)}),
+        (diverse, yengo, {name: prs.ld(diverse, people=ids) for name, ids in groups.items()}, groups),
+    ]
+    for people, gwas, ld, members in studies:
+        fits = [prs.fit(method.fit, gwas, ld=ld, seed=seed) for seed in (1, 2)]
+        assert 0.0001 < fits[0].parameters["h2"] < 0.02
+        for name, ids in members.items():
+            first, second = (prs.score(people, each.by_ancestry.get(name, each).weights).loc[ids] for each in fits)
+            assert first.iloc[:, 0].corr(second.iloc[:, 0]) > 0.99, name
