@@ -26,6 +26,7 @@ _HOMES = {
     "evaluate": "analysis.evaluation.performance:evaluate",
     "ensemble": "analysis.evaluation.ensemble:ensemble",
     "agreement": "analysis.evaluation.agreement:agreement",
+    "survival": "analysis.evaluation.survival.association:survival",
     "simulate": "analysis.simulate.biobank:simulate",
     "load_run": "analysis.study.stored_run:load_run",
     "stats": "analysis.stats",

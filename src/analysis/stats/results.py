@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import isnan, nan
 from typing import Any, Self
 
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
 Z_95 = float(ndtri(0.975))
 
@@ -68,3 +68,9 @@ class Test(Estimate):
         interval = super().row()
         note = interval.pop("note")
         return interval | {"p_value": self.p_value, "note": note}
+
+
+def on_logit_scale(share: float, se: float, n: int) -> Estimate:
+    """Return a share between 0 and 1, with an interval that is normal on the scale of its log odds."""
+    reach = Z_95 * se / (share * (1 - share))
+    return Estimate(float(share), float(expit(logit(share) - reach)), float(expit(logit(share) + reach)), float(se), n)

@@ -152,6 +152,7 @@ class Carriers(Settings):
 class Trait(TraitDefinition):
     prevalence: Fraction | dict[Name, Fraction] | None = None  # one for everyone, or by ancestry label and `all`
     heritability: Fraction | None = None  # on the liability scale for a disease
+    horizon: Positive | None = None  # years of absolute risk; by default 10, or as many as follow-up allows
     carriers: Carriers | None = None
     gwas: list[Annotated[Gwas, BeforeValidator(file_by_default)]] = Field([], max_length=MAX_FILES_PER_TRAIT)
     discovery_sets: dict[Name, DiscoverySet] = {}
