@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from analysis.report import show
+from analysis.runtime.parameter_cells import check_parameters
 from analysis.runtime.run_folder import RunFolder
-from analysis.study import by_hand, run
+from analysis.study import run
 from analysis.study.context import Context
 from analysis.study.execution import parameterised
 from analysis.study.stages import bundled, find_stages
@@ -54,7 +55,7 @@ def test_a_cell_run_twice_shows_the_same_and_leaves_the_results_as_published(sta
                 exec(compile(cell.source, f"<cell {number}>", "exec"), scope)
                 outputs.append(list(shown))
             solved |= {name: value for name, value in scope.items() if names.get(name) is not value}
-            by_hand.check_parameters(scope, parameters)
+            check_parameters(scope, parameters)
             unsteady += [f"cell {number}"] * (outputs[0] != outputs[1])
 
     for published in sorted(folder.stage(stage.name).exports.glob("tables/*.csv")):

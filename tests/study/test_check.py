@@ -65,6 +65,17 @@ def test_a_score_that_would_be_dropped_is_listed(tmp_path, capsys):
     assert "No problem was found" not in printed and "1 score would be dropped" in printed.splitlines()[-1]
 
 
+def test_a_study_of_gwas_files_alone_is_checked(tmp_path, capsys):
+    biobank = prs.simulate(tmp_path / "biobank", cohorts={"home": {"people": 100}}, gwas_n=500)
+    study = {
+        "ld_references": {"EUR": {"genotypes": str(biobank.genotypes())}},
+        "traits": {"chd": {"kind": "binary", "gwas": [{"file": str(biobank.gwas("chd")), "ancestry": "EUR"}]}},
+    }
+    (tmp_path / "study.yml").write_text(json.dumps(study))
+    status, printed = command_line(tmp_path / "study.yml", capsys)("--check")
+    assert status == 0 and "07_methods               will run" in printed
+
+
 def test_too_many_scores_are_found(check, tables):
     values = np.random.default_rng(2).normal(size=(50, 2001)).round(2)
     tables["scores"] = pd.DataFrame(values).add_prefix("s").assign(id=tables["people"]["id"])

@@ -13,9 +13,10 @@ from support.in_process import kernels_in_process
 from support.tiny_project import command_line, make_project, shareable_text, statuses, total, write_notebook
 
 from analysis.runtime.errors import InputError
+from analysis.runtime.parameter_cells import check_parameters, with_values
 from analysis.study import by_hand
 from analysis.study.run import open_stage
-from analysis.study.stages import bundled, find_stages, with_values
+from analysis.study.stages import bundled, find_stages
 
 
 @pytest.fixture
@@ -162,10 +163,10 @@ def test_the_projects_own_parameters_are_checked():
 
     stages = {name: stage for name, stage in find_stages(bundled("notebooks")).items() if stage.parameters}
     for stage in stages.values():
-        by_hand.check_parameters(variables(stage), stage.parameters)
+        check_parameters(variables(stage), stage.parameters)
     mistaken = variables(stages["benchmark"]) | {"interval": "boostrap", "false_discovery_rate": 5}
     with pytest.raises(InputError, match=r"interval = 'boostrap'.*'bootstrap'.*\nfalse_discovery_rate = 5"):
-        by_hand.check_parameters(mistaken, stages["benchmark"].parameters)
+        check_parameters(mistaken, stages["benchmark"].parameters)
 
 
 def test_jupyterlab_gets_the_options_and_ctrl_c_and_gives_the_exit_status(project, tmp_path, monkeypatch):

@@ -72,3 +72,15 @@ def test_a_stage_is_blind_to_what_it_ignores_and_is_not_made_stale_by_it(tmp_pat
     assert stale_after("traits.ill.gwas=[{cohort: biobank}]") == ["overview", "table", "genes"]  # the splits change
     monkeypatch.setattr(Runner, "check_inputs", lambda self: None)
     run_in_process(study, tmp_path / "run", settings=["traits.ill.weights=[weights.txt]"])
+
+
+@pytest.mark.parametrize(
+    ("change", "last_untouched", "first_stale"),
+    [
+        ("traits.chd.comparators=[published_03]", "architecture", "methods"),
+        ("traits.smoker={kind: binary, column: smoking}", "ancestry", "phenotypes"),
+    ],
+)
+def test_the_projects_early_stages_outlast_a_new_score_or_trait(change, last_untouched, first_stale, tmp_path):
+    before, after = (keys(bundled("params") / "smoke.yml", tmp_path, *settings) for settings in ([], [change]))
+    assert before[last_untouched] == after[last_untouched] and before[first_stale] != after[first_stale]

@@ -120,6 +120,7 @@ def shorten(name: object, length: int = 28) -> str:
     return text if len(text) <= length else f"{text[: length // 2]}…{text[-(length // 2 - 1) :]}"
 
 
+@mpl.rc_context(_LOOK)
 def shared_legend(figure: Figure, title: str | None = None) -> None:
     """Draw one legend beside all the panels."""
     entries: dict[str, Artist] = {}

@@ -1,17 +1,13 @@
-"""How a notebook that is opened by hand finds its run, gets what it needs, and has its parameters checked."""
+"""How a notebook that is opened by hand finds its run, and gets the stages that it needs."""
 
-import ast
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter, ValidationError
 
 from analysis.runtime.errors import InputError
 from analysis.runtime.run_folder import RunFolder
@@ -71,45 +67,3 @@ def prepare(arguments: Sequence[str], option: str, stage: str) -> None:
 def _scratch(folder: RunFolder) -> tempfile.TemporaryDirectory[str]:
     """Keep one folder for the kernel's life, so that opening a stage again loses nothing that it has saved."""
     return tempfile.TemporaryDirectory(prefix="scratch-", dir=os.environ.get(SCRATCH_VARIABLE, folder.private))
-
-
-def check_parameters(variables: dict[str, Any], names: Collection[str]) -> None:
-    """Check these of a notebook's variables against the types with which its parameters cell declares them."""
-    problems = []
-    for name, annotation in variables.get("__annotations__", {}).items():
-        if name in names and name in variables:
-            try:
-                TypeAdapter(annotation).validate_python(variables[name], strict=True)
-            except ValidationError as error:
-                problems.append(f"{name} = {variables[name]!r:.60}: {error.errors()[0]['msg']}.")
-    if problems:
-        raise InputError(*problems)
-
-
-@dataclass
-class _ParameterCheck(ast.NodeTransformer):
-    """Adds a check to a cell, after the last line on which it sets a parameter."""
-
-    names: list[str]
-
-    def visit(self, node: ast.AST) -> ast.AST:
-        body = getattr(node, "body", [])
-        found: dict[str, int] = {}
-        for at, statement in enumerate(body):
-            match statement:
-                case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]):
-                    found |= {name: at} if name in self.names else {}
-        if found:
-            body.insert(max(found.values()) + 1, ast.parse(f"_check_parameters(globals(), {list(found)})").body[0])
-        return node
-
-
-def watch_parameters(names: Collection[str]) -> None:
-    """Check the parameters now, and again whenever a cell sets one."""
-    from IPython.core.getipython import get_ipython
-
-    if shell := get_ipython():
-        shell.user_ns["_check_parameters"] = check_parameters
-        others = [each for each in shell.ast_transformers if not isinstance(each, _ParameterCheck)]
-        shell.ast_transformers = [*others, _ParameterCheck(list(names))]
-        check_parameters(shell.user_ns, names)

@@ -5,10 +5,11 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from analysis.runtime.kernel_server import KernelServer
+from analysis.runtime.parameter_cells import with_values
 from analysis.runtime.progress import STATUS_VARIABLE
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.context import RUN_VARIABLE
-from analysis.study.stages import Stage, with_values
+from analysis.study.stages import Stage
 
 if TYPE_CHECKING:
     from nbformat import NotebookNode

@@ -45,7 +45,9 @@ def visible_files(
         name: paths[0] if len(paths) == 1 else _stack(paths) for name, paths in sources.items()
     }
     study = project.study
-    files |= build_site(study.title or study.name, chapters, simulated=study.simulate is not None)
+    files |= build_site(
+        study.title or study.name, chapters, simulated=study.simulate is not None, exports=list(sources)
+    )
     files["manifest.json"] = json.dumps(_manifest(project, stages, input_hashes), indent=2, default=str).encode()
     return files
 

@@ -23,6 +23,7 @@ from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import atomic, file_name, write_text
 from analysis.runtime.input_files import GenotypeSource
+from analysis.runtime.parameter_cells import watch_parameters
 from analysis.runtime.parquet import read_rows
 from analysis.runtime.run_folder import RunFolder, StageFolder
 from analysis.runtime.seeds import stream
@@ -89,7 +90,8 @@ class Run:
             people=self._known_people,
             named=self.study.model_dump_json(),
         )
-        return Show(self._exports, gate)
+        sets = [name for trait in self.study.traits.values() for name in trait.discovery_sets]
+        return Show(self._exports, gate, own_names={*self.study.cohorts, *self.study.traits, *sets})
 
     @property
     def scratch(self) -> Path:
@@ -265,7 +267,7 @@ def open_stage(stage: str) -> Run:
     else:
         session = by_hand.open_session(stage)
         run = Run(session.folder, stage, session.scratch, context=session.context, exports=session.exports)
-        by_hand.watch_parameters(run.parameters_of(stage))
+        watch_parameters(run.parameters_of(stage))
         run.show.text(session.notice, name=run.study.name)
     if run.simulated:
         run.show.text("*The people, genotypes and outcomes on this page are **simulated**.*")

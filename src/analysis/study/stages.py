@@ -1,6 +1,5 @@
 """The notebooks of a study: what each needs and makes, and its parameters."""
 
-import ast
 import json
 import re
 import sys
@@ -8,13 +7,14 @@ import typing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from analysis.methods import names as method_names
 from analysis.runtime import settings
 from analysis.runtime.errors import InputError
+from analysis.runtime.parameter_cells import Parameter, read_parameters
 from analysis.runtime.source import PACKAGE, imported_modules
 from prsbook import _HOMES
 
@@ -31,12 +31,6 @@ class Declaration(settings.Settings):
     needs: list[str] = []
     makes: list[str] = []
     ignores: list[Literal["traits", "weights"]] = []  # parts of the study that are hidden from it
-
-
-class Parameter(NamedTuple):
-    annotation: Any
-    default: Any
-    comment: str
 
 
 @dataclass(frozen=True)
@@ -80,23 +74,12 @@ class Stage:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        """These are read with `ast`, because papermill's own inspection garbles annotated cells."""
-        source = "\n".join(self.sources("code", "parameters"))
-        lines = source.splitlines()
-        found = {}
         try:
-            for statement in ast.parse(source).body:
-                name, annotation, default = _assignment(statement)
-                own = lines[statement.lineno - 1 : statement.end_lineno]
-                comments = [line.partition("  # ")[2] for line in own if "  # " in line]
-                above = lines[statement.lineno - 2] if statement.lineno > 1 else ""
-                comment = " ".join(comments) or (above.removeprefix("# ") if above.startswith("#") else "")
-                found[name] = Parameter(annotation, default, comment)
+            return read_parameters("\n".join(self.sources("code", "parameters")), _TYPE_NAMES)
         except (SyntaxError, ValueError, NameError, ArithmeticError, TypeError) as error:
             raise InputError(
                 f"{self.path}: the parameters cell may hold only lines such as `pcs: int = 4` ({error})."
             ) from None
-        return found
 
     @cached_property
     def parameter_model(self) -> type[BaseModel]:
@@ -109,44 +92,6 @@ class Stage:
         lists = {name for name, each in self.parameters.items() if isinstance(each.default, list)}
         given = {name: [value] if name in lists and isinstance(value, str) else value for name, value in given.items()}
         return self.parameter_model.model_validate(given).model_dump(mode="json")
-
-
-def _assignment(statement: ast.stmt) -> tuple[str, Any, Any]:
-    match statement:
-        case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation, value=ast.expr() as value):
-            return name, eval(ast.unparse(annotation), dict(_TYPE_NAMES)), _constant(value)
-        case ast.Assign(targets=[ast.Name(id=name)], value=value):
-            default = _constant(value)
-            return name, _type_of(default), default
-    raise ValueError(f"line {statement.lineno}")
-
-
-def _constant(value: ast.expr) -> Any:
-    """Evaluate a literal, or arithmetic on literals such as `0.05 / 3`."""
-    if any(isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Lambda) for node in ast.walk(value)):
-        raise ValueError(f"line {value.lineno} holds `{ast.unparse(value)}`")
-    return eval(ast.unparse(value), {})
-
-
-def with_values(source: str, values: dict[str, Any]) -> str:
-    """Return a parameters cell with these values written over its own, so that each is set in one place."""
-    lines = source.encode().split(b"\n")  # ast counts columns in bytes
-    for statement in reversed(ast.parse(source).body):
-        match statement:
-            case (
-                ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as old)
-                | ast.Assign(targets=[ast.Name(id=name)], value=old)
-            ) if name in values:
-                first, last = old.lineno - 1, (old.end_lineno or old.lineno) - 1
-                line = lines[first][: old.col_offset] + repr(values[name]).encode() + lines[last][old.end_col_offset :]
-                lines[first : last + 1] = [line + b"  # set by the study file"]
-    return b"\n".join(lines).decode()
-
-
-def _type_of(default: Any) -> Any:
-    if isinstance(default, list) and default:
-        return list[_type_of(default[0])]  # type: ignore[misc]
-    return Any if default is None else type(default)
 
 
 def bundled(name: str) -> Path:
