@@ -29,7 +29,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_runs_tables(awkward_study
         options = ["--scheduler", cluster.scheduler_address, "--jobs", "1", "--set", "lessons=false"]
         victim, pid = min(client.run(os.getpid).items())
         process = subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-        wait_until((tmp_path / "run/private/stages/architecture/record.json").exists, process)
+        wait_until((tmp_path / "run/private/logs/methods.log").exists, process)
         os.kill(pid, signal.SIGSTOP)  # so that it surely dies holding a task
         try:
             wait_until(lambda: client.processing()[victim], process)
