@@ -3,35 +3,27 @@
 import csv
 import gzip
 import html
+import io
 import json
 import re
-from itertools import combinations
 
 import pandas as pd
 import pytest
 from support.awkward_study import DISEASE, MARKER, SMALL_GROUP, SMALL_GROUP_SIZE, UNKNOWN_SEX
-from support.tiny_project import shareable_files, statuses
+from support.tiny_project import shareable_files, shareable_text, statuses
 
 COUNT = re.compile(r"n|cases|controls|carriers|flagged|tp|fp|fn|tn|people\w*")
-POPULATION = ["cohort", "trait", "split", "group"]
-PARTS = {"level", "bin", "band"}  # such a row is a part of its population, not the whole of it
-
-
-def is_small(values):
-    return abs(values).between(1, 20)
+FEW = -10  # stands for "≤20"
 
 
 def counts_in(table):
     return [name for name in table.select_dtypes("number") if COUNT.fullmatch(name)]
 
 
-def labels_in(table):
-    return [name for name in table.select_dtypes(exclude="number") if name != "note"]
-
-
 @pytest.fixture(scope="module")
 def tables(awkward_run):
-    found = {file.stem: pd.read_csv(file) for file in sorted((awkward_run / "tables").glob("*.csv"))}
+    texts = {file.stem: file.read_text().replace("≤20", str(FEW)) for file in (awkward_run / "tables").glob("*.csv")}
+    found = {name: pd.read_csv(io.StringIO(text), float_precision="round_trip") for name, text in texts.items()}
     return {name: table for name, table in found.items() if counts_in(table) and len(table)}
 
 
@@ -52,46 +44,35 @@ def test_no_id_or_path_is_shared(awkward_run):
         assert not secrets.search(content), file
 
 
-def test_pitfall_29_no_row_holds_or_implies_a_small_count(tables):
+def test_pitfall_29_every_count_is_rounded_and_no_statistic_rests_on_few(tables):
     for name, table in tables.items():
         assert len(table) < 2000, name
-        for column in counts_in(table):
-            assert not is_small(table[column]).any(), (name, column)
-            if "n" in table:
-                assert not is_small(table["n"] - table[column]).any(), (name, column)
+        counts = table[counts_in(table)]
+        assert not ((counts % 10 > 0) | counts.isin([10, 20])).any(axis=None), name
+        few = (table.filter(["n", "cases"]) == FEW).any(axis=1)
+        assert table.loc[few].filter(["estimate", "mean", "p_value"]).isna().all(axis=None), name
 
 
-def test_no_total_minus_its_parts_is_small(tables):
-    checked = 0
+def test_no_statistic_has_more_than_four_digits(tables):
     for name, table in tables.items():
-        for dimension in {"group", "split"} & set(table):
-            others = [label for label in labels_in(table) if label != dimension]
-            for _, rows in table.groupby(others, dropna=False) if others else [(None, table)]:
-                total, parts = rows[rows[dimension] == "all"], rows[rows[dimension] != "all"]
-                if len(total) == 1:
-                    rest = total[counts_in(table)].iloc[0] - parts[counts_in(table)].sum()
-                    assert not is_small(rest.astype(float)).any(), (name, rows)
-                    checked += 1
-    assert checked > 50
+        values = table.drop(columns=counts_in(table)).select_dtypes("floating").stack().dropna()
+        assert [value for value in values if value % 1 and float(f"{value:.4g}") != value] == [], name
 
 
-def test_no_two_tables_differ_by_a_small_count(tables):
-    whole = {name: table for name, table in tables.items() if not PARTS & set(table)}
-    stacked = [table.reindex(columns=[*POPULATION, "n", "cases"]).assign(table=name) for name, table in whole.items()]
-    rows = pd.concat(stacked).dropna(subset=["cohort", "trait"]).fillna(dict.fromkeys(POPULATION, "all"))
-    for column in ("n", "cases"):
-        for population, same in rows.dropna(subset=column).drop_duplicates([*POPULATION, column]).groupby(POPULATION):
-            for one, other in combinations(same.to_dict("records"), 2):
-                assert abs(one[column] - other[column]) > 20, (population, column, one, other)
+def test_the_small_group_is_never_named(awkward_run):
+    assert not re.search("(<|&lt;|&#60;)b(>|&gt;|&#62;)few", shareable_text(awkward_run))
 
 
-def test_people_of_unknown_sex_cannot_be_counted(tables):
-    home = {name: table[table["cohort"] == "'+home"] for name, table in tables.items() if "cohort" in table}
-    everyone, women = home["data_cohorts"][["n", "people_female"]].iloc[0]
-    assert everyone - women > 1000
-    for name, table in home.items():
-        if "trait" in table and "n" in table:
-            assert not is_small(everyone - women - table.loc[table["trait"] == "men", "n"]).any(), name
+def test_exported_gwas_and_weights_have_no_exact_sample_size(awkward_run):
+    files = [file for file in shareable_files(awkward_run) if file.suffix == ".gz"]
+    exports = [pd.read_csv(file, sep="	", comment="#", float_precision="round_trip") for file in files]
+    studies = [table for table in exports if "n" in table]
+    assert studies and len(exports) > len(studies)
+    for table in studies:
+        assert (table["n"] % 10 == 0).all()
+        assert ((0.5 - (table["effect_allele_frequency"] - 0.5).abs()) * table["n"]).min() > 15
+    for table in exports:
+        assert all(float(f"{value:.4g}") == value for value in table.filter(["beta", "effect_weight"]).stack())
 
 
 def test_no_sentence_states_a_small_count(awkward_run):
