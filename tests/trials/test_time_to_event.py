@@ -12,7 +12,6 @@ from support.in_process import run_in_process
 import prsbook as prs
 from analysis.evaluation.sample import SAMPLING_WEIGHT, sample_of
 from analysis.evaluation.survival.absolute_risk import fit_horizon_model
-from analysis.study.steps.survival import load_horizon_models
 
 RATIO, SLOPE = 1.6, 0.06
 DESIGNS = {
@@ -68,15 +67,49 @@ def near(rows, truth):
     return len(rows) and (abs(rows["estimate"] - truth) < 0.8 * (rows["ci_high"] - rows["ci_low"])).all()
 
 
-@pytest.mark.parametrize("name", ["heavy censoring", "competing death"])
-def test_a_study_of_two_tables_states_the_true_hazard_ratio_and_risks(name, tmp_path):
-    design, people = DESIGNS[name], cohort(1, 20_000, **DESIGNS[name])
-    people.drop(columns=["z", "noise", "within_10", "ipw"]).to_csv(tmp_path / "people.csv", index=False)
-    people[["id", "z", "noise"]].to_csv(tmp_path / "scores.csv", index=False)
+def write_study(folder, people):
+    people.drop(columns=["z", "noise", "within_10", "ipw"]).to_csv(folder / "people.csv", index=False)
+    people[["id", "z", "noise"]].to_csv(folder / "scores.csv", index=False)
     trait = {"kind": "binary", "column": "y", "onset_column": "onset_age", "scores": ["scores.csv"], "horizon": 10}
     study = {"name": "trial", "cohorts": {"main": {"people": "people.csv"}}, "traits": {"ill": trait}}
-    (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
-    run = run_in_process(tmp_path / "study.yml", tmp_path / "run", "survival")
+    (folder / "study.yml").write_text(yaml.safe_dump(study))
+    return folder / "study.yml"
+
+
+def test_apply_gives_a_new_person_the_true_risk_over_the_horizon(tmp_path):
+    design = DESIGNS["competing death"]
+    run = run_in_process(
+        write_study(tmp_path, cohort(2, 8000, **design)), tmp_path / "run", "diagnostic_test", "survival"
+    )
+    new = pd.DataFrame({"id": list("abcde"), "age": [55, 55, 95, np.nan, 55], "sex": ["M", None, "F", "F", "F"]})
+    new.assign(z=[1, 1, 1, 1, np.nan], noise=0.1)[["id", "z", "noise"]].to_csv(tmp_path / "new_scores.csv", index=False)
+
+    def risks(people):
+        people.to_csv(tmp_path / "new.csv", index=False)
+        applied = prs.load_run(run).apply(people=tmp_path / "new.csv", scores=tmp_path / "new_scores.csv")
+        return applied.risks.filter(like="horizon")
+
+    batch = risks(new)
+    pd.testing.assert_frame_equal(risks(new[:1]), batch[:1])
+    first = batch[:1].set_axis(["horizon", "estimate", "ci_low", "ci_high", "note"], axis=1)
+    assert near(first, true_risk(55, 1, 1, design["deaths"]))
+    assert batch["horizon_risk"][1:].isna().all()
+    assert [note.split()[0] for note in batch["horizon_note"][1:]] == ["sex", "nobody", "age", "score"]
+
+
+@pytest.mark.parametrize(("n", "blank"), [(600, ["entry_age", "exit_age"]), (60, [])], ids=["no follow-up", "tiny"])
+def test_without_follow_up_or_diagnoses_the_study_gives_no_number(n, blank, tmp_path):
+    people = cohort(3, n, **DESIGNS["heavy censoring"]).assign(**dict.fromkeys(blank, np.nan))
+    run = run_in_process(write_study(tmp_path, people), tmp_path / "run", "survival")
+    stated = pd.read_csv(run / "private/tables/performance.csv").query("metric in ['hr_per_sd', 'c_index']")
+    assert stated["estimate"].isna().all() and stated.empty == bool(blank)
+    assert not (run / "tables/survival_risks.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["heavy censoring", "competing death"])
+def test_a_study_of_two_tables_states_the_true_hazard_ratio_and_risks(name, tmp_path):
+    design = DESIGNS[name]
+    run = run_in_process(write_study(tmp_path, cohort(1, 20_000, **design)), tmp_path / "run", "survival")
 
     def table(name):
         return pd.read_csv(run / f"tables/{name}.csv")
@@ -92,14 +125,6 @@ def test_a_study_of_two_tables_states_the_true_hazard_ratio_and_risks(name, tmp_
     assert len(risks) == 18 and near(risks, [true_risk(*row, design["deaths"]) for row in rows])
     assert table("survival_calibration").query("risk == 'all'")["ratio"].item() == pytest.approx(1, abs=0.15)
     assert (table("survival_flow")["people"] % 10 == 0).all()
-
-    (model,) = load_horizon_models(run / "private/stages/survival/artefacts/horizon_models").values()
-    new = pd.DataFrame({"age": [55, 55, 95, np.nan], "sex": [1, np.nan, 0, 0]})
-    batch = model.predict(new, np.zeros(4))
-    pd.testing.assert_frame_equal(model.predict(new[:1], np.zeros(1)), batch[:1])
-    assert batch["horizon_risk"][0] == pytest.approx(true_risk(55, 0, 1, design["deaths"]), rel=0.15)
-    assert batch["horizon_risk"][1:].isna().all()
-    assert [note.split()[0] for note in batch["horizon_note"][1:]] == ["sex", "nobody", "age"]
 
 
 @pytest.mark.slow

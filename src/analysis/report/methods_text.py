@@ -27,6 +27,14 @@ _LATER_ANALYSES = {
     ("individual_accuracy", "individual_accuracy", "accuracy"): "Each person's accuracy was estimated from the spread "
     "of their score over PRS-CS's posterior draws.",
     ("risk_models", "risk_ladder", "estimate"): "Risk models were fitted by elastic net, and judged on test people.",
+    ("survival", "survival_leading", "estimate"): "In people free of the disease at entry, hazard ratios came from Cox "
+    "models on the age scale with delayed entry, and discrimination was measured by Harrell's C.",
+    (
+        "survival",
+        "survival_risks",
+        "estimate",
+    ): "Absolute risks came from piecewise exponential models of cause-specific "
+    "hazards, and their calibration was judged with inverse probability of censoring weights.",
     (
         "rare_variants",
         "rare_variants_incidence",

@@ -157,7 +157,11 @@ def _missing_columns(
 def _risks(run: FinishedRun, trait: str, people: pd.DataFrame, scores: new_scores.Scores) -> pd.DataFrame:
     ladder, ranges = run.ladders[trait], run.risk_inputs[trait]["ranges"]
     score = scores[new_scores.score_key(run, trait, ladder.score)]
-    return new_risks(ladder, run.cutoffs.get(trait), people, score, traits=run.study.traits, ranges=ranges)
+    risks = new_risks(ladder, run.cutoffs.get(trait), people, score, traits=run.study.traits, ranges=ranges)
+    if model := run.horizon_models.get(trait):
+        score = scores[new_scores.score_key(run, trait, model.score)]
+        return risks.join(model.predict(people, score["z"].where(score["note"] == "").to_numpy()))
+    return risks
 
 
 def _warnings(

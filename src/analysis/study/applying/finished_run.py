@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.evaluation.diagnostic_test import Cutoffs
 from analysis.evaluation.risk.models import Ladder
+from analysis.evaluation.survival.absolute_risk import HorizonModel
 from analysis.genetics.normalisation import Normalisation
 from analysis.genetics.scoring.blending import Memberships
 from analysis.runtime.errors import InputError
@@ -20,8 +21,9 @@ from analysis.study.steps.diagnostic_test import load_cutoffs
 from analysis.study.steps.ensemble import FrozenEnsemble, load_ensembles
 from analysis.study.steps.risk_models import load_inputs, load_ladders
 from analysis.study.steps.scoring import load_memberships, load_normalisations
+from analysis.study.steps.survival import load_horizon_models
 
-_LATER_STAGES = ("ensemble", "risk_models", "diagnostic_test")
+_LATER_STAGES = ("ensemble", "risk_models", "survival", "diagnostic_test")
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,10 @@ class FinishedRun:
     @cached_property
     def risk_inputs(self) -> dict[str, dict[str, Any]]:
         return load_inputs(self.artefact("risk_models", "risk_models"))
+
+    @cached_property
+    def horizon_models(self) -> dict[str, HorizonModel]:
+        return load_horizon_models(self.artefact("survival", "horizon_models")) if self.finished("survival") else {}
 
     @cached_property
     def cutoffs(self) -> dict[str, Cutoffs]:
