@@ -18,6 +18,8 @@ traits:
   chd:
     kind: binary                      # or quantitative
     column: chd                       # the outcome, in the table of people; without it, agreement still runs
+    # onset_column: chd_age           # with entry_age, exit_age and died in the table, gives hazard ratios
+    # horizon: 10                     # years of absolute risk
     # prevalence: 0.06                # in the population; for the liability scale and the consensus's interval
     # heritability: 0.4               # of liability, given age and sex; for the consensus's interval
     scores:
