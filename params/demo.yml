@@ -90,6 +90,7 @@ traits:
       diverse: {studies: [diverse]}
       national_eur: {studies: [national], ancestries: [EUR]}
   chd:
+    subgroups: [sex, age, smoking]
     comparators: [published_07, published_08]   # compared with the ensemble instead of entering it
   breast_cancer:
     comparators: [published_02]

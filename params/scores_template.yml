@@ -22,6 +22,9 @@ traits:
     # horizon: 10                     # years of absolute risk
     # prevalence: 0.06                # in the population; for the liability scale and the consensus's interval
     # heritability: 0.4               # of liability, given age and sex; for the consensus's interval
+    # clinical_score: pce             # a column: what each score adds to it, with reclassification
+    # risk_thresholds: [0.075, 0.2]   # the risks at which one would act
+    # subgroups: [sex, age, smoking]  # the effect within each level, with tests of interaction
     scores:
       - file: scores.csv              # an ID and a column per score; or a PLINK .sscore, or pgsc_calc's output
         scale: raw                    # raw scores are normalised for ancestry; z and percentile are taken as given

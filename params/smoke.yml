@@ -54,6 +54,7 @@ traits:
       diverse: {studies: [diverse]}
       diverse_eur: {studies: [diverse], ancestries: [EUR]}
   chd:
+    subgroups: [sex, age]
     comparators: [published_04]       # compared with the ensemble instead of entering it
 
 parameters:

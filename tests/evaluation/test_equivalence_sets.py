@@ -18,7 +18,6 @@ from analysis.evaluation.equivalence import (
     model_covariates,
     plan_comparisons,
 )
-from analysis.privacy.bins import merged_bins
 from analysis.privacy.gate import Gate
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
@@ -165,7 +164,7 @@ def test_a_second_run_reads_the_cache_whatever_the_number_of_jobs(tmp_path, monk
 
 def test_pitfall_29_each_step_of_a_curve_holds_more_than_20_cases_and_controls():
     sample = graded().with_scores(["best"])
-    curve = curve_table(fit(sample), merged_bins)
+    curve = curve_table(fit(sample), Gate(private=False).bins)
     assert set(curve["score"]) == {"best"}  # without age or sex, the covariates' curve is one bin
     for rate, people in (("true_positive_rate", sample.y.sum()), ("false_positive_rate", (1 - sample.y).sum())):
         assert (np.diff(curve[rate], prepend=0) * people).round().min() > 20
@@ -180,13 +179,13 @@ def test_a_private_curve_does_not_give_away_the_number_of_cases():
     assert cases % 10
 
     def in_whole_people(private, total):
-        curve, gate = curve_table(fit(sample), merged_bins), Gate(private=private)
+        curve, gate = curve_table(fit(sample), Gate().bins), Gate(private=private)
         shown = gate.table(curve, derived=equivalence.curve_rates, rests_on=["cases", "controls"])
         found = shown["true_positive_rate"] * total
         return np.abs(found - found.round()).max() < total * 1e-4
 
     assert in_whole_people(False, cases) and not in_whole_people(True, cases)
-    assert in_whole_people(True, ((curve_table(fit(sample), merged_bins)["cases"] + 5) // 10).clip(lower=3).sum())
+    assert in_whole_people(True, ((curve_table(fit(sample), Gate().bins)["cases"] + 5) // 10).clip(lower=3).sum())
 
 
 def test_the_overview_puts_each_sets_overlap_in_its_own_cell():

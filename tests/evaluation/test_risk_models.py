@@ -207,6 +207,23 @@ def test_the_population_model_is_statsmodels_and_a_weight_column_undoes_any_samp
     assert tables.measures(tables.counts)["ppv"][0] == pytest.approx(plain.y[flagged].mean(), abs=0.03)
 
 
+def test_a_missing_risk_factor_is_imputed_from_the_other_features_and_costs_nobody():
+    rng = np.random.default_rng(1)
+    z, age = rng.normal(size=20_000), rng.uniform(40, 70, 20_000)
+    clinical = 0.1 * (age - 55) + 0.5 * rng.normal(size=20_000)
+    given = {"factor: clinical": np.where((age < 50) & (rng.random(20_000) < 0.5), np.nan, clinical), "age": age}
+    sample = scored_sample(
+        rng.logistic(size=20_000) < 0.5 * z + clinical - 1.5,
+        {"pgs": z},
+        split=np.resize(["ensemble", "test"], 20_000),
+        **given,
+    )
+    (people,), described = held_out_of(sample)
+    assert len(people.y) == 10_000 and "imputed from the other features where missing: clinical" in described["note"][0]
+    assert people.ladder.population.coefficients[1:] == pytest.approx([0.5, 0, 1], abs=0.1)
+    assert abs(people.ladder.population.coefficients[2]) < 0.015  # the mean in their place would make age protective
+
+
 def test_the_largest_group_is_the_baseline_and_a_tiny_one_shares_it():
     labels = np.repeat(["AFR", "EUR", "MID", "unassigned"], [300, 600, 13, 300])
     people = scored_sample(np.arange(len(labels)) % 5 == 0, {}, ancestry=labels).people

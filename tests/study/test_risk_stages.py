@@ -97,7 +97,7 @@ def test_each_cohort_gets_the_models_that_it_can_use(folder):
     described = table(folder, "risk_model_features").set_index(["trait", "cohort"])
     assert described.at[("chd", "home"), "features"] == "score, ancestry labels, age, sex, risk factors"
     assert "smoking" in described.at[("chd", "away"), "note"]
-    assert described.at[("chd", "home"), "note"].startswith("people who lack any of these are left out: smoking")
+    assert described.at[("chd", "home"), "note"].startswith("imputed from the other features where missing: smoking")
     assert "too few cases" in described.at[("rare", "home"), "note"]
     assert (table(folder, "risk_gains").query("step == 'score, over the covariates'")["ci_low"] > 0).tolist() == [
         True
@@ -113,7 +113,7 @@ def test_the_risk_models_learn_from_cross_fitted_scores(folder, risks):
     stages = folder / "run" / "private" / "stages"
     moved = pd.read_parquet(stages / "ensemble" / "artefacts" / "ensemble_optimism.parquet")
     z = pd.read_csv(folder / "applied" / "scores.csv").query("score == 'ensemble'").merge(moved)
-    training = z.merge(pd.read_csv(folder / "home.csv").dropna(subset="smoking"), left_on="id", right_on="eid")
+    training = z.merge(pd.read_csv(folder / "home.csv"), left_on="id", right_on="eid")
     (ladder,) = [
         each for each in load_ladders(stages / "risk_models" / "artefacts" / "risk_models") if each.cohort == "home"
     ]

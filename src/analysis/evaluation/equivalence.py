@@ -32,6 +32,7 @@ NEGATIVE, INSIGNIFICANT = "excluded: negative association", "excluded: no signif
 _SCORES_PER_TASK = 8
 _RISK_BINS = 10, 25  # the fewest and the most
 _CASES_PER_BIN = 100
+_FEWEST_PER_POINT = 21  # cases, and controls
 
 Metrics = dict[str, np.ndarray]
 ASSOCIATED, STATISTICAL = "associated", "statistical"
@@ -326,7 +327,8 @@ def association_table(fitted: Iterable[CrossValidated]) -> pd.DataFrame:
 def curve_table(fitted: Iterable[CrossValidated], merge: Callable[..., np.ndarray]) -> pd.DataFrame:
     """Return calibration and ROC points of the primary models, from the highest risks down.
 
-    `merge(cases, controls)` gives the merged bin of each, to join thin ones. A curve of one bin is left out.
+    Thin bins are joined, for a smooth curve, and `merge(cases, controls, cohort=)` may join them further. A curve of
+    one bin is left out.
     """
     rows = []
     for each in fitted:
@@ -335,13 +337,24 @@ def curve_table(fitted: Iterable[CrossValidated], merge: Callable[..., np.ndarra
         if not curves or (comparison.model, comparison.group) != (PRIMARY, EVERYONE):
             continue
         for label, bins in {COVARIATES_ALONE: covariate_risk_bins(comparison), **curves}.items():
-            merged = merge(*bins[:2, ::-1])
+            joined = _joined(bins[:2, ::-1])
+            merged = merge(*(np.bincount(joined, each) for each in bins[:2, ::-1]), cohort=comparison.sample.cohort)[
+                joined
+            ]
             cases, controls, risks = (np.bincount(merged, totals) for totals in bins[:, ::-1])
             points = enumerate(zip(cases, controls, risks / (cases + controls), strict=True), 1)
             rows += [[*comparison.sample.keys.values(), label, at, *point] for at, point in points if len(cases) > 1]
     table = pd.DataFrame(rows, columns=["trait", "cohort", "score", "bin", "cases", "controls", "predicted"])
     table = table.astype({"cases": int, "controls": int})
     return table.assign(**curve_rates(table)).round(4)
+
+
+def _joined(counts: np.ndarray) -> np.ndarray:
+    joined, start = np.zeros(counts.shape[1], int), 0
+    for end in range(1, len(joined)):
+        if min(*counts[:, start:end].sum(axis=1), *counts[:, end:].sum(axis=1)) >= _FEWEST_PER_POINT:
+            joined[end:], start = joined[start] + 1, end
+    return joined
 
 
 def curve_rates(bins: pd.DataFrame) -> dict[str, pd.Series]:

@@ -154,6 +154,9 @@ class Trait(TraitDefinition):
     heritability: Fraction | None = None  # on the liability scale for a disease
     horizon: Positive | None = None  # years of absolute risk; by default 10, or as many as follow-up allows
     carriers: Carriers | None = None
+    clinical_score: Name | None = None  # the column of the table of people that a score must add to
+    risk_thresholds: list[Fraction] = Field([], max_length=10)  # for reclassification; by default 0.075 and 0.2
+    subgroups: Names = []  # age, sex, ancestry or columns of the table of people
     gwas: list[Annotated[Gwas, BeforeValidator(file_by_default)]] = Field([], max_length=MAX_FILES_PER_TRAIT)
     discovery_sets: dict[Name, DiscoverySet] = {}
     weights: list[Annotated[Weights, BeforeValidator(file_by_default)]] = Field([], max_length=MAX_FILES_PER_TRAIT)

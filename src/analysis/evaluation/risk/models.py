@@ -4,7 +4,7 @@ Features go by name, so that a stored model can ask for the same ones again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -38,6 +38,7 @@ _RUNGS = {
 }
 LADDER_ORDER = [*_RUNGS, COVARIATES]
 AGE_AND_SEX = "plus age and sex"
+Moments = dict[str, list[float]]
 _PRIOR_SD = 2.0  # of a log odds ratio per SD, in the population model
 POPULATION_RISK = ["population_risk", "population_risk_low", "population_risk_high"]
 _INDEPENDENT_OF_PLACE = (SCORE, AGE, SEX, FACTORS, PROPORTIONS)
@@ -83,6 +84,33 @@ def feature_table(people: pd.DataFrame, z: np.ndarray, names: Sequence[str]) -> 
     return table
 
 
+def with_imputed_factors(features: pd.DataFrame, moments: Moments) -> pd.DataFrame:
+    """Give each missing risk factor its expected value, given the features that the person has.
+
+    `moments` hold each feature's mean in the training people, and then its covariances. The outcome plays no part.
+    """
+    names = list(moments)
+    wanted = np.array([kind_of(name) == FACTORS for name in names], bool)
+    values = features[names].to_numpy(float, copy=True)
+    rows = np.flatnonzero(np.isnan(values[:, wanted]).any(axis=1))
+    if not len(rows):
+        return features
+    means, covariance = np.array([own[0] for own in moments.values()]), np.array([own[1:] for own in moments.values()])
+    patterns, which = np.unique(np.isnan(values[rows]), axis=0, return_inverse=True)
+    for number, absent in enumerate(patterns):
+        own, known, filled = rows[which == number], ~absent, absent & wanted
+        slopes = np.linalg.pinv(covariance[np.ix_(known, known)], 1e-10, True) @ covariance[np.ix_(known, filled)]
+        values[np.ix_(own, filled)] = means[filled] + (values[np.ix_(own, known)] - means[known]) @ slopes
+    return features.assign(**dict(zip(names, values.T, strict=True)))
+
+
+def _moments(features: pd.DataFrame) -> Moments:
+    complete = features.dropna()
+    enough = len(complete) > 2 * features.shape[1]
+    means, covariance = (complete.mean(), complete.cov()) if enough else (features.mean(), 0 * features.cov())
+    return {str(name): np.nan_to_num([means[name], *covariance[name]]).tolist() for name in features}
+
+
 @dataclass(frozen=True)
 class Ladder:
     """These models serve one cohort. All were fitted on the same training people of the development cohort."""
@@ -95,6 +123,7 @@ class Ladder:
     training_share: float  # of cases
     prevalence: Prevalence
     population: PopulationModel | None = None  # a ladder of format 1 has none
+    moments: Moments = field(default_factory=dict)  # of the training people, for `with_imputed_factors`
 
     @property
     def full(self) -> TunedModel:
@@ -127,7 +156,7 @@ class Ladder:
 
 @dataclass(frozen=True)
 class RiskSample:
-    """This pairs a ladder with people who have an outcome and every one of its features."""
+    """This pairs a ladder with people who have an outcome and its features. A missing risk factor is imputed."""
 
     ladder: Ladder
     sample: Sample
@@ -136,12 +165,12 @@ class RiskSample:
     @classmethod
     def of(cls, ladder: Ladder, sample: Sample, split: str = "test") -> "RiskSample":
         known = sample.split(split).with_outcome()
-        return cls(ladder, known.where(_features(known, ladder.features).notna().all(axis=1)), split)
+        return cls(ladder, known.where(_features(known, ladder.features, ladder.moments).notna().all(axis=1)), split)
 
     @cached_property
     def features(self) -> pd.DataFrame:
         population = self.ladder.population.features if self.ladder.population else []
-        return _features(self.sample, list(dict.fromkeys([*self.ladder.features, *population])))
+        return _features(self.sample, list(dict.fromkeys([*self.ladder.features, *population])), self.ladder.moments)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -227,7 +256,8 @@ def _fit_trait(
     names = candidate_features(training.people, pcs=pcs, min_cases=settings.min_cases)
     table = _features(training, names)
     patchy = table.notna().any() & (table.notna().mean() < tuning.min_coverage)
-    table = table.loc[:, (~patchy & (table.max() > table.min())) | (table.columns == SCORE)].dropna()
+    table = table.loc[:, (~patchy & (table.max() > table.min())) | (table.columns == SCORE)]
+    known, table = table, with_imputed_factors(table, _moments(table)).dropna()
     y = training.people.loc[table.index, "y"].to_numpy(float)
     if problem := training_problem(y, tuning.grid, binary=True, min_cases=settings.min_cases):
         return [(sample, None, f"among the training people: {problem}") for sample in own]
@@ -250,30 +280,33 @@ def _fit_trait(
         groups = list(dict.fromkeys(map(group_of, kept)))
         wanted = [] if len(groups) == 1 else groups if sample is at_home[0] else [SCORE]
         without = {group: model_of(name for name in kept if group_of(name) != group) for group in wanted}
-        population = _population_model(training.where(training.people.index.isin(table.index)), kept, settings)
+        moments = _moments(known[kept])
+        population = _population_model(training.where(training.people.index.isin(table.index)), kept, moments, settings)
         score, share = sample.z.columns[0], float(y.mean())
-        ladder = Ladder(trait, sample.cohort, score, rungs, without, share, sample.prevalence, population)
+        ladder = Ladder(trait, sample.cohort, score, rungs, without, share, sample.prevalence, population, moments)
         left_out = {"too many training people lack": patchy.index[patchy], "this cohort does not share": lacking}
         incomplete = _features(sample.with_outcome(), kept).isna().any()
         results.append((sample, ladder, _note(left_out, incomplete.index[incomplete])))
     return results
 
 
-def _population_model(training: Sample, names: Sequence[str], settings: EvaluationSettings) -> PopulationModel:
+def _population_model(
+    training: Sample, names: Sequence[str], moments: Moments, settings: EvaluationSettings
+) -> PopulationModel:
     """Groups with a prevalence of their own get indicators, even beside PCs.
 
     A PC's prior is on its whole range, since a few distant people can lie many SDs out on it.
     """
     by_group = isinstance(training.prevalence, Mapping)
     labels = label_features(training.people, settings.min_cases) if by_group else []
-    table = _features(training, list(dict.fromkeys([*names, *labels])))
+    table = _features(training, list(dict.fromkeys([*names, *labels])), moments)
     table = table.loc[:, (table.max() > table.min()) | (table.columns == SCORE)]
     spans = np.where(table.columns.map(kind_of).isin([PCS, PROPORTIONS]), np.ptp(table.to_numpy(), axis=0), table.std())
     return fit_population(table, _PRIOR_SD / np.where(spans > 0, spans, 1), training.people, training.prevalence)
 
 
-def _features(sample: Sample, names: Sequence[str]) -> pd.DataFrame:
-    return feature_table(sample.people, sample.z.iloc[:, 0].to_numpy(float), names)
+def _features(sample: Sample, names: Sequence[str], moments: Moments | None = None) -> pd.DataFrame:
+    return with_imputed_factors(feature_table(sample.people, sample.z.iloc[:, 0].to_numpy(float), names), moments or {})
 
 
 def _rungs(names: Sequence[str]) -> dict[str, list[str]]:
@@ -305,6 +338,8 @@ def _note(left_out: Mapping[str, Iterable[str]], incomplete: Iterable[str]) -> s
         return ", ".join(dict.fromkeys(map(word, names)))
 
     notes = [f"without {what}: {why} them" for why, names in left_out.items() if (what := words(names))]
-    if what := words(incomplete):
+    if what := words(name for name in incomplete if kind_of(name) == FACTORS):
+        notes.append(f"imputed from the other features where missing: {what}")
+    if what := words(name for name in incomplete if kind_of(name) != FACTORS):
         notes.append(f"people who lack any of these are left out: {what}")
     return "; ".join(notes)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.evaluation.ensemble import with_leading_score
 from analysis.evaluation.sample import EVERYONE
 from analysis.formats.codes import yes_no
 from analysis.formats.columns import find_column, require_column
@@ -20,7 +19,8 @@ from analysis.study.model import Study
 from analysis.study.people import people_table, require_overlap
 from analysis.study.registry import input_check
 from analysis.study.run import Run
-from analysis.study.samples import evaluation_settings, load_percentiles, load_samples, people_with_outcomes
+from analysis.study.samples import load_percentiles, people_with_outcomes
+from analysis.study.steps.subgroups import leading_samples
 
 
 def load_people(
@@ -31,17 +31,14 @@ def load_people(
     Only those who had no part in making the score, nor in choosing it from several, have a `percentile`.
     """
     traits = [name for name, trait in run.study.traits.items() if trait.carriers and trait.kind == "binary"]
-    samples = load_samples(run, traits)
-    leading = {(each.trait, each.cohort): each for each in with_leading_score(samples, evaluation_settings(run))}
-    chosen = {sample.trait for sample in samples if len(sample.scores) > 1}
+    leading = {(each.trait, each.cohort): each for each in leading_samples(run, traits)}
     loaded, rows = [], []
     for trait, cohort in product(traits, run.study.evaluated_cohorts):
         if (sample := leading.get((trait, cohort))) is None:
             rows.append({"trait": trait, "cohort": cohort, "note": "it lacks the score"})
             continue
         status, source = carrier_status(run.study, trait, cohort, max_frequency, run.scratch)
-        tested = trait in chosen and (sample.people["split"] == "test").any()
-        percentiles = load_percentiles(run, sample.split("test") if tested else sample.held_out()).iloc[:, 0]
+        percentiles = load_percentiles(run, sample).iloc[:, 0]
         people = people_with_outcomes(run, trait, cohort)
         people = people.assign(carrier=people["id"].map(status), percentile=percentiles)
         people = people[people["y"].notna() & ((people["ancestry"] == ancestry) | (ancestry is None))]

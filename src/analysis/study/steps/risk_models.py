@@ -17,6 +17,7 @@ from analysis.evaluation.tuned_model import TunedModel
 from analysis.runtime.model_store import load_part, save_model
 from analysis.study.run import Run
 from analysis.study.samples import evaluation_settings, load_samples
+from analysis.study.steps.subgroups import named_columns
 
 _LADDERS, _INPUTS = "ladders.json", "inputs.json"
 _TUNED = "rungs", "without"
@@ -46,6 +47,16 @@ def cross_fitted(run: Run, samples: Sequence[Sample]) -> list[Sample]:
         return as_if_unseen(sample, moved.set_index("id")["optimism"])
 
     return list(map(corrected, samples))
+
+
+def clinical_samples(run: Run) -> list[Sample]:
+    """Load every main score of each disease that has a `clinical_score`, which becomes the column `clinical`."""
+    names = {name: trait.clinical_score for name, trait in run.study.traits.items() if trait.clinical_score}
+    samples = []
+    for sample in cross_fitted(run, [each.main_scores().with_outcome() for each in load_samples(run, list(names))]):
+        clinical = named_columns(run.study, sample, [names[sample.trait]]).iloc[:, 0]
+        samples.append(replace(sample, people=sample.people.assign(clinical=clinical)))
+    return samples
 
 
 def _with_risk_factors(run: Run, sample: Sample) -> Sample:
