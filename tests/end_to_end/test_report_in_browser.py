@@ -3,28 +3,37 @@ from urllib.parse import unquote, urlsplit
 
 import pandas as pd
 import pytest
-from support.browser import browser, page  # noqa: F401
+from support.browser import A4, PHONE, browser, cut_off, page  # noqa: F401
 
 
 @pytest.mark.parametrize("run", ["smoke_run", "awkward_run"])
-def test_every_page_loads_offline_links_to_real_files_and_fits_a_phone(page, request, run):  # noqa: F811
-    pages = sorted((request.getfixturevalue(run) / "report").glob("*.html"))
-    assert len(pages) >= 20
-    page.set_viewport_size({"width": 375, "height": 700})
-    for file in pages:
+def test_every_page_loads_offline_links_to_real_files_and_fits_a_phone_and_paper(page, request, run):  # noqa: F811
+    folder = request.getfixturevalue(run)
+    pages = sorted((folder / "report").glob("*.html"))
+    assert len(pages) >= 21
+    for file in pages + sorted(folder.glob("*/explorer/*/*.html"))[:1]:
+        page.emulate_media(media="screen")
+        page.set_viewport_size(PHONE)
         page.goto(file.as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, file.name
+        assert cut_off(page) == [], file.name
         assert page.evaluate("[...document.images].filter(i => !i.naturalWidth || !i.alt).map(i => i.src)") == []
         for link in map(urlsplit, set(page.evaluate("[...document.links].map(a => a.href)"))):
             if link.scheme == "file":
-                target = Path(unquote(link.path))
-                assert target.is_file() and "private" not in target.relative_to(file.parents[1]).parts, (file, link)
-                assert not link.fragment or f'id="{link.fragment}"' in target.read_text(), (file.name, link)
+                target, anchor = Path(unquote(link.path)), link.fragment.partition("?")[0]
+                assert target.is_file() and target.relative_to(folder).parts[0] != "private", (file, link)
+                assert not anchor or f'id="{anchor}"' in target.read_text(), (file.name, link)
+        page.set_viewport_size(A4)
+        page.emulate_media(media="print")
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        assert cut_off(page) == [], f"{file.name}, printed"
+        assert page.locator("summary:visible, button:visible").count() == 0, file.name
 
 
 def test_a_reader_can_navigate_unfold_code_and_see_maths(page, smoke_run):  # noqa: F811
     page.goto((smoke_run / "report" / "index.html").as_uri())
-    assert page.inner_text("h1") == "What did this run find?"
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.evaluate("document.activeElement.tagName") == "MAIN"
     page.click("nav >> text=Benchmark")
     page.wait_for_url("**/09_benchmark.html")
     page.wait_for_load_state()
@@ -33,12 +42,39 @@ def test_a_reader_can_navigate_unfold_code_and_see_maths(page, smoke_run):  # no
     page.click("#show-code")
     assert code.is_visible()
     assert page.locator("math").first.bounding_box()["width"] > 0
-    assert page.locator("text=Download this table").count() == page.locator("figure.table").count()
+    page.click("#notebook summary")
+    assert "--stage benchmark" in page.inner_text("#notebook") and not page.is_visible("#download-notebook")
+    assert page.locator("figure.table .links a[download$='.csv']").count() == page.locator("figure.table").count()
     with page.expect_download() as started:
-        page.locator("a[download='table.csv']").first.click()
-    assert len(pd.read_csv(started.value.path())) > 0
+        page.locator("a[href^='data:text/csv']").first.click()
+    assert len(pd.read_csv(started.value.path())) > 0 and started.value.suggested_filename != "table.csv"
 
-    page.set_viewport_size({"width": 375, "height": 700})
+    page.set_viewport_size(PHONE)
     page.locator("nav ol").wait_for(state="hidden")
     page.click("nav summary")
     assert page.locator("nav ol").is_visible()
+
+
+def test_any_accuracy_can_be_looked_up_and_is_the_csvs(page, smoke_run):  # noqa: F811
+    table = pd.read_csv(smoke_run / "tables" / "performance.csv")
+    wanted = table.query("score == 'ensemble' and metric == 'auc' and group == 'EUR'").dropna(subset="estimate")
+    page.goto((smoke_run / "report" / "index.html").as_uri())
+    page.click("nav >> text=Tables and weights")
+    page.click("#performance .open")
+    for name, value in {"score": "ensemble", "metric": "AUC", "group": "EUR"}.items():
+        page.select_option(f"#performance [name={name}]", value)
+    assert f" of {len(table):,} rows" in page.inner_text("#performance .count")
+    cells = page.locator("#performance td[data-heading^=Estimate]:not(:empty)").all_inner_texts()
+    assert len(cells) > 0
+    assert cells == [f"{row.estimate:.3f} ({row.ci_low:.3f} to {row.ci_high:.3f})" for row in wanted.itertuples()]
+    assert page.locator(".weights a").count() == len(list((smoke_run / "weights").rglob("*.*")))
+
+
+def test_the_navigation_leads_to_a_public_explorer_and_only_names_a_private_one(page, smoke_run, awkward_run):  # noqa: F811
+    page.goto((smoke_run / "report" / "index.html").as_uri())
+    page.click("nav >> text=Explorer")
+    page.wait_for_selector("#scores tr")
+    page.goto((awkward_run / "report" / "index.html").as_uri())
+    page.click("nav >> text=Explorer")
+    assert (awkward_run / page.inner_text("main code")).is_file()
+    assert not (awkward_run / "report" / "explorer").exists()

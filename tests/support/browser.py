@@ -5,6 +5,22 @@ import shutil
 
 import pytest
 
+PHONE, A4 = {"width": 390, "height": 800}, {"width": 680, "height": 1009}  # A4 is less its margins
+
+_CUT_OFF = """() => {
+  const edge = document.documentElement.clientWidth + 1;
+  const beyond = (each) => each.getBoundingClientRect().right > edge;
+  const scrolls = (each) => each.scrollWidth > each.clientWidth + 1 && each.matches("html, pre, .scroll, .math.block");
+  const parts = document.querySelectorAll("html, p, pre, img, math, select, table, td, .scroll, .math.block");
+  return [...parts].filter((each) => each.checkVisibility() && (beyond(each) || scrolls(each)))
+    .map((each) => `${each.tagName}: ${each.textContent.slice(0, 60)}`);
+}"""
+
+
+def cut_off(opened):
+    """List what reaches beyond the page's edge, or can be read only by scrolling sideways."""
+    return opened.evaluate(_CUT_OFF)
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -12,7 +12,10 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
+from analysis.report.names import heading
+
 _NOTEBOOK_LINK = re.compile(r'href="(\d+[a-z]?_\w+)\.ipynb')
+_SMALL_WORDS = ("a", "an", "and", "by", "each", "for", "in", "is", "of", "on", "that", "the", "to", "with")
 _NEIGHBOURING_CODE = re.compile(r'(?<=</pre></div>\n)</details>\n<details class="code"><summary>Code</summary>')
 
 
@@ -24,16 +27,22 @@ _MARKDOWN = MarkdownIt("commonmark").enable("table").use(dollarmath_plugin, rend
 
 
 def render_page(notebook: dict[str, Any]) -> dict[str, Any]:
-    """The body of the notebook's page, and its section headings."""
+    """Return the body of the notebook's page, its section headings and the tables that it wrote."""
     body = "\n".join(map(_cell, notebook["cells"]))
     body = _NEIGHBOURING_CODE.sub("", body)
     sections: list[tuple[str, str]] = []
 
-    def anchor(heading: re.Match[str]) -> str:
-        sections.append((f"section-{len(sections) + 1}", html.unescape(re.sub(r"<[^>]+>", "", heading.group(1)))))
-        return f'<h2 id="{sections[-1][0]}">{heading.group(1)}</h2>'
+    def anchor(title: re.Match[str]) -> str:
+        sections.append((f"section-{len(sections) + 1}", html.unescape(re.sub(r"<[^>]+>", "", title.group(1)))))
+        return f'<h2 id="{sections[-1][0]}">{title.group(1)}</h2>'
 
-    return {"body": re.sub(r"<h2>(.*?)</h2>", anchor, body), "sections": sections}
+    outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
+    tables = [
+        {key: mark[key] for key in ("file", "script", "rows")} | {"caption": _caption(output)}
+        for output in outputs
+        if {"file", "script"} <= (mark := _mark(output)).keys()
+    ]
+    return {"body": re.sub(r"<h2>(.*?)</h2>", anchor, body), "sections": sections, "tables": tables}
 
 
 def _markdown(text: str) -> str:
@@ -62,27 +71,57 @@ def _folded(kind: str, label: str, content: str) -> str:
     return f'<details class="{kind}"><summary>{label}</summary>{content}</details>'
 
 
+def _mark(output: dict[str, Any]) -> dict[str, Any]:
+    return output.get("metadata", {}).get("prsbook", {})
+
+
+def _caption(output: dict[str, Any]) -> str:
+    """Return a table's caption as plain text."""
+    found = re.search(r'<caption>(.*?)(</caption>| <span class="cut">)', _markup(output), re.DOTALL)
+    return html.unescape(found[1]) if found else _mark(output).get("caption", "")
+
+
+def _markup(output: dict[str, Any]) -> str:
+    return "".join(output["data"].get("text/html", ""))
+
+
+def _table(output: dict[str, Any]) -> str:
+    """A table that was only written has no rows on the page until its reader opens it."""
+    mark, caption = _mark(output), _caption(output)
+    if "file" in mark:
+        address, name = html.escape(f"../{mark['file']}"), mark["file"].removeprefix("tables/")
+    else:
+        address, name = f"data:text/csv,{quote(mark['csv'])}", _file_name(caption)
+    if shown := re.search(r"<caption>(.*?)</caption>(.*)", _markup(output), re.DOTALL):
+        caption, rows = shown[1], f'<div class="scroll"><table>{shown[2]}</div>'
+    else:
+        caption, rows = html.escape(caption or heading(name.removesuffix(".csv"))), ""
+    whole = f' data-scripts="{html.escape(mark["script"])}" data-rows="{mark["rows"]}"' if "script" in mark else ""
+    link = f'<p class="links"><a href="{address}" download="{html.escape(name)}">Download {html.escape(name)}</a></p>'
+    return f'<figure class="table"{whole}><figcaption>{caption}</figcaption>{rows}{link}</figure>'
+
+
+def _file_name(caption: str) -> str:
+    """Name a table that has no file by the first words of its caption."""
+    words = re.findall(r"[a-z0-9]+", re.split(r"[.:;] ", caption.lower().replace("'", ""))[0])
+    return "_".join([word for word in words if word not in _SMALL_WORDS][:6] or ["table"]) + ".csv"
+
+
 def _output(output: dict[str, Any]) -> str:
     data = {kind: "".join(value) for kind, value in output.get("data", {}).items()}
-    mark = output.get("metadata", {}).get("prsbook", {})
+    mark = _mark(output)
     file = html.escape(f"../{mark.get('file')}")
     match mark.get("kind"):
         case "caption":
             return ""
-        case "file":
-            return f'<p class="links">Download <a href="{file}" download>{html.escape(mark["file"])}</a></p>'
+        case "table" | "file":
+            return _table(output)
         case "figure":
             width = output["metadata"]["image/png"]["width"]
             image = f'<img src="{file}.png" width="{width}" alt="{html.escape(mark["alt"])}">'
             links = f'<a href="{file}.png" download>PNG</a> <a href="{file}.pdf" download>PDF</a>'
             caption = f'<figcaption>{html.escape(mark["caption"])} <span class="links">{links}</span></figcaption>'
-            return f'<figure><a href="{file}.png">{image}</a>{caption}</figure>'
-        case "table":
-            caption, table = re.findall(r"<caption>(.*?)</caption>(.*)", data["text/html"], re.DOTALL)[0]
-            address, name = (file, "") if "file" in mark else (f"data:text/csv,{quote(mark['csv'])}", "table.csv")
-            link = f'<p class="links"><a href="{address}" download="{name}">Download this table (CSV)</a></p>'
-            scrolling = f'<div class="scroll"><table>{table}</div>'
-            return f'<figure class="table"><figcaption>{caption}</figcaption>{scrolling}{link}</figure>'
+            return f'<figure><div class="picture"><a href="{file}.png">{image}</a></div>{caption}</figure>'
     if "text/markdown" in data:
         return f'<div class="result">{_markdown(data["text/markdown"])}</div>'
     if "image/png" in data:

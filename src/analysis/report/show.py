@@ -1,9 +1,10 @@
 """How a notebook shows a sentence, a table or a figure, each by way of the privacy gate."""
 
 import base64
+import hashlib
 import html
 import io
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,10 @@ from IPython.display import display as display_output
 from analysis.privacy.gate import Gate, flattened
 from analysis.privacy.rounding import DisclosureError
 from analysis.privacy.tables import Columns, Gated
-from analysis.report.tables import csv_text, table_html, write_csv
+from analysis.report.names import CODE_COLUMNS, SCORE_COLUMNS, USERS_COLUMNS, label_name, score_name, value_name
+from analysis.report.tables import ROWS_SHOWN, csv_text, table_html, table_script, write_csv
 from analysis.report.text import SentenceFormatter, Trusted, markdown_text
-from analysis.runtime.files import atomic, file_name
+from analysis.runtime.files import atomic, file_name, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,17 +26,39 @@ if TYPE_CHECKING:
 _DECLARATIONS = [each.name for each in fields(Columns)]
 
 
+class _ReadableFormatter(SentenceFormatter):
+    """Fills in a sentence, with our own codes in words."""
+
+    def __init__(self, gate: Gate, own_names: Collection[str]) -> None:
+        super().__init__(gate.name, gate.statistic)
+        self._own_names = own_names
+
+    def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        value, key = super().get_field(field_name, args, kwargs)
+        return self._readable(field_name.rpartition(".")[2], value), key
+
+    def _readable(self, field: str, value: Any) -> Any:
+        if isinstance(value, Trusted) or field in USERS_COLUMNS:
+            return value
+        if not isinstance(value, str):
+            return [self._readable(field, each) for each in value] if isinstance(value, Iterable) else value
+        if field in (*SCORE_COLUMNS, *CODE_COLUMNS):
+            return value_name(field, value)
+        return value if value in self._own_names else score_name(value)
+
+
 class Show:
     """Writes a stage's tables and figures, escapes users' text, and marks its output as fit to share.
 
     `toy=True` is for made-up numbers, which need no rounding. A private study accepts it only in a lesson's cells.
+    Our codes are shown in words, such as LDpred2-auto for `ldpred2_auto`; the study's `own_names` never change.
     """
 
     def __init__(self, output: Path, gate: Gate, own_names: Collection[str] = ()) -> None:
         self.gate = gate
         self._own_names = own_names
         self._output = output
-        self._formatter = SentenceFormatter(gate.name, gate.statistic)
+        self._formatter = _ReadableFormatter(gate, own_names)
 
     def text(self, template: str, /, *, toy: bool = False, **values: Any) -> None:
         """Show a computed sentence. The template is our Markdown, and the values stay text."""
@@ -86,12 +110,15 @@ class Show:
             write_csv(self._output / file, readable)
             if self.gate.private and not toy and not isinstance(table, Gated):
                 write_csv(self._output / "private" / file, flattened(table).drop(columns=declared.get("rests_on", [])))
+        caption, own = self._caption(caption, values), self._own_headings(table)
+        mark: dict[str, Any] = {"rows": len(readable)} | ({"file": file} if file else {"csv": csv_text(readable)})
+        if len(readable) and (file or (display and len(readable) > ROWS_SHOWN)):
+            mark["script"] = self._write_whole(readable, name or "table", own)
         if display:
-            markup, plain = table_html(readable.drop(columns=list(omit)), self._caption(caption, values))
-            download = {"file": file} if file else {"csv": csv_text(readable)}
-            _publish({"text/html": markup, "text/plain": plain}, {"kind": "table", **download}, toy=toy)
+            markup, plain = table_html(readable.drop(columns=list(omit)), caption, own)
+            _publish({"text/html": markup, "text/plain": plain}, {"kind": "table", **mark}, toy=toy)
         elif file:
-            _publish({"text/plain": f"Wrote {file}"}, {"kind": "file", "file": file}, toy=toy)
+            _publish({"text/plain": f"Wrote {file}"}, {"kind": "file", "caption": caption, **mark}, toy=toy)
         return shown
 
     def figure(
@@ -121,10 +148,16 @@ class Show:
                 f"Figure {name!r} must be drawn from tables that have passed the gate: pass a function that draws it, "
                 "and as `data` what show.table, gate.table, gate.histogram or gate.points returned."
             )
+        from analysis.report.figures.labels import respell
         from analysis.report.style import save_figure
 
+        def readable() -> "Figure":
+            figure = draw(*tables) if callable(draw) else draw
+            respell(figure, lambda label: label_name(label, self._own_names))
+            return figure
+
         png, pdf = io.BytesIO(), io.BytesIO()
-        width = save_figure(draw, png, pdf, *tables)
+        width = save_figure(readable, png, pdf)
         stem = f"figures/{file_name(name)}"
         for suffix, content in ((".png", png), (".pdf", pdf)):
             with atomic(self._output / f"{stem}{suffix}") as partial:
@@ -137,6 +170,20 @@ class Show:
             toy=toy,
         )
         _publish({"text/markdown": f"*{markdown_text(caption)}*"}, {"kind": "caption"})
+
+    def _own_headings(self, table: pd.DataFrame) -> set[str]:
+        """A table that was pivoted on traits, groups or scores has a user's names for headings."""
+        pivoted = table.columns.name in (*USERS_COLUMNS, *SCORE_COLUMNS)
+        ours = (*USERS_COLUMNS, *SCORE_COLUMNS, *CODE_COLUMNS)
+        names = [name for name in map(str, table.columns) if pivoted and score_name(name) == name and name not in ours]
+        return {*self._own_names, *names}
+
+    def _write_whole(self, table: pd.DataFrame, name: str, own: Collection[str]) -> str:
+        """Write every row for the report. The hash keeps apart the parts that several stages add to one table."""
+        script = table_script(table, own)
+        place = f"tables/{file_name(name)}-{hashlib.sha256(script.encode()).hexdigest()[:8]}.js"
+        write_text(self._output / "report" / place, script)
+        return place
 
     def _say_if_empty(self, table: pd.DataFrame, sentence: str, values: dict[str, Any]) -> bool:
         if len(table) == 0 and sentence:

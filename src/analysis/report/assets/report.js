@@ -1,3 +1,5 @@
+"use strict";
+
 const button = document.getElementById("show-code");
 if (button) {
   let shown = false;
@@ -13,3 +15,61 @@ const narrow = matchMedia("(max-width: 60rem)");
 const fitContents = () => (document.getElementById("contents").open = !narrow.matches);
 narrow.addEventListener("change", fitContents);
 fitContents();
+
+// From a disk, a browser ignores `download` and would show the notebook's JSON.
+if (location.protocol !== "file:") document.getElementById("download-notebook")?.removeAttribute("hidden");
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+for (const picture of document.querySelectorAll(".picture")) {
+  const toggle = element("button", { type: "button", className: "enlarge" }, "Enlarge");
+  toggle.onclick = () => (toggle.textContent = picture.classList.toggle("enlarged") ? "Fit" : "Enlarge");
+  picture.parentElement.querySelector(".links").prepend(toggle);
+}
+
+const PRINTED_WIDTH = 675; // pixels between the margins of A4
+const SMALLEST_PRINT = 0.68;
+const SMALLEST_ON_SCREEN = 0.88;
+const UNBROKEN = /[^\s-]{25}/;
+let printing = false;
+
+// Nothing may be cut off. A table or formula that is too wide shrinks a little, and then a table turns into cards.
+// Only on a wide screen does a table scroll instead, as columns are easier to compare.
+function fit(root = document) {
+  const room = (each) => (printing ? PRINTED_WIDTH : each.parentElement.clientWidth);
+  const tables = [...root.querySelectorAll(".scroll > table")];
+  const formulas = [...root.querySelectorAll(".math.block > math")];
+  for (const each of [...tables, ...formulas]) {
+    each.classList.remove("cards");
+    each.style.cssText = "width: min-content";
+  }
+  for (const table of tables) {
+    const headings = [...table.querySelectorAll("th")].map((cell) => cell.textContent);
+    for (const cell of table.querySelectorAll("tbody td:not([colspan])")) {
+      cell.dataset.heading = headings[cell.cellIndex];
+      cell.toggleAttribute("data-unbroken", UNBROKEN.test(cell.textContent));
+    }
+  }
+  const scale = (each) => Math.min(1, (0.97 * room(each)) / each.getBoundingClientRect().width || 1);
+  const scales = new Map([...tables, ...formulas].map((each) => [each, scale(each)]));
+  for (const [each, size] of scales) {
+    const tooWide = each.matches("table") && size < (printing ? SMALLEST_PRINT : SMALLEST_ON_SCREEN);
+    each.style.cssText = tooWide || size === 1 ? "" : `zoom: ${size}`;
+    each.classList.toggle("cards", tooWide && (printing || narrow.matches));
+  }
+}
+
+function refit(forPrint) {
+  printing = forPrint;
+  fit();
+}
+
+addEventListener("beforeprint", () => refit(true));
+addEventListener("afterprint", () => refit(false));
+addEventListener("resize", () => fit());
+document.addEventListener("toggle", ({ target }) => target.matches(".solution") && fit(target), true);
+fit();
