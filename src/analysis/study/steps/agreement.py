@@ -8,10 +8,10 @@ from analysis.evaluation.agreement import ScoreMatrix, profile_table, score_matr
 from analysis.evaluation.consensus import Consensus
 from analysis.evaluation.equivalence import comparable, imported_on_everyone, main_rows
 from analysis.evaluation.sample import EVERYONE, Sample
-from analysis.report.explorer import explorer_page
+from analysis.report.explorer import explorer_page, explorer_place
 from analysis.report.figures.agreement import people_profiles
 from analysis.report.style import save_figure
-from analysis.runtime.files import atomic, file_name, write_text
+from analysis.runtime.files import atomic, write_text
 from analysis.stats import Estimate
 from analysis.study.run import Run
 from analysis.study.samples import load_percentiles
@@ -69,14 +69,19 @@ def write_consensus(run: Run, consensuses: Sequence[Consensus]) -> None:
     with atomic(run.export("private/consensus.parquet")) as partial:
         table.set_index(["cohort", "id", "trait"]).reset_index().to_parquet(partial, index=False)
     run.show.text("Each person's consensus is in `private/consensus.parquet`.")
-    for consensus in consensuses:
-        sample = consensus.matrix.sample
-        place = f"explorer/{file_name(sample.cohort)}/{file_name(sample.trait)}.html"
-        private = not run.study.cohorts[sample.cohort].public
+    samples = [each.matrix.sample for each in consensuses]
+    pages = {(each.trait, each.cohort): not run.study.cohorts[each.cohort].public for each in samples}
+    for consensus, sample in zip(consensuses, samples, strict=True):
+        private, ensemble = pages[sample.trait, sample.cohort], None
+        if run.declares("ensemble_scores") and run.has("ensemble_scores"):
+            scored = run.load("ensemble_scores", ["id", "percentile"], score="ensemble", **sample.keys)
+            ensemble = scored.astype({"id": str}).set_index("id")["percentile"]
         first = int(run.rng("explorer", *sample.keys.values()).integers(len(sample.people)))
-        page = explorer_page(consensus, first=first, private=private, simulated=run.simulated)
-        write_text(run.export(f"{'private' if private else 'report'}/{place}"), page)
-        if not private:
-            run.show.text(f"Open the explorer of [{{trait}} in {{cohort}}](../report/{place}).", **sample.keys)
-    if not all(run.study.cohorts[each.matrix.sample.cohort].public for each in consensuses):
+        page = explorer_page(
+            consensus, first=first, private=private, simulated=run.simulated, pages=pages, ensemble=ensemble
+        )
+        write_text(run.export(explorer_place(sample.trait, sample.cohort, private=private)), page)
+    if public := sorted(key for key, private in pages.items() if not private):
+        run.show.text(f"Pick a person in the [explorer](../{explorer_place(*public[0], private=False)}).")
+    if any(pages.values()):
         run.show.text("The explorer shows single people, so a private cohort's pages are in `private/explorer/`.")
