@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.category import StrCategoryFormatter
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FuncFormatter
 
 
@@ -12,9 +13,8 @@ def respell(figure: Figure, words: Callable[[str], str]) -> None:
     legends, texts = list(figure.legends), list(figure.texts)
     for axes in figure.axes:
         legends += filter(None, [axes.get_legend()])
-        texts += [*axes.texts, axes.xaxis.label, axes.yaxis.label]
-        if (title := axes.get_title("left")) != words(title):
-            axes.set_title(words(title), loc="left")
+        texts += [each for each in axes.get_children() if isinstance(each, Text)]
+        texts += [axes.xaxis.label, axes.yaxis.label]
         for axis in (axes.xaxis, axes.yaxis):
             if isinstance(axis.get_major_formatter(), FixedFormatter | FuncFormatter | StrCategoryFormatter):
                 ticks = axis.get_majorticklocs()
