@@ -8,6 +8,7 @@ from support.notebook_cells import run_cells
 from analysis.evaluation.phenotypes import outcome as phenotypes
 from analysis.evaluation.phenotypes import tables as phenotype_tables
 from analysis.formats.records import read_phecode_map
+from analysis.genetics.covariates import own_covariates
 from analysis.runtime.errors import InputError
 from analysis.study.model import Study
 from analysis.study.people import check_cohort, cohort_people
@@ -301,3 +302,32 @@ def test_the_phewas_catalogs_map_and_omops_source_units(study_of, tmp_path):
     found = notebook(study)[1]["phenotypes"].set_index(["trait", "id"])["y"]
     assert found["t"].to_dict() == {"01": 0, "02": 1, "03": 1}
     assert found["ldl"].tolist() == pytest.approx([116, 116], abs=0.02)
+
+
+@pytest.fixture
+def with_covariates(study_of):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": np.arange(200), "y": np.arange(200) % 2, "batch": rng.choice([-9, 1, 2], 200)})
+    people["site"], people["income"] = rng.choice(["north", "south"], 200), rng.normal(size=200)
+    people.loc[0, "site"], people.loc[:2, "income"] = "home visit", np.nan
+    people["array"], people["visits"] = people["y"].map({0: "a", 1: "b"}), people["y"] + rng.random(200) / 2
+    people["remark"] = "text " + people["id"].astype(str)
+    return lambda *names: study_of(people.to_csv(index=False), t={"column": "y", "covariates": list(names)})
+
+
+def test_covariates_become_terms_without_gaps_or_names(with_covariates):
+    cells, artefacts = notebook(with_covariates("batch", "site", "income"))
+    terms = own_covariates(artefacts["phenotypes"])
+    assert terms.notna().all(axis=None) and not terms.columns.str.contains("north|south|home").any()
+    counts = [terms.columns.str.contains(name).sum() for name in ("batch", "site", "income")]
+    assert counts == [2, 2, 2] and terms["covariate: income is missing"].sum() == 3
+    assert "adjusted for batch (3 levels)" in phenotype_tables.definitions(cells.recorded)["definition"][0]
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [("array", "fixes the outcome"), ("visits", "fixes the outcome"), ("remark", "too many"), ("stie", "mean 'site'")],
+)
+def test_covariates_that_cannot_be_adjusted_for_are_refused(with_covariates, column, message):
+    (problem,) = steps.phenotype_problems(with_covariates(column))
+    assert message in problem and column in problem

@@ -104,7 +104,7 @@ def plan_comparisons(
     for sample in samples:
         if sample.people["y"].isna().all():
             continue
-        for people, group, model in _variations(sample.with_outcome(), sensitivity, by_ancestry):
+        for people, group, model in _variations(sample.with_outcome().beyond_covariates(), sensitivity, by_ancestry):
             covariates, lacking = model_covariates(people.people, model, pcs)
             problem = lacking or _size_problem(people, min_cases)
             comparisons.append(Comparison(people, group, model, covariates.to_numpy(float), problem))

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from analysis.genetics.ancestry.columns import UNASSIGNED, pc_columns
+from analysis.genetics.covariates import covariate_columns, own_covariates
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.settings import Kind
+from analysis.stats.regression import residualise
 
 EVERYONE = "all"
 MOST_LACK_IT = "most people lack it"
 SAMPLING_WEIGHT = "sampling_weight"
+_NOTHING_LEFT = 1e-5  # of a score's SD: what rounding leaves of one that the covariates determine
 
 Table = TypeVar("Table", pd.DataFrame, pd.Series)
 Prevalence = float | Mapping[str, float] | None
@@ -51,10 +54,17 @@ def mostly_lacking(people: pd.Series) -> pd.Series:
 
 
 def ancestry_covariates(people: pd.DataFrame, pcs: int) -> pd.DataFrame:
-    """Return what is adjusted for as ancestry: the PCs, or indicators of the labels where there are no PCs."""
-    if columns := pc_columns(people, pcs):
-        return people[columns]
-    return pd.get_dummies(people["ancestry"], prefix="ancestry", drop_first=True, dtype=float)
+    """Return what is adjusted for as ancestry: the PCs, or indicators of the labels where there are no PCs.
+
+    The study's own covariates go wherever these do, so they follow.
+    """
+    columns = pc_columns(people, pcs)
+    terms = (
+        people[columns]
+        if columns
+        else pd.get_dummies(people["ancestry"], prefix="ancestry", drop_first=True, dtype=float)
+    )
+    return pd.concat([terms, own_covariates(people)], axis=1)
 
 
 def demographics(people: pd.DataFrame) -> pd.DataFrame:
@@ -108,11 +118,29 @@ class Sample:
         return self.people["y"] if split == EVERYONE else self.people["y"][self.people["split"].isin([split])]
 
     def pcs(self, count: int) -> pd.DataFrame:
-        return self.people[pc_columns(self.people, count)]
+        """Return the leading principal components, and the study's own covariates, which go wherever they do."""
+        return self.people[[*pc_columns(self.people, count), *covariate_columns(self.people)]]
 
     def covariates(self, pcs: int) -> pd.DataFrame:
-        """Return the leading principal components, and age and sex as far as they are known."""
+        """Return what `pcs` does, and age and sex as far as they are known."""
         return self.pcs(pcs).join(self.people.filter(self.other_covariates))
+
+    def beyond_covariates(self) -> "Sample":
+        """Take the own covariates' part out of the z-scores of people with an outcome, and drop those covariates.
+
+        The scores keep their mean and unit. This serves models that are cross-validated, where hundreds of batches
+        would be too many terms, or stored for new people, whose batch they cannot know.
+        """
+        if not (columns := covariate_columns(self.people)):
+            return self
+        z = self.z.astype(float)
+        for label in z:
+            known = self.people["y"].notna() & z[label].notna()
+            if known.any():
+                values = z.loc[known, label].to_numpy()
+                left = residualise(values, own_covariates(self.people[known]).to_numpy(float))
+                z.loc[known, label] = values.mean() + left * (left.std() > _NOTHING_LEFT * values.std())
+        return replace(self, z=z, people=self.people.drop(columns=columns))
 
     def where(self, keep: pd.Series | np.ndarray) -> "Sample":
         rows = np.asarray(keep, bool)
@@ -175,6 +203,7 @@ def sample_of(
     table = pd.DataFrame(index=z.index) if covariates is None else covariates
     table = pd.DataFrame(aligned(table, z.index, "covariates"))
     pcs = {name: str(name).lower() for name in table if re.fullmatch(r"pc\d+", str(name).lower())}
+    pcs |= {name: name for name in covariate_columns(table)}
     others = table.drop(columns=list(pcs))
     others = pd.get_dummies(others, drop_first=True, dummy_na=True) if others.shape[1] else others
     names = tuple(f"covariate {name}" for name in others)

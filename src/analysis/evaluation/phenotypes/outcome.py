@@ -51,6 +51,7 @@ class Outcome:
     flow: dict[str, int] = field(default_factory=dict)  # step -> the people who remain after it
     history: pd.DataFrame | None = None  # id, date, age and value of every usable measurement
     risk_factors: tuple[RiskFactor, ...] = ()
+    covariates: dict[str, pd.Series] = field(default_factory=dict)  # encoded, with the index of `people`
 
     @classmethod
     def of(cls, trait: str, cohort: str, kind: Kind, rules: PhenotypeRules, people: pd.DataFrame) -> "Outcome":

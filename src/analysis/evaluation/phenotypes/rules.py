@@ -32,11 +32,12 @@ class Measurements(Settings):
 
 
 class RecordTables(Settings):
-    """A cohort's health records."""
+    """A cohort's health records, and the columns of its people that are adjusted for."""
 
     diagnoses: Annotated[Diagnoses, BeforeValidator(file_by_default)] | None = None
     measurements: Annotated[Measurements, BeforeValidator(file_by_default)] | None = None
     index_date: date | None = None  # the day on which everyone's `age` is taken
+    covariates: Names = []  # such as site and batch
 
 
 class PhenotypeRules(Settings):
@@ -106,6 +107,7 @@ class TraitDefinition(PhenotypeRules):
 
     kind: Kind
     risk_factors: Names = []  # other traits, or columns of the people table
+    covariates: Names = []  # columns that are adjusted for, beside the cohort's
 
 
 def is_coded(trait: TraitDefinition) -> bool:

@@ -1,6 +1,6 @@
 """Reading each trait and risk factor of one cohort: from a column, from diagnoses or from measurements."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +12,14 @@ from analysis.evaluation.phenotypes.records import diagnosed, has_code, has_phec
 from analysis.evaluation.phenotypes.rules import RecordTables, TraitDefinition, is_coded
 from analysis.formats.cells import by_distinct
 from analysis.formats.codes import NO, YES, code_text, refuse_missing_codes, yes_no
-from analysis.formats.columns import find_column, listing
+from analysis.formats.columns import find_column, listing, require_column
 from analysis.formats.people import People, ages, measured
+from analysis.genetics.covariates import LEVELS, encoded, has_levels, level_numbers
 from analysis.runtime.errors import InputError
 
 MAX_LEVELS = 12
 _MOST_LOST, _FEWEST_LOST = 0.05, 5  # the share and number of people at which units that do not convert stop the run
+_FIXED = 0.95  # of the outcome's variance, or of the cases or controls, that a covariate may not determine
 _ENOUGH_CASES = 10  # to tell which sex a disease affects
 
 
@@ -51,19 +53,40 @@ class OwnColumns:
         if (column := self.find(name)) is None:
             return None
         values = self.table[column]
-        if pd.api.types.is_numeric_dtype(values) or values.astype("str").str.fullmatch(r"[-+]?[\d.,]+").mean() > 0.5:
+        if _holds_numbers(values):
             return self._measured(values, [], "leave those cells empty")
-        text = code_text(values)
+        text = by_distinct(code_text(values), lambda cells: cells.str.normalize("NFC"))
         if text.dropna().isin([*YES, *NO]).all():
             return yes_no(values, self.path)
         if text.nunique() > MAX_LEVELS:
             raise InputError(f"{self.path}: risk factor {column!r} has more than {MAX_LEVELS} categories; merge some")
         return text
 
+    def covariate_values(self, column: str) -> pd.Series:
+        """Return a covariate as text or numbers. Whole numbers that stand for levels may be any, even -9."""
+        values = self.table[column]
+        if not _holds_numbers(values):
+            if not has_levels(text := code_text(values)):
+                raise InputError(
+                    f"{self.path}: covariate {column!r} has too many categories for its people; merge some"
+                )
+            return text
+        parsed = measured(values, self.path, plink=self.table.reading.plink)
+        if parsed.isna().all():
+            raise InputError(f"{self.path}: covariate {column!r} is empty; fill it in, or remove it from `covariates`")
+        return parsed if has_levels(parsed) else self._measured(values, [], "leave those cells empty")
+
     def _measured(self, values: pd.Series, missing: list[str], fix: str) -> pd.Series:
         parsed = measured(_without_codes(values, missing), self.path, plink=self.table.reading.plink)
         refuse_missing_codes(parsed.rename(values.name), self.path, fix)
         return parsed
+
+
+def _holds_numbers(values: pd.Series) -> bool:
+    return (
+        pd.api.types.is_numeric_dtype(values)
+        or values.dropna().astype("str").str.fullmatch(r"[-+]?[\d.,]+").mean() > 0.5
+    )
 
 
 def _without_codes(values: pd.Series, missing: list[str]) -> pd.Series:
@@ -107,7 +130,33 @@ class CohortSources:
         outcome = readers[source](start, trait) if (source := self.source_of(trait)) else None
         if outcome:
             _check_sex(outcome, trait)
+            outcome = replace(outcome, covariates=self._covariates(outcome, trait))
         return outcome
+
+    def _covariates(self, outcome: Outcome, trait: TraitDefinition) -> dict[str, pd.Series]:
+        """A trait's covariate may be absent from some cohorts, but a cohort's must be there."""
+        columns = [
+            require_column(self.columns.table.columns, name, self.columns.path) for name in self.tables.covariates
+        ]
+        found: dict[str, pd.Series] = {}
+        for column in dict.fromkeys([*columns, *filter(None, map(self.columns.find, trait.covariates))]):
+            values = self._aligned(self.columns.covariate_values(column))
+            if _fixes(values[outcome.y.index], outcome.y, coded=is_coded(trait)):
+                raise InputError(
+                    f"{self.columns.path}: covariate {column!r} all but fixes the outcome of trait {outcome.trait!r}, "
+                    "so no score can be judged beside it. If cases and controls come from different batches, their "
+                    "genotypes cannot be compared; otherwise remove it from `covariates`"
+                )
+            found |= encoded(column, values)
+        return found
+
+    def other_columns(self, used: Iterable[str | None]) -> pd.DataFrame:
+        """Return the level numbers of each column that is a category, but is neither standard nor among `used`."""
+        table = self.columns.table
+        known = {"id", *table.reading.mapping, *table.reading.mapping.values(), *map(self.columns.find, used)}
+        names = [name for name in table if name not in known and has_levels(table[name]) and table[name].nunique() > 1]
+        levels = {LEVELS + name: level_numbers(self._aligned(table[name])).astype("float32") for name in names}
+        return pd.DataFrame({"cohort": self.name, "id": self.people["id"], **levels})
 
     def risk_factors(self, trait: TraitDefinition, outcomes: Mapping[str, Outcome]) -> tuple[RiskFactor, ...]:
         """Return those of the trait's risk factors that are among this cohort's `outcomes` or its columns."""
@@ -189,6 +238,20 @@ class CohortSources:
             )
         outcome = replace(start, source=source, history=history).with_values(y=y)
         return outcome.keeping("measured", ids.isin(records["id"].unique())).keeping("in a usable unit", y.notna())
+
+
+def _fixes(values: pd.Series, y: pd.Series, *, coded: bool) -> bool:
+    if len(y) < _ENOUGH_CASES or y.nunique() < 2:
+        return False
+    if has_levels(values):
+        levels = y.groupby(level_numbers(values))
+        if coded:
+            return bool((levels.transform("nunique") == 1).groupby(y).mean().max() > _FIXED)
+        return bool(levels.transform("mean").var() > _FIXED * y.var())
+    if not pd.api.types.is_numeric_dtype(values) or values.nunique() < 2:
+        return False
+    ranges = values.groupby(y).agg(["min", "max"])
+    return bool(ranges["min"].max() > ranges["max"].min() if coded else values.corr(y) ** 2 > _FIXED)
 
 
 def _check_sex(outcome: Outcome, trait: TraitDefinition) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from analysis.evaluation.phenotypes.outcome import Outcome
 from analysis.evaluation.phenotypes.rules import DEFAULT_THRESHOLD
 from analysis.evaluation.sample import EVERYONE
+from analysis.genetics.covariates import LEVELS, NUMBER
 from analysis.runtime.settings import Kind
 
 _KEYS = dict.fromkeys(["cohort", "id", "trait"], "str")
@@ -24,8 +25,12 @@ Pool = Callable[[pd.Series, str], pd.Series]
 
 
 def phenotype_table(outcomes: list[Outcome]) -> pd.DataFrame:
-    """Return a row for each person and trait whose value is known."""
-    return _stacked([each.values.assign(id=each.of_people("id"), **each.keys) for each in outcomes], PHENOTYPE_TYPES)
+    """Return a row for each person and trait whose value is known, with any covariates."""
+    parts = [
+        each.values.assign(id=each.of_people("id"), **each.keys).join(pd.DataFrame(each.covariates))
+        for each in outcomes
+    ]
+    return _stacked(parts, PHENOTYPE_TYPES | {name: "float" for each in outcomes for name in each.covariates})
 
 
 def risk_factor_table(outcomes: list[Outcome]) -> pd.DataFrame:
@@ -232,3 +237,11 @@ def _definition(outcome: Outcome) -> Iterator[str]:
         yield f"cases are {rules.cases_are.replace('_', ' ')} {threshold:g}"
     if rules.sex:
         yield f"{rules.sex} only"
+    if outcome.covariates:
+        named = [
+            f"{name.removeprefix(LEVELS)} ({values.nunique()} levels)"
+            if name.startswith(LEVELS)
+            else name.removeprefix(NUMBER)
+            for name, values in outcome.covariates.items()
+        ]
+        yield f"adjusted for {', '.join(named)}"

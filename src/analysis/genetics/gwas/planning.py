@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.sumstats import Sumstats
+from analysis.genetics.covariates import own_covariates
 from analysis.genetics.gwas.association import PEOPLE_PER_TERM, GwasReading
 from analysis.genetics.gwas.signals import GENOME_WIDE, inflation
 
@@ -39,13 +40,15 @@ def plan_studies(
     requests: pd.DataFrame,
     outcomes: Mapping[str, pd.DataFrame],
     covariates: Mapping[Group, pd.DataFrame],
+    own: Mapping[tuple[str, str], pd.DataFrame],
     *,
     min_people: int,
     min_cases: int,
 ) -> pd.DataFrame:
     """Return a row for each GWAS that is asked for and each ancestry, with a `note` if it is not to be run.
 
-    `requests` has trait, kind, study, cohort and any one ancestry. `outcomes` has each cohort's traits, by ID.
+    `requests` has trait, kind, study, cohort and any one ancestry. `outcomes` has each cohort's traits by ID, and `own`
+    the study's own covariates for each cohort and trait. Traits with the same `own` can share a pass.
     """
     rows: list[tuple] = []
     for asked in requests.itertuples():
@@ -59,9 +62,18 @@ def plan_studies(
         for key in groups:
             y = outcomes[asked.cohort][asked.trait].reindex(covariates[key].index).dropna()
             cases = y.sum() if asked.kind == "binary" else np.nan
-            note = _why_not(y, cases, covariates[key].shape[1] + 2, min_people, min_cases)
+            terms = covariates[key].shape[1] + own_covariates(own[asked.cohort, asked.trait].reindex(y.index)).shape[1]
+            note = _why_not(y, cases, terms + 2, min_people, min_cases)
             rows.append((asked.trait, asked.study, *key, len(y), cases, note))
-    return pd.DataFrame(rows, columns=[*_PLAN, "note"]).astype({"note": "str"})
+    plan = pd.DataFrame(rows, columns=[*_PLAN, "note"]).astype({"note": "str"})
+    return plan.assign(own=[", ".join(own[key]) for key in zip(plan["cohort"], plan["trait"], strict=True)])
+
+
+def with_own_covariates(covariates: pd.DataFrame, own: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Add the terms of the own covariates that some traits share, given those of each trait's people."""
+    if own[0].columns.empty:
+        return covariates
+    return covariates.join(own_covariates(pd.concat(own).groupby(level=0).first().reindex(covariates.index)))
 
 
 def _why_not(y: pd.Series, cases: float, terms: int, min_people: int, min_cases: int) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from analysis.genetics.ancestry.columns import ancestry_groups
+from analysis.genetics.covariates import covariate_columns
 from analysis.genetics.gwas.planning import INDEX_COLUMNS, Group
 from analysis.runtime.files import atomic, file_name
 from analysis.study.model import Study
@@ -46,6 +47,15 @@ def load_outcomes(run: Run, requests: pd.DataFrame) -> dict[str, pd.DataFrame]:
         str(cohort): pd.DataFrame({trait: column(str(cohort), trait) for trait in traits.unique()}, dtype=float)
         for cohort, traits in requests.groupby("cohort")["trait"]
     }
+
+
+def load_covariates(run: Run, requests: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
+    """Load the study's own covariates for each cohort and trait, by ID."""
+    own = {}
+    for cohort, trait in requests[["cohort", "trait"]].to_numpy():
+        table = run.load("phenotypes", trait=trait, cohort=cohort).astype({"id": "str"}).set_index("id")
+        own[cohort, trait] = table[covariate_columns(table)]
+    return own
 
 
 def save_result(run: Run, trait: str, group: Group, table: pd.DataFrame) -> dict[str, str | None]:

@@ -15,13 +15,15 @@ from analysis.evaluation.phenotypes.sources import CohortSources, OwnColumns
 from analysis.formats.columns import require_column
 from analysis.formats.genotypes.source import genotyped_people
 from analysis.formats.records import read_diagnoses, read_measurements, read_phecode_map
+from analysis.genetics.covariates import LEVELS, NUMBER
 from analysis.runtime.errors import InputError, problems_of
 from analysis.study.model import Study
 from analysis.study.people import cohort_people, people_table, require_overlap
 from analysis.study.registry import declare, input_check, input_summary
 from analysis.study.run import Run
 
-declare("phenotypes", list(tables.PHENOTYPE_TYPES))
+declare("phenotypes", list(tables.PHENOTYPE_TYPES), optional=[f"{NUMBER}*", f"{LEVELS}*"])
+declare("other_columns", ["cohort", "id"], optional=[f"{LEVELS}*"])
 declare("risk_factors", list(tables.FACTOR_TYPES))
 declare("risk_factor_levels", list(tables.LEVEL_TYPES))
 
@@ -76,6 +78,19 @@ def with_risk_factors(study: Study, sources: dict[str, CohortSources], outcomes:
     ]
 
 
+def other_columns(study: Study, sources: dict[str, CohortSources]) -> pd.DataFrame:
+    """Gather the categories of the evaluated cohorts that the study file gives no part, such as a batch."""
+    used = [cohort.split_column for cohort in study.cohorts.values()]
+    for trait in study.traits.values():
+        used += [
+            trait.column,
+            trait.onset_column,
+            trait.carriers.column if trait.carriers else None,
+            *trait.risk_factors,
+        ]
+    return pd.concat([sources[name].other_columns(used) for name in study.evaluated_cohorts], ignore_index=True)
+
+
 @input_check
 def phenotype_problems(study: Study) -> list[str]:
     """Read every outcome and risk factor as the notebook will."""
@@ -128,7 +143,11 @@ def _check_trait(study: Study, name: str, sources: dict[str, CohortSources]) -> 
     check_definition(name, trait)
     if not sources or len(sources) < len(study.cohorts):
         return
-    wanted = [trait.onset_column, *(each for each in trait.risk_factors if not _is_outcome(study, each))]
+    wanted = [
+        trait.onset_column,
+        *trait.covariates,
+        *(each for each in trait.risk_factors if not _is_outcome(study, each)),
+    ]
     if not any(source.source_of(trait) for source in sources.values()):
         if trait.column is None:
             needed = "measurements" if trait.measurement else "diagnoses"

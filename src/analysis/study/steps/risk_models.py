@@ -26,7 +26,7 @@ _TUNED = "rungs", "without"
 def disease_samples(run: Run) -> list[Sample]:
     """Load each disease's leading score in each cohort with outcomes. Risk factors are further columns of `people`."""
     diseases = [sample for sample in load_samples(run) if sample.kind == "binary"]
-    leading = with_leading_score(diseases, evaluation_settings(run))
+    leading = [each.beyond_covariates() for each in with_leading_score(diseases, evaluation_settings(run))]
     return [_with_risk_factors(run, sample) for sample in leading if sample.people["y"].notna().any()]
 
 
@@ -52,8 +52,8 @@ def cross_fitted(run: Run, samples: Sequence[Sample]) -> list[Sample]:
 def clinical_samples(run: Run) -> list[Sample]:
     """Load every main score of each disease that has a `clinical_score`, which becomes the column `clinical`."""
     names = {name: trait.clinical_score for name, trait in run.study.traits.items() if trait.clinical_score}
-    samples = []
-    for sample in cross_fitted(run, [each.main_scores().with_outcome() for each in load_samples(run, list(names))]):
+    main, samples = [each.main_scores() for each in load_samples(run, list(names))], []
+    for sample in cross_fitted(run, [each.with_outcome().beyond_covariates() for each in main]):
         clinical = named_columns(run.study, sample, [names[sample.trait]]).iloc[:, 0]
         samples.append(replace(sample, people=sample.people.assign(clinical=clinical)))
     return samples

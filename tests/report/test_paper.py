@@ -1,0 +1,46 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from analysis.report import paper
+
+PERFORMANCE = pd.DataFrame(
+    [
+        ("chd", "own", "test", "AFR", "prscs", "all", "auc", 0.6312, 0.58, 0.68, 1230, 210),
+        ("chd", "own", "test", "AFR", "prscs", "all", "or_per_sd", 1.52, 1.3, 1.771, 1230, 210),
+        ("chd", "own", "test", "AFR", "prscs", "all", "r2", 0.03, 2e-6, 0.05, 1230, 210),
+        ("chd", "own", "test", "EAS", "prscs", "all", "auc", np.nan, np.nan, np.nan, 120, 20),
+        ("chd", "own", "test", "AFR", "prscs", "european", "auc", 0.6, 0.5, 0.7, 1230, 210),
+    ],
+    columns=paper.PERFORMANCE_COLUMNS,
+)
+
+
+def test_the_catalogs_metrics_are_in_its_columns_and_its_notation():
+    (row,) = paper.catalog_metrics(PERFORMANCE, lambda trait, cohort: "age, sex").to_dict("records")
+    assert (row["Odds Ratio (OR)"], row["AUROC"]) == ("1.52 [1.3 - 1.771]", "")
+    assert row["Sample Set ID"] == "chd_own_test_AFR" and "210 cases" in row["Additional test performance details"]
+    others = [re.fullmatch(r"[^=]+ = (\S+) \[(\S+) - (\S+)\]", each) for each in row["Other metric(s)"].split("; ")]
+    assert [each.groups() for each in others] == [("0.6312", "0.58", "0.68"), ("0.03", "0", "0.05")]
+
+
+@pytest.mark.parametrize("diseases", [True, False])
+def test_the_checklist_claims_only_what_ran(diseases):
+    definitions = pd.DataFrame({"trait": ["chd"], "definition": "column chd"})
+    tables = {"phenotype_definitions": definitions, "table_1": definitions, "performance": PERFORMANCE}
+    table = paper.checklist(tables, paper.checklist_answers(tables, {}), diseases=diseases).set_index("item")
+    assert len(table) == 22 and table.loc["Study type", "answer"] == "Validation of existing scores."
+    assert table.loc["Risk model calibration", "status"] == (paper.OPEN if diseases else "no disease was studied")
+    assert table.loc["Polygenic risk score construction and estimation", "status"] == paper.OPEN
+    assert set(", ".join(filter(None, table["tables"])).split(", ")) == set(tables)
+
+
+def test_the_workbook_keeps_text_as_text_and_is_reproducible(tmp_path):
+    table = pd.DataFrame({"score": ["=1+1", "007", "http://a.b"], "n": [30, "≤20", 1230], "estimate": [0.5, np.nan, 1]})
+    for name in ("a.xlsx", "b.xlsx"):
+        paper.write_workbook(tmp_path / name, {"table_1": table})
+    read = pd.read_excel(tmp_path / "a.xlsx", "table_1", engine="calamine", dtype=object)
+    assert read["score"].tolist() == ["=1+1", "007", "http://a.b"] and read["n"].tolist() == [30, "≤20", 1230]
+    assert (tmp_path / "a.xlsx").read_bytes() == (tmp_path / "b.xlsx").read_bytes()
