@@ -157,19 +157,22 @@ def _texts(column: pd.Series, name: str) -> list[str]:
     """Numbers of similar size share their decimals, so that they line up."""
     decimals = None
     if _is_numeric(column):
-        sizes = column.astype(float).abs().replace(np.inf, np.nan).dropna()
+        sizes = np.abs(column.to_numpy(float, na_value=np.nan))
+        sizes = sizes[np.isfinite(sizes)]
         if (sizes % 1 == 0).all():
             decimals = 0
-        elif sizes.max() >= 1e-3 and not _P_VALUE.search(name) and sizes[sizes > 0].median() > sizes.max() / 100:
+        elif sizes.max() >= 1e-3 and not _P_VALUE.search(name) and np.median(sizes[sizes > 0]) > sizes.max() / 100:
             decimals = max(0, (3 if 1 <= sizes.max() < 2 else 2) - math.floor(math.log10(sizes.max())))
     if column.dtype == object:
         return [_cell(value, name, decimals) for value in column]
-    rows, values = pd.factorize(column, use_na_sentinel=False)
-    texts = [_cell(value, name, decimals) for value in values.astype(object)]
-    return [texts[row] for row in rows]
+    values = column.tolist()
+    texts = {value: _cell(value, name, decimals) for value in set(values)}
+    return [texts[value] for value in values]
 
 
 def _cell(value: Any, column: str, decimals: int | None) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else _number(value, column, decimals)
     if pd.api.types.is_list_like(value):
         return value_name(column, ", ".join(map(str, value)))
     if pd.isna(value):
@@ -178,8 +181,10 @@ def _cell(value: Any, column: str, decimals: int | None) -> str:
         return "yes" if value else "no"
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d}"
-    if not pd.api.types.is_number(value):
-        return value_name(column, str(value))
+    return _number(value, column, decimals) if pd.api.types.is_number(value) else value_name(column, str(value))
+
+
+def _number(value: float, column: str, decimals: int | None) -> str:
     if column in _NOT_QUANTITIES:
         return f"{value:.0f}"
     if decimals is None and abs(value) < 1000:

@@ -70,6 +70,10 @@ function refit(forPrint) {
 
 addEventListener("beforeprint", () => refit(true));
 addEventListener("afterprint", () => refit(false));
-addEventListener("resize", () => fit());
+let fittedWidth = innerWidth; // a phone changes its height as it scrolls, which needs no new fit
+addEventListener("resize", () => {
+  if (fittedWidth !== innerWidth) fit();
+  fittedWidth = innerWidth;
+});
 document.addEventListener("toggle", ({ target }) => target.matches(".solution") && fit(target), true);
 fit();

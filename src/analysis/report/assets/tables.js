@@ -139,6 +139,7 @@ async function openLinked() {
   const [name, choices] = location.hash.slice(1).split("?");
   const figure = document.getElementById(name);
   if (!figure?.matches("figure.table")) return;
+  if (figure.matches(".opened")) return location.reload();
   await openTable(figure, new URLSearchParams(choices));
   figure.scrollIntoView();
 }
