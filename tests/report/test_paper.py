@@ -37,6 +37,13 @@ def test_the_checklist_claims_only_what_ran(diseases):
     assert set(", ".join(filter(None, table["tables"])).split(", ")) == set(tables)
 
 
+def test_people_with_follow_up_are_a_sample_set_of_their_own():
+    hazard = PERFORMANCE[:1].assign(metric="hr_per_sd", estimate=1.4, ci_low=1.2, ci_high=1.6, n=1100, cases=80)
+    table = paper.catalog_metrics(pd.concat([PERFORMANCE, hazard]), lambda trait, cohort: "")
+    assert table["Hazard Ratio (HR)"].tolist() == ["", "1.4 [1.2 - 1.6]"] and table["Sample Set ID"].is_unique
+    assert table["Additional test performance details"][1].startswith("1100 people, of whom 80 cases")
+
+
 def test_the_workbook_keeps_text_as_text_and_is_reproducible(tmp_path):
     table = pd.DataFrame({"score": ["=1+1", "007", "http://a.b"], "n": [30, "≤20", 1230], "estimate": [0.5, np.nan, 1]})
     for name in ("a.xlsx", "b.xlsx"):

@@ -30,6 +30,15 @@ PAPER_TABLES = {
     "risk_gains": "risk_models",
     "risk_calibration": "risk_models",
     "risk_absolute": "risk_models",
+    "added_value": "risk_models",
+    "added_value_reclassification": "risk_models",
+    "survival_leading": "survival",
+    "survival_bands": "survival",
+    "survival_risks": "survival",
+    "survival_calibration": "survival",
+    "deciles": "subgroups",
+    "subgroups": "subgroups",
+    "subgroup_interactions": "subgroups",
     "diagnostic_test": "diagnostic_test",
     "agreement": "agreement",
 }
@@ -49,14 +58,14 @@ _ITEMS = {
         "gwas_summary meta_sets methods_fits ensemble_shares",
         "The source of each outside GWAS and score.",
     ),
-    "Risk model type": ("risk_ladder", ""),
+    "Risk model type": ("risk_ladder survival_leading", ""),
     "Integrated risk model description and fitting": ("risk_model_features risk_ladder", ""),
     "PRS distribution": ("scoring_normalisation scoring_by_ancestry", ""),
-    "Risk model predictive ability": ("leading_scores performance", ""),
-    "Risk model discrimination": ("leading_scores risk_ladder", ""),
-    "Risk model calibration": ("risk_calibration", ""),
-    "Subgroup analyses": ("phenotype_counts portability_by_ancestry", "Any subgroups other than ancestry."),
-    "Risk model interpretation": ("risk_gains risk_absolute", "What the results mean beside known risk factors."),
+    "Risk model predictive ability": ("leading_scores deciles performance", ""),
+    "Risk model discrimination": ("leading_scores risk_ladder survival_leading", ""),
+    "Risk model calibration": ("risk_calibration survival_calibration", ""),
+    "Subgroup analyses": ("portability_by_ancestry subgroups subgroup_interactions", "Which were planned."),
+    "Risk model interpretation": ("risk_gains added_value risk_absolute", "What the results mean beside known risk factors."),
     "Limitations": ("", "Those of the study; each page of the report lists those of its analysis."),
     "Generalizability": ("portability_by_ancestry portability_by_cohort", "The people to whom the results apply."),
     "Risk model intended uses": ("", "Whether the score is ready for any clinical use."),
@@ -80,6 +89,7 @@ _OTHER_METRICS = {
     "liability_r2": "Liability R2 beyond the covariates",
 }
 _PER_SD = {"hr_per_sd": "Hazard Ratio (HR)", "or_per_sd": "Odds Ratio (OR)"}
+_OF_FOLLOW_UP = ("hr_per_sd", "c_index")  # These leave out prevalent cases, so their people are another sample set.
 _KEYS = ["trait", "cohort", "split", "group", "score"]
 PERFORMANCE_COLUMNS = [*_KEYS, "discovery", "metric", "estimate", "ci_low", "ci_high", "n", "cases"]
 
@@ -129,14 +139,17 @@ def catalog_metrics(performance: pd.DataFrame, covariates: Callable[[str, str], 
     rows: dict[tuple, dict[str, str]] = {}
     for each in known[known["metric"].isin([*_PER_SD, *_OTHER_METRICS])].itertuples():
         cases = "" if pd.isna(each.cases) else f", of whom {int(each.cases)} cases"
+        followed = "_followed" * (each.metric in _OF_FOLLOW_UP)
         fixed = {
             "Score Name/ID": f"{each.trait}_{each.score}",
-            "Sample Set ID": f"{each.trait}_{each.cohort}_{each.split}_{each.group}",
+            "Sample Set ID": f"{each.trait}_{each.cohort}_{each.split}_{each.group}{followed}",
             "Predicted Trait Name": each.trait,
             "Covariates included in model": covariates(each.trait, each.cohort),
             "Additional test performance details": f"{int(each.n)} people{cases}; 95% intervals",
         }
-        row = rows.setdefault(tuple(getattr(each, key) for key in _KEYS), dict.fromkeys(CATALOG_COLUMNS, "") | fixed)
+        row = rows.setdefault(
+            (*(getattr(each, key) for key in _KEYS), followed), dict.fromkeys(CATALOG_COLUMNS, "") | fixed
+        )
         value = f"{_plain(each.estimate)} [{_plain(each.ci_low)} - {_plain(each.ci_high)}]"
         if each.metric in _PER_SD:
             row[_PER_SD[each.metric]] = value

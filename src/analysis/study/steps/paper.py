@@ -13,7 +13,9 @@ def published_tables(run: Run) -> dict[str, pd.DataFrame]:
     """Load those of a paper's tables that this run published, with the accuracy of all its scores."""
     tables = {name: table for name, stage in PAPER_TABLES.items() if (table := run.published(stage, name)) is not None}
     measured = [
-        table for stage in ("benchmark", "ensemble") if (table := run.published(stage, "performance")) is not None
+        table
+        for stage in ("benchmark", "ensemble", "survival")
+        if (table := run.published(stage, "performance")) is not None
     ]
     return tables | ({"performance": pd.concat(measured, ignore_index=True)} if measured else {})
 
