@@ -10,8 +10,8 @@ from support.architecture import correlated_effects, coverage, simulate_groups
 import prsbook as prs
 from analysis.genetics.heritability.ldsc import genetic_correlation, heritability
 from analysis.genetics.heritability.popcorn import cross_ancestry_correlation, cross_scores
-from analysis.genetics.heritability.sbayess import sample_architecture
-from analysis.genetics.jackknife import fit_line, jackknife_blocks, summarise
+from analysis.genetics.heritability.sbayess import sample_architecture, summarise_draws
+from analysis.genetics.jackknife import fit_line, jackknife_blocks, summarise, summarise_skewed
 from analysis.genetics.ld.decay import ld_decay
 from analysis.genetics.ld.store import write_ld_store
 
@@ -35,6 +35,22 @@ def test_jackknife_equals_refitting_without_each_block():
     np.testing.assert_allclose(np.column_stack([slopes, intercepts]), refits)
     means = np.array([y.mean(), *(np.delete(y, i).mean() for i in range(60))])
     assert summarise(means).se == pytest.approx(y.std(ddof=1) / np.sqrt(60))
+
+
+def test_the_interval_of_a_skewed_mean_covers_where_students_does_not():
+    samples = np.random.default_rng(0).chisquare(0.3, (1000, 40))
+    replicates = np.column_stack([samples.mean(axis=1), (samples.sum(axis=1)[:, None] - samples) / 39])
+    plain, skewed = (coverage([asdict(of(each)) for each in replicates], 0.3) for of in (summarise, summarise_skewed))
+    assert plain < 0.9 < 0.93 < skewed < 0.98
+
+
+def test_a_slow_chain_gets_a_wider_interval_and_a_quick_one_its_quantiles():
+    noise = np.random.default_rng(0).standard_normal((2000, 2))
+    draws = pd.DataFrame({"h2": 0.3 + 0.01 * noise[:, 0], "polygenicity": 0.1, "S": 0.01 * noise[:, 1].cumsum()})
+    draws["polygenicity"] += 0.01 * noise[:, 1]
+    widening = summarise_draws(draws).diff(axis=1)[0.975] / draws.quantile([0.025, 0.975]).diff().iloc[1]
+    assert widening[["h2", "polygenicity"]].tolist() == pytest.approx([1, 1], abs=0.01)
+    assert widening["S"] > 1.3
 
 
 def test_jackknife_blocks_keep_ld_blocks_whole():
@@ -209,14 +225,10 @@ def test_intervals_cover_the_truth_at_about_their_stated_rate(tmp_path):
                 row[f"{name}, intercept {intercept or 'free'}"] = coverage(defined, 0.3 if name == "h2" else 0.7)
         draws = [posterior(groups[0], each, seed, 3000) for seed, each in enumerate(z["european"][:30])]
         for name, truth in {"h2": 0.3, "polygenicity": polygenicity, "S": s}.items():
-            limits = [
-                dict(zip(["ci_low", "ci_high"], each[name].quantile([0.025, 0.975]), strict=True)) for each in draws
-            ]
+            limits = [summarise_draws(each).loc[name].set_axis(["estimate", "ci_low", "ci_high"]) for each in draws]
             row[f"SBayesS {name}"] = coverage(limits, truth)
         rates.append(pd.Series(row, name=f"polygenicity {polygenicity}, S {s}"))
     table = pd.concat(rates, axis=1)
     print(table.assign(mean=table.mean(axis=1)).round(2).to_string())
-    enough = table.mean(axis=1) >= 0.88
-    assert enough.drop("expected h2, intercept free").all()
-    if not enough.all():
-        pytest.xfail("LDSC's two-step intercept undercovers the expected h2 of sparse traits, as the docs say")
+    assert (table.mean(axis=1) >= 0.88).all()
+    assert (table.filter(like="expected h2", axis=0).mean(axis=1) >= 0.93).all()

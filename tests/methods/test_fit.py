@@ -6,6 +6,8 @@ import pytest
 from support.methods import as_genotypes
 
 import prsbook as prs
+from analysis.methods.base import refuse_collapsed
+from analysis.methods.ld_check import check_against_ld
 
 
 @pytest.fixture(scope="module")
@@ -157,3 +159,51 @@ def test_heritability_gives_the_liability_scale_and_counts_what_it_dropped(gwas,
     assert result.h2_liability == pytest.approx(result.h2 * 0.1**2 * 0.9**2 / 0.25 / 0.175498**2, rel=1e-4)
     assert result.variants + sum(result.dropped.values()) == len(gwas)
     assert np.isnan(prs.heritability(gwas[:20], ld=ld).h2)
+
+
+def test_a_sampler_that_finds_far_less_than_the_gwas_shows_gives_no_weights(gwas, ld):
+    checked = check_against_ld(gwas, ld).gwas
+    assert 0.25 < checked.least_h2 < 0.6
+    refuse_collapsed(0.1, checked)
+    with pytest.raises(prs.NotFitted, match="collapsed"):
+        refuse_collapsed(0.02, checked)
+    with pytest.raises(prs.NotFitted, match="fell to zero"):
+        refuse_collapsed(0.001, check_against_ld(gwas.assign(n=300), ld).gwas)
+    noise = gwas.assign(beta=gwas["se"] * np.random.default_rng(1).standard_normal(len(gwas)))
+    assert check_against_ld(noise, ld).gwas.least_h2 == 0
+
+
+def test_each_ancestry_gets_the_fit_to_its_own_gwas_and_a_failure_is_named(gwas, ld):
+    def marginal(problem):
+        return problem.gwas.table["beta"]
+
+    each = {"AFR": gwas.assign(beta=-gwas["beta"], n=5000), "EUR": gwas, "EAS": gwas.assign(beta=0.0, n=900)}
+    fit = prs.fit(marginal, each, ld=dict.fromkeys(each, ld), by_ancestry=True)
+    assert list(fit.by_ancestry) == ["EUR", "AFR"]
+    assert by_allele(fit.by_ancestry["AFR"]).corr(by_allele(fit)) == pytest.approx(-1)
+    assert fit.note == "no fit to EAS alone, as every weight is zero"
+
+
+def test_a_large_enough_ancestry_tunes_its_own_threshold_and_mix(genotypes, gwas, ld):
+    """Group A's outcome follows the strongest variants of one GWAS, and B's all those of another."""
+    ids, rng = genotypes.people["id"], np.random.default_rng(1)
+    ancestry = pd.Series(np.repeat(["A", "B", "C"], [950, 950, 100]), ids)
+    other = gwas.assign(beta=gwas["se"] * rng.standard_normal(len(gwas)), neg_log10_p=np.nan)
+    given = {"tuning": genotypes, "ancestry": ancestry}
+
+    def following(first, second):
+        a, b = (prs.score(genotypes, each.weights).iloc[:, 0] for each in (first, second))
+        return (a / a.std()).where(ancestry.reindex(a.index) == "A", b / b.std())
+
+    any_outcome = pd.Series(rng.random(len(ids)), ids)
+    ends = [prs.fit("pt", other, ld=ld, tuning=genotypes, outcome=any_outcome, thresholds=p) for p in (0.05, 1)]
+    fit = prs.fit("pt", other, ld=ld, outcome=following(*ends), **given)
+    chosen = {label: 10 ** -own.parameters["neg_log10_p"] for label, own in fit.by_ancestry.items()}
+    assert chosen == pytest.approx({"A": 0.05, "B": 1})
+
+    both = {"A": gwas, "B": other}
+    outcome = following(*(prs.fit("prscs", each, ld=ld, iterations=100) for each in both.values()))
+    fit = prs.fit("prscsx", both, ld={"A": ld, "B": ld}, outcome=outcome, iterations=100, **given)
+    mix = {label: own.parameters for label, own in fit.by_ancestry.items()}
+    assert mix["A"]["mix_A"] > 5 * abs(mix["B"]["mix_A"])
+    assert mix["B"]["mix_B"] > 5 * abs(mix["A"]["mix_B"])

@@ -56,6 +56,7 @@ def test_annotation_effects_match_a_probit_regression():
     for _ in range(1500):
         for own, their_classes, sums in halves:
             draw_latents(own, their_classes, rng, sums)
+        prior.slope_variance[:2] = 100  # as good as flat, like the regression
         redraw(prior, np.zeros(5), halves[0][2] + halves[1][2], rng)
         draws.append(prior.alpha.copy())
     for level in (0, 1):
@@ -63,7 +64,8 @@ def test_annotation_effects_match_a_probit_regression():
         kept = np.array(draws)[200:, level]
         assert (np.abs(kept.mean(axis=0) - fitted.params) < 0.3 * fitted.bse).all()
         np.testing.assert_allclose(kept.std(axis=0), fitted.bse, rtol=0.15)
-    assert prior.alpha[3].tolist() == [-10, 0, 0]
+    empty = np.array(draws)[:, 3, 0]  # no variant reaches this level, so its intercept follows its prior
+    assert [empty.mean(), empty.std()] == pytest.approx([0, 1], abs=0.1)
 
 
 def test_variants_that_contradict_their_ld_are_removed():

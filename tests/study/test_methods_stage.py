@@ -99,7 +99,9 @@ def test_pitfall_18_each_gwas_has_its_own_ancestrys_ld_and_a_mixed_one_its_large
 def test_every_set_is_fitted_and_exported(smoke_run):
     fits = pd.read_parquet(artefact(smoke_run, "methods", "fits.parquet")).set_index(["trait", "discovery", "score"])
     assert len(fits.xs(("chd", "all"), level=[0, 1])) >= 9
-    assert fits.xs(("ldl", "african"), level=[0, 1]).index.tolist() == ["pt", "prscs"]
+    assert fits.xs(("ldl", "african"), level=[0, 1]).query("part_of.isna()").index.tolist() == ["pt", "prscs", "joint"]
+    assert fits.loc[("ldl", "all", "ldpred2_auto_AFR"), ["part_of", "for_ancestry"]].tolist() == ["ldpred2_auto", "AFR"]
+    assert "all" not in set(fits["for_ancestry"])
     assert (fits["status"] == "fitted").all()
     for file in fits["file"]:
         stored = pd.read_parquet(artefact(smoke_run, "methods", "fitted_weights") / file)

@@ -37,6 +37,23 @@ def summarise(replicates: np.ndarray) -> Jackknifed:
     return Jackknifed(estimate, se, estimate - margin, estimate + margin)
 
 
+def summarise_skewed(replicates: np.ndarray) -> Jackknifed:
+    """Do as `summarise`, and extend the interval to cover that of Hall's cubic correction for skewness.
+
+    Where a few blocks hold most of an estimate, a low estimate comes with a small standard error. A symmetric interval
+    then falls short of the truth too often.
+    """
+    plain = summarise(replicates)
+    if not plain.se > 0:
+        return plain
+    influence = replicates[1:].mean() - replicates[1:]
+    skewness = np.sum(influence**3) / np.sum(influence**2) ** 1.5
+    shifted = np.array([1, -1]) * (plain.ci_high - plain.estimate) / plain.se - skewness / 6
+    root = np.cbrt(1 + skewness * shifted)
+    low, high = plain.estimate - plain.se * 3 * shifted / (root**2 + root + 1)
+    return Jackknifed(plain.estimate, plain.se, min(float(low), plain.ci_low), max(float(high), plain.ci_high))
+
+
 def fit_line(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, blocks: np.ndarray, intercept: float | np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ from analysis.methods.tuning import Tuning
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 
+_NO_H2 = 1e-4
+_NO_CHI2_GAIN = 10  # N times h2, of which one genome-wide significant variant gives 30
 _Value = TypeVar("_Value")
 # An option that lists values to try. One number stands for a list of one.
 Values = Annotated[Sequence[_Value], BeforeValidator(lambda values: np.atleast_1d(values).tolist())]
@@ -56,6 +58,13 @@ class Gwas:
     def divergence_limit(self) -> float:
         """A sum of squared joint effects above this shows that the statistics and the LD contradict each other."""
         return 2 * float(np.sum(self.marginal**2))
+
+    @property
+    def least_h2(self) -> float:
+        """The heritability is at least this: the excess of chi-square, less three of its SDs by chance, implies it."""
+        ld_score = np.maximum(self.ld.variants["ld_score"].to_numpy()[self.table["row"]], 1)
+        excess = np.sum(self.n * self.marginal**2 - 1) - 3 * np.sqrt(2 * ld_score.sum())
+        return float(np.clip(excess / np.mean(self.n * ld_score), 0, 1))
 
     @property
     def variants(self) -> np.ndarray:
@@ -131,6 +140,16 @@ class Problem:
     def starting_h2(self) -> float:
         """A prior can start from this heritability even when the estimate is negative or missing."""
         return float(np.clip(self.h2, 0.01, 1.0)) if np.isfinite(self.h2) else 0.1
+
+
+def refuse_collapsed(h2: float, gwas: Gwas, candidates: pd.DataFrame | None = None) -> None:
+    """Raise `NotFitted` if a sampler found no genetic variance, or under a tenth of what the GWAS clearly shows."""
+    if h2 < max(_NO_H2, _NO_CHI2_GAIN / gwas.median_n):
+        raise NotFitted(
+            "its genetic variance fell to zero: the GWAS has too little signal, or too few variants", candidates
+        )
+    if h2 < gwas.least_h2 / 10:
+        raise NotFitted("it collapsed: it found under a tenth of the genetic variance that the GWAS shows", candidates)
 
 
 def annotation_matrix(annotations: pd.DataFrame | None, variants: np.ndarray) -> np.ndarray:

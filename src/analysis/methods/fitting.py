@@ -18,12 +18,13 @@ from analysis.genetics.ld.store import LdStore
 from analysis.genetics.locate import ABSENT, join_variants
 from analysis.methods.base import Fit, NotFitted, Problem
 from analysis.methods.ld_check import LdCheck, check_against_ld
-from analysis.methods.registry import Method, MethodFunction, checked_options, find_method, option_defaults
+from analysis.methods.registry import METHODS, Method, MethodFunction, checked_options, find_method, option_defaults
 from analysis.methods.tuning import Tuning, tuning_people
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.tasks import Jobs, Tasks, as_tasks
 
 POOLED = "all"
+_FEWEST_TO_TUNE_APART = 200
 _SITES = {"chrom": "chrom", "pos": "pos", "rsid": "rsid", "alt": "effect_allele", "ref": "other_allele"}
 
 
@@ -62,6 +63,7 @@ class FittedScore:
         lines = [f"{self.title}: weights for {len(self.weights):,} variants"]
         lines += [", ".join(f"{name} {value}" for name, value in rounded_parameters(self.parameters).items())]
         lines += [f"{self.metric} on the tuning people: {self.accuracy:.3f}"] if self.metric else []
+        lines += [f"by_ancestry has weights for {', '.join(self.by_ancestry)}"] if self.by_ancestry else []
         for key, check in self.checks.items():
             summary, label = check.summary(), "the GWAS" if key == POOLED else key
             reasons = self.dropped.loc[self.dropped["ancestry"] == key, "reason"].value_counts()
@@ -81,6 +83,8 @@ def fit(
     tuning: Genotypes | Tuning | None = None,
     outcome: pd.Series | None = None,
     covariates: pd.DataFrame | None = None,
+    ancestry: pd.Series | None = None,
+    by_ancestry: bool = False,
     annotations: pd.DataFrame | None = None,
     h2: float | None = None,
     seed: int = 1,
@@ -93,10 +97,15 @@ def fit(
     ancestry, and variants whose sample size, frequency or standard error contradict the LD are dropped. A method for
     several ancestries takes both as dictionaries by ancestry. `h2` starts the priors, and is estimated if not given.
 
-    `ldpred2_auto`, `prscs`, `prscsx` and `sbayesrc` need no people. `pt`, `maxct`, `sct`, `lassosum2`, `ldpred2`, `nps`
-    and `polypred` need the genotypes of `tuning` people who are in neither the GWAS nor the test, and their `outcome`,
-    a Series indexed by ID. Give principal components as `covariates`, indexed likewise, or a score that only tells
-    ancestries apart may win. SBayesRC and PolyPred use `annotations`: numbers beside an rsid, or a chrom and pos.
+    `ldpred2_auto`, `prscs`, `prscsx`, `sbayesrc` and `joint` need no people. `pt`, `maxct`, `sct`, `lassosum2`,
+    `ldpred2`, `nps` and `polypred` need the genotypes of `tuning` people who are in neither the GWAS nor the test, and
+    their `outcome`, a Series indexed by ID. Give principal components as `covariates`, indexed likewise, or a score
+    that only tells ancestries apart may win. `sbayesrc`, `joint` and `polypred` use `annotations`: numbers beside an
+    rsid, or a chrom and pos.
+
+    Some fits also have weights for each ancestry, in `by_ancestry`. `joint` learns them, and P+T and PRS-CSx tune them
+    if given each tuning person's `ancestry`. With `by_ancestry=True`, a method for one GWAS is fitted to each of a
+    dictionary of them, and `weights` are those of the key `all`, or else of the largest.
 
     `method` may also be your own function. It takes a `Problem`, and returns a weight per ALT allele for each row of
     `problem.gwas.table`. Other keywords go to the method or to `check_against_ld`, whose signatures hold the defaults.
@@ -111,17 +120,24 @@ def fit(
     """
     chosen, tasks, started = find_method(method), as_tasks(jobs), time.perf_counter()
     limits, options = _split_options(chosen, options)
-    if isinstance(tuning, Genotypes) != (outcome is not None) or (covariates is not None and outcome is None):
-        raise InputError("Give `tuning` (genotypes) and their `outcome` together; `covariates` need both.")
+    if isinstance(tuning, Genotypes) != (outcome is not None) or (
+        outcome is None and not covariates is ancestry is None
+    ):
+        raise InputError(
+            "Give `tuning` (genotypes) and their `outcome` together; `covariates` and `ancestry` need both."
+        )
     sites = panel_variants(tuning) if isinstance(tuning, Genotypes) else None
     checks = _checks(gwas if isinstance(gwas, Mapping) else {POOLED: gwas}, ld, sites, limits, tasks)
     if isinstance(tuning, Genotypes):
-        tuning = tuning_people(tuning, outcome, covariates, tasks=tasks)
-    problem = _problem(chosen, checks, h2, int(seed), tuning, tasks)
+        tuning = tuning_people(tuning, outcome, covariates, tasks=tasks, ancestry=ancestry)
+    problem = _problem(chosen, checks, by_ancestry, h2, int(seed), tuning, tasks)
     if annotations is not None and annotations.index.name != "variant":
         annotations = annotations_by_variant(annotations, _sites(checks).reset_index())
-    result = chosen.run(replace(problem, annotations=annotations), **options)
-    used = {key: check for key, check in checks.items() if not chosen.one_gwas or check.gwas is problem.gwas}
+    problem, separately = replace(problem, annotations=annotations), by_ancestry and len(problem.by_ancestry) > 1
+    result = _fit_each_ancestry(chosen, problem, options) if separately else chosen.run(problem, **options)
+    used = {
+        key: check for key, check in checks.items() if separately or not chosen.one_gwas or check.gwas is problem.gwas
+    }
     fitted = _as_table(chosen.title, result, _sites(checks), problem)
     return replace(fitted, checks=used, seconds=time.perf_counter() - started)
 
@@ -175,19 +191,52 @@ def _checks(
 
 
 def _problem(
-    method: Method, checks: dict[str, LdCheck], h2: float | None, seed: int, tuning: Tuning | None, tasks: Tasks
+    method: Method,
+    checks: dict[str, LdCheck],
+    by_ancestry: bool,
+    h2: float | None,
+    seed: int,
+    tuning: Tuning | None,
+    tasks: Tasks,
 ) -> Problem:
     if not checks:
         raise NotFitted("there is no GWAS with LD")
     parts = tuple(check.gwas for key, check in checks.items() if key != POOLED and len(check.gwas.table))
     if POOLED in checks or len(checks) == 1 or not parts:
         gwas = checks.get(POOLED, next(iter(checks.values()))).gwas
-    elif method.one_gwas:
-        raise InputError(f"{method.title} takes one GWAS. Choose one, or pool them with prs.meta_analyse.")
+    elif method.one_gwas and not by_ancestry:
+        raise InputError(
+            f"{method.title} takes one GWAS. Choose one, pool them with prs.meta_analyse, or pass by_ancestry=True."
+        )
     else:
         gwas = max(parts, key=lambda part: part.median_n)
     h2 = heritability(gwas.table, ld=gwas.ld).h2 if h2 is None else h2
     return Problem(gwas, h2, seed, parts, tuning, tasks=tasks)
+
+
+def _fit_each_ancestry(method: Method, problem: Problem, options: dict[str, Any]) -> Fit:
+    """Add a fit to each ancestry's own GWAS and LD. If the pooled GWAS cannot be fitted, the largest stands for it."""
+    if not method.one_gwas and method in METHODS.values():
+        return method.run(problem, **options)
+    fits, notes = {}, []
+    for gwas in sorted(problem.by_ancestry, key=lambda part: -part.median_n):
+        h2, seed = heritability(gwas.table, ld=gwas.ld).h2, int(problem.rng("ancestry", gwas.ancestry).integers(2**63))
+        tuning = problem.tuning
+        if tuning and (own := tuning.groups(_FEWEST_TO_TUNE_APART).get(gwas.ancestry)) is not None:
+            tuning = tuning.where(own)
+        try:
+            alone = replace(problem, gwas=gwas, h2=h2, seed=seed, by_ancestry=(), tuning=tuning)
+            fits[gwas.ancestry] = replace(method.run(alone, **options), by_ancestry={})
+        except NotFitted as failure:
+            notes.append(f"no fit to {gwas.ancestry} alone, as {failure}")
+    try:
+        pooled = fits.get(problem.gwas.ancestry) or method.run(problem, **options)
+    except NotFitted as failure:
+        if not fits:
+            raise
+        largest, pooled = next(iter(fits.items()))
+        notes.append(f"the fit to {largest} stands for the pooled one, as {failure}")
+    return replace(pooled, by_ancestry=fits, note="; ".join(filter(None, [pooled.note, *notes])))
 
 
 def _sites(checks: Mapping[str, LdCheck]) -> pd.DataFrame:
@@ -210,7 +259,10 @@ def _as_table(title: str, result: Fit, sites: pd.DataFrame, problem: Problem) ->
         result.trace,
         None if result.draws is None else result.draws[used],
         result.note,
-        by_ancestry={key: _as_table(f"{title}, {key}", own, sites, problem) for key, own in result.by_ancestry.items()},
+        by_ancestry={
+            key: _as_table(f"{title}, {key}", own, sites, replace(problem, tuning=None))
+            for key, own in result.by_ancestry.items()
+        },
     )
     if tuning is None:
         return fitted

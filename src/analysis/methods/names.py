@@ -1,20 +1,20 @@
 """The names of the methods, apart from their code so that a study file can be checked quickly."""
 
-from typing import Literal, get_args
+from typing import Literal
 
-from analysis.runtime.settings import OneOrMore as OneOrMore
-
-MethodName = Literal[
-    "pt",
-    "maxct",
-    "sct",
-    "lassosum2",
-    "ldpred2",
-    "ldpred2_auto",
-    "prscs",
-    "prscsx",
-    "sbayesrc",
-    "nps",
-    "polypred",
-]
-METHOD_NAMES: tuple[str, ...] = get_args(MethodName)
+METHOD_TITLES = {
+    "pt": "P+T",
+    "maxct": "maxCT",
+    "sct": "SCT",
+    "lassosum2": "lassosum2",
+    "ldpred2": "LDpred2",
+    "ldpred2_auto": "LDpred2-auto",
+    "prscs": "PRS-CS",
+    "prscsx": "PRS-CSx",
+    "sbayesrc": "SBayesRC",
+    "joint": "Joint",
+    "nps": "NPS",
+    "polypred": "PolyPred",
+}
+METHOD_NAMES = tuple(METHOD_TITLES)
+MethodName = Literal[METHOD_NAMES]  # type: ignore[valid-type]

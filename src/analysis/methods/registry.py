@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -11,8 +11,10 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from analysis.methods import lassosum2, nps
 from analysis.methods.base import Fit, NotFitted, Problem
 from analysis.methods.clumping import pt, sct
+from analysis.methods.joint import method as joint
 from analysis.methods.ldpred2 import auto as ldpred2_auto
 from analysis.methods.ldpred2 import grid as ldpred2
+from analysis.methods.names import METHOD_TITLES
 from analysis.methods.polypred import method as polypred
 from analysis.methods.prscs import method as prscs
 from analysis.methods.prscs import prscsx
@@ -57,21 +59,27 @@ class Method:
             raise NotFitted("it diverged", result.candidates)
         if not result.weights.any():
             raise NotFitted("every weight is zero", result.candidates)
-        return result
+        usable = {
+            key: own
+            for key, own in result.by_ancestry.items()
+            if key != "all" and np.isfinite(own.weights).all() and own.weights.any()
+        }
+        return replace(result, by_ancestry=usable)
 
 
 METHODS = {
-    "pt": Method("P+T", pt.fit_pt, needs_tuning=True),
-    "maxct": Method("maxCT", pt.fit_maxct, needs_tuning=True),
-    "sct": Method("SCT", sct.fit, needs_tuning=True),
-    "lassosum2": Method("lassosum2", lassosum2.fit, needs_tuning=True),
-    "ldpred2": Method("LDpred2", ldpred2.fit, needs_tuning=True),
-    "ldpred2_auto": Method("LDpred2-auto", ldpred2_auto.fit),
-    "prscs": Method("PRS-CS", prscs.fit),
-    "prscsx": Method("PRS-CSx", prscsx.fit, needs_ancestries=True),
-    "sbayesrc": Method("SBayesRC", sbayesrc.fit),
-    "nps": Method("NPS", nps.fit, needs_tuning=True),
-    "polypred": Method("PolyPred", polypred.fit, needs_tuning=True),
+    "pt": Method(METHOD_TITLES["pt"], pt.fit_pt, needs_tuning=True),
+    "maxct": Method(METHOD_TITLES["maxct"], pt.fit_maxct, needs_tuning=True),
+    "sct": Method(METHOD_TITLES["sct"], sct.fit, needs_tuning=True),
+    "lassosum2": Method(METHOD_TITLES["lassosum2"], lassosum2.fit, needs_tuning=True),
+    "ldpred2": Method(METHOD_TITLES["ldpred2"], ldpred2.fit, needs_tuning=True),
+    "ldpred2_auto": Method(METHOD_TITLES["ldpred2_auto"], ldpred2_auto.fit),
+    "prscs": Method(METHOD_TITLES["prscs"], prscs.fit),
+    "prscsx": Method(METHOD_TITLES["prscsx"], prscsx.fit, needs_ancestries=True),
+    "sbayesrc": Method(METHOD_TITLES["sbayesrc"], sbayesrc.fit),
+    "joint": Method(METHOD_TITLES["joint"], joint.fit, uses_ancestries=True),
+    "nps": Method(METHOD_TITLES["nps"], nps.fit, needs_tuning=True),
+    "polypred": Method(METHOD_TITLES["polypred"], polypred.fit, needs_tuning=True),
 }
 
 

@@ -14,7 +14,7 @@ from analysis.methods.tuning import Tuning
 
 KEYS = ["trait", "discovery", "score"]
 SUMMARY = [*KEYS, "status", "variants", "metric", "accuracy", "parameters", "note"]
-FITS = [*SUMMARY, "includes_cohorts", "overlap_declared", "file", "draws_file"]
+FITS = [*SUMMARY, "includes_cohorts", "overlap_declared", "file", "draws_file", "part_of", "for_ancestry"]
 CHECK_COUNTS = ["variants", *REASONS, "kept"]
 TUNING_COUNTS = ["tuned_on", "rarer_outcome"]
 _TRACE_POINTS = 200
@@ -51,9 +51,12 @@ def check_table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
 
 
 def fits_table(records: Sequence[FitRecord]) -> pd.DataFrame:
-    """Return a row for each record. A method that gave no weights has a `note` and no `file`."""
+    """Return a row for each record. A method that gave no weights has a `note` and no `file`.
+
+    Weights for one ancestry have a row of their own, which names the score that they are `part_of`.
+    """
     table = pd.DataFrame([each.row for each in records], columns=FITS)
-    return table.astype({"variants": "Int64", "accuracy": float, "file": "str", "draws_file": "str"})
+    return table.astype({"variants": "Int64", "accuracy": float} | dict.fromkeys(FITS[-4:], "str"))
 
 
 def candidates_table(records: Sequence[FitRecord]) -> pd.DataFrame:
@@ -68,6 +71,7 @@ def traces_table(records: Sequence[FitRecord]) -> pd.DataFrame:
 
 
 def times_table(records: Sequence[FitRecord]) -> pd.DataFrame:
+    records = [each for each in records if "part_of" not in each.row]
     seconds = pd.Series(
         [each.seconds for each in records], pd.Index([each.row["score"] for each in records], name="score")
     )

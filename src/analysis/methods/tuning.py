@@ -1,6 +1,6 @@
 """The tuning people, who are the only people that a method ever sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,21 @@ class Tuning:
     binary: bool
     covariates: np.ndarray  # people x PCs or ancestry indicators, without an intercept; may have no column
     frequencies: np.ndarray  # ALT frequency of every variant of the genotypes, which fills missing calls
+    ancestry: np.ndarray | None = None  # each person's label as text, which is empty where there is none
+
+    def where(self, chosen: np.ndarray) -> "Tuning":
+        """Return the people at these positions, or in this mask."""
+        labels = None if self.ancestry is None else self.ancestry[chosen]
+        return replace(
+            self, people=self.people[chosen], y=self.y[chosen], covariates=self.covariates[chosen], ancestry=labels
+        )
+
+    def groups(self, fewest: int) -> dict[str, np.ndarray]:
+        """Return the mask of each ancestry with an effective size of at least `fewest`, unless it is everyone."""
+        labels = np.array([], str) if self.ancestry is None else self.ancestry
+        masks = {str(label): labels == label for label in np.unique(labels) if label}
+        sizes = {label: mask.sum() * (4 * self.y[mask].var() if self.binary else 1) for label, mask in masks.items()}
+        return {label: mask for label, mask in masks.items() if sizes[label] >= fewest and not mask.all()}
 
     @property
     def metric(self) -> str:
@@ -61,10 +76,12 @@ def tuning_people(
     covariates: pd.DataFrame | None = None,
     frequencies: np.ndarray | None = None,
     tasks: Tasks = SERIAL,
+    ancestry: pd.Series | None = None,
 ) -> Tuning:
     """Gather the genotyped people who have the `outcome` and every covariate, both of which are indexed by ID.
 
-    An outcome of 0 and 1 is a disease. By default, `frequencies` are those among these people.
+    An outcome of 0 and 1 is a disease. By default, `frequencies` are those among these people. `ancestry` has
+    labels by ID, and may lack some.
     """
     table = pd.concat([pd.DataFrame({"": outcome}), covariates], axis=1) if outcome.index.is_unique else None
     if table is None or not all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
@@ -82,7 +99,11 @@ def tuning_people(
         raise TooFewToTune(f"Tuning needs an outcome that varies, with {FEWEST_CASES} cases and as many controls.")
     if frequencies is None:
         frequencies = alt_frequencies(genotypes, np.arange(genotypes.n_variants), people, tasks)
-    return Tuning(genotypes, people, y, binary, covariate_values, np.nan_to_num(frequencies))
+    labels = None
+    if ancestry is not None:
+        by_id = ancestry.set_axis(ancestry.index.astype(str)).astype("str")
+        labels = np.array(by_id.reindex(genotypes.people["id"].iloc[people]).fillna("").tolist(), str)
+    return Tuning(genotypes, people, y, binary, covariate_values, np.nan_to_num(frequencies), labels)
 
 
 def mixing_weights(tuning: Tuning, scores: np.ndarray, *, non_negative: bool = False) -> np.ndarray:

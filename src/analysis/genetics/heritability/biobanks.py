@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from analysis.genetics.heritability.estimates import (
     FEWEST_VARIANTS,
     INTERVAL,
     correlation_note,
+    either_inflated,
     paired,
     variants_spanned,
     with_ld_scores,
@@ -51,11 +53,16 @@ def compare_gwas(
     table = tables[0].merge(tables[1], on=["row", "variant", "block", "ld_score"], suffixes=("_1", "_2"))
     if len(table) < FEWEST_VARIANTS:
         return GwasComparison(pd.DataFrame(columns=_ESTIMATES), pd.DataFrame(columns=["first", "second"]))
-    fixed = disjoint and len(table) < free_intercept_variants
+    z, n, ld_score = paired(table, "z"), paired(table, "n"), table["ld_score"].to_numpy()
+    fixed = (
+        disjoint
+        and len(table) < free_intercept_variants
+        and not either_inflated(z, n, np.tile(ld_score, (2, 1)), table)
+    )
     fit = genetic_correlation(
-        paired(table, "z"),
-        paired(table, "n"),
-        table["ld_score"].to_numpy(),
+        z,
+        n,
+        ld_score,
         variants_spanned(ld, table),
         intercept=1.0 if fixed else None,
         cross_intercept=0 if fixed else None,
@@ -123,6 +130,7 @@ def heritability_gap(estimates: pd.DataFrame, studies: pd.DataFrame, development
     """Return the mean over traits of the development cohort's heritability less the other biobank's, in one row.
 
     `lower` of its `traits` have a negative difference, and `p` is the sign test of that. With no trait there is no row.
+    The interval comes from the variation between traits, and is never narrower than their own errors allow.
     """
     own = studies.loc[studies["cohort"] == development, ["trait", "study"]].drop_duplicates()
     rows = estimates[estimates["quantity"] == H2_DIFFERENCE].merge(own.rename(columns={"study": "first"}))
@@ -130,6 +138,8 @@ def heritability_gap(estimates: pd.DataFrame, studies: pd.DataFrame, development
     if rows.empty:
         return pd.DataFrame(columns=[*INTERVAL, "lower", "traits", "p"])
     mean, margin = rows["estimate"].mean(), 1.96 * np.sqrt((rows["se"] ** 2).mean(skipna=False) / len(rows))
+    if len(rows) > 1:
+        margin = np.fmax(margin, stdtrit(len(rows) - 1, 0.975) * rows["estimate"].sem())
     lower = int((rows["estimate"] < 0).sum())
     interval = {"estimate": mean, "ci_low": mean - margin, "ci_high": mean + margin}
     return pd.DataFrame([interval | {"lower": lower, "traits": len(rows), "p": sign_test(lower, len(rows)).p_value}])

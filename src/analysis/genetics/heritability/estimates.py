@@ -1,7 +1,7 @@
 """Heritability, polygenicity and cross-ancestry correlation of a GWAS, each with its interval or a reason for none."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.genetics.heritability import ldsc
 from analysis.genetics.heritability.popcorn import cross_ancestry_correlation
-from analysis.genetics.heritability.sbayess import PARAMETERS, sample_architecture
+from analysis.genetics.heritability.sbayess import PARAMETERS, sample_architecture, summarise_draws
 from analysis.genetics.jackknife import Jackknifed
 from analysis.genetics.ld.alignment import align_gwas
 from analysis.genetics.ld.store import LdStore
@@ -66,7 +66,7 @@ def heritability(
     disease, `n` must be the effective size, and its `prevalence` gives `h2_liability`.
 
     With `free_intercept_variants` or more, an intercept takes up confounding, and is estimated from the variants below
-    `intercept_chi2`. With fewer it would cost most of the precision, and is fixed at 1.
+    `intercept_chi2`. With fewer it would cost most of the precision, and is fixed at 1 unless a test rejects that.
 
     >>> import prsbook as prs
     >>> biobank = prs.simulate()
@@ -86,8 +86,13 @@ def heritability(
     z, n, ld_score, blocks = (table[name].to_numpy() for name in ("z", "n", "ld_score", "block"))
     regress = partial(ldsc.heritability, z, n, ld_score, variants_spanned(ld, table), ld_blocks=blocks)
     free = regress(intercept_chi2=intercept_chi2)
-    h2 = (free if len(table) >= free_intercept_variants else regress(intercept=1.0)).h2
+    few = len(table) < free_intercept_variants
+    inflated = few and ldsc.is_inflated(z, n, ld_score, blocks)
+    h2 = regress(intercept=1.0).h2 if few else free.h2
+    if inflated:  # by chance, this picks out the free fits that are too low, so the fixed fit's upper limit stays
+        h2 = replace(free.h2, ci_high=max(free.h2.ci_high, h2.ci_high))
     notes = {
+        "the intercept is significantly above 1, so it was not fixed": inflated,
         "the estimate is not positive, so what divides by it is undefined": h2.estimate <= 0,
         "one LD block gives no standard error": np.isnan(h2.se),
     }
@@ -135,7 +140,7 @@ def polygenicity(
     draws = sample_architecture(ld, rows, z, n, iterations=iterations, rng=np.random.default_rng(seed))
     if draws.empty:
         return result.assign(note="the sampler diverged: the LD does not fit these statistics")
-    result[INTERVAL] = draws.quantile([0.5, 0.025, 0.975]).T.to_numpy()
+    result[INTERVAL] = summarise_draws(draws).to_numpy()
     if draws["h2"].quantile(0.025) * np.median(n) < _SMALLEST_CHI2_GAIN:
         result.loc[1:, INTERVAL] = np.nan
         result.loc[1:, "note"] = "too little heritability was found to say how it is spread"
@@ -151,9 +156,15 @@ def cross_ancestry_rg(
     if len(table) < FEWEST_VARIANTS:
         return {"quantity": "cross-ancestry rg", "note": "too few variants are common in both ancestries"}
     beta, se, n = (paired(table, name) for name in columns[1:])
-    intercept = None if len(table) >= free_intercept_variants else 1.0
+    fixed = len(table) < free_intercept_variants and not either_inflated(beta / se, n, paired(table, "score"), table)
+    intercept = 1.0 if fixed else None
     rg = cross_ancestry_correlation(beta / se, n, table, len(scores), intercept=intercept).rg
     return {"quantity": "cross-ancestry rg", **asdict(rg), "note": correlation_note(rg)}
+
+
+def either_inflated(z: np.ndarray, n: np.ndarray, ld_scores: np.ndarray, table: pd.DataFrame) -> bool:
+    """Say whether either of two GWAS, whose variants have this table's `block`, needs a free intercept."""
+    return any(ldsc.is_inflated(z[k], n[k], ld_scores[k], table["block"].to_numpy()) for k in (0, 1))
 
 
 def paired(table: pd.DataFrame, name: str) -> np.ndarray:

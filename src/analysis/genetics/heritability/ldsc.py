@@ -5,11 +5,12 @@ Variants come in genome order, so that the jackknife's blocks are contiguous.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 
-from analysis.genetics.jackknife import Jackknifed, correlation, fit_line, jackknife_blocks, summarise
+from analysis.genetics.jackknife import Jackknifed, correlation, fit_line, jackknife_blocks, summarise, summarise_skewed
 
 _MAX_REWEIGHTINGS = 100
 
@@ -51,12 +52,24 @@ def heritability(
     """`m` counts the variants over which the LD scores were summed (by default, those given).
 
     The intercept is `intercept` if given; otherwise it is estimated from variants with chi-square below
-    `intercept_chi2` (30 in the original program).
+    `intercept_chi2` (30 in the original program). Leaving out the others raises the intercept, and so lowers h2, most
+    for a trait with few causal variants. The interval therefore also spans that of a fit to all the variants.
     """
     chi2 = np.square(z, dtype=float)
     x = n * np.asarray(ld_score, float) / (m or len(z))
-    line = _chi2_line(chi2, x, ld_score, jackknife_blocks(len(z), ld_blocks), intercept, chi2 < intercept_chi2)
-    return HeritabilityRegression(summarise(line.slope), summarise(line.intercept), float(chi2.mean()))
+    blocks, moderate = jackknife_blocks(len(z), ld_blocks), chi2 < intercept_chi2
+    line = _chi2_line(chi2, x, ld_score, blocks, intercept, moderate)
+    h2 = summarise_skewed(line.slope)
+    if intercept is None and not moderate.all():
+        whole = summarise_skewed(_chi2_line(chi2, x, ld_score, blocks, None, np.ones_like(moderate)).slope)
+        h2 = replace(h2, ci_low=min(h2.ci_low, whole.ci_low), ci_high=max(h2.ci_high, whole.ci_high))
+    return HeritabilityRegression(h2, summarise(line.intercept), float(chi2.mean()))
+
+
+def is_inflated(z: np.ndarray, n: np.ndarray, ld_score: np.ndarray, ld_blocks: np.ndarray) -> bool:
+    """Say whether the intercept, fitted to all the variants, is above 1 by a one-sided test at 5%."""
+    intercept = heritability(z, n, ld_score, ld_blocks=ld_blocks).intercept
+    return bool(intercept.estimate - 1 > ndtri(0.95) * intercept.se)
 
 
 def genetic_correlation(

@@ -32,7 +32,7 @@ def cross_scores(first: LdStore, second: LdStore, *, min_maf: float, target: Tar
         for k, store in enumerate(stores):
             for members in shared.groupby(f"block_{k + 1}").indices.values():
                 squares = _correlations(store, blocks[k, members[0]], rows[k, members]) ** 2
-                scores[k, members] = (squares - (1 - squares) / (store.n_people - 2)) @ weights[k, members]
+                scores[k, members] = (squares - (1 - squares) / (store.effective_people - 2)) @ weights[k, members]
         for members in shared.groupby(["block_1", "block_2"]).indices.values():
             r1, r2 = (_correlations(stores[k], blocks[k, members[0]], rows[k, members]) for k in range(2))
             # The panels share nobody, so their errors are independent and the product needs no correction.

@@ -6,6 +6,7 @@ The chain works with standardised effects, whose exponent is S + 1, and a trait 
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit, ndtri, stdtrit
 
 from analysis.genetics.ld.packed import PADDING, STEPS, PackedLd, pack
 from analysis.genetics.ld.store import LdStore
@@ -34,6 +35,27 @@ def sample_architecture(
     data = np.stack([z / np.sqrt(n + z**2), n, panel_noise, log_heterozygosity - log_heterozygosity.mean()])
     draws = _chain(packed, data, iterations, rng)
     return pd.DataFrame(draws[iterations // 3 :], columns=PARAMETERS)
+
+
+def summarise_draws(draws: pd.DataFrame) -> pd.DataFrame:
+    """Return each parameter's median and 95% interval, widened as for a new draw after its few independent ones.
+
+    Polygenicity moves slowly where the data say little, and a chain that has seen part of the posterior looks too sure.
+    """
+    unbounded = draws.assign(polygenicity=logit(draws["polygenicity"]))
+    limits = unbounded.quantile([0.5, 0.025, 0.975])
+    count = unbounded.apply(_independent_draws)
+    widening = stdtrit(count - 1, 0.975) * np.sqrt((count + 1) / (count - 1)) / ndtri(0.975)
+    limits = limits.iloc[0] + (limits - limits.iloc[0]) * widening
+    return limits.assign(h2=limits["h2"].clip(lower=0), polygenicity=expit(limits["polygenicity"])).T
+
+
+def _independent_draws(chain: pd.Series) -> float:
+    """Return the effective sample size, from the autocorrelations up to the first negative one. It is at least 2."""
+    spectrum = np.abs(np.fft.rfft(chain - chain.mean(), 2 * len(chain))) ** 2
+    covariances = np.fft.irfft(spectrum)[: len(chain)]
+    positive = covariances[: np.argmax(covariances < 0)]
+    return max(len(chain) * covariances[0] / (2 * positive.sum() - covariances[0]), 2.0) if len(positive) else 2.0
 
 
 def _sampling_variance(ld: PackedLd) -> np.ndarray:

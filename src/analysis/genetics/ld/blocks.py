@@ -33,20 +33,23 @@ def find_blocks(
     window_kb: float,
     max_block: int,
     regions: pd.DataFrame | None = None,
+    basis: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return a block number for each of `variants`, which are sorted by chromosome and position.
 
     Given `regions` (chrom, start, end, as in BED), their edges are the cuts, and only those with more than
     `max_block` variants are cut further. Otherwise cuts go where they lose the least r² within the window.
+    `basis` is as for `unit_rows`.
     """
     index = variants.get("index", variants["variant"]).to_numpy()
     place = variants["cm"] / window_cm if has_genetic_map(variants) else variants["pos"] / (1000 * window_kb)
     fixed = np.flatnonzero(_fixed_cuts(variants, regions))
     spans = list(zip(fixed, [*fixed[1:], len(variants)], strict=True))
     to_cut = [(start, stop) for start, stop in spans if regions is None or stop - start > max_block]
-    some_people = people[:: -(-len(people) // _PEOPLE)]
+    some = slice(None, None, -(-len(people) // _PEOPLE))
+    basis = None if basis is None else np.linalg.qr(basis[some] - basis[some].mean(axis=0))[0]
     items = [(index[start:stop], np.maximum.accumulate(place.to_numpy(float)[start:stop])) for start, stop in to_cut]
-    found = tasks.map(partial(_cuts, genotypes, some_people, max_block), items, "Finding LD blocks")
+    found = tasks.map(partial(_cuts, genotypes, people[some], basis, max_block), items, "Finding LD blocks")
     starts = np.concatenate([fixed, *(start + cuts for (start, _), cuts in zip(to_cut, found, strict=True))])
     return np.cumsum(np.isin(np.arange(len(variants)), starts)) - 1
 
@@ -61,7 +64,13 @@ def _fixed_cuts(variants: pd.DataFrame, regions: pd.DataFrame | None) -> np.ndar
     return (np.diff(chrom, prepend=-1) != 0) | (np.diff(region, prepend=-1) != 0)
 
 
-def _cuts(genotypes: Genotypes, people: np.ndarray, max_block: int, span: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def _cuts(
+    genotypes: Genotypes,
+    people: np.ndarray,
+    basis: np.ndarray | None,
+    max_block: int,
+    span: tuple[np.ndarray, np.ndarray],
+) -> np.ndarray:
     index, place = span
     count = len(index)
     reach = np.minimum(np.searchsorted(place, place + 1, side="right"), np.arange(count) + max_block)
@@ -71,7 +80,7 @@ def _cuts(genotypes: Genotypes, people: np.ndarray, max_block: int, span: tuple[
     for first in range(0, count, _STRIDE):
         for other in range(first, reach[min(first + _STRIDE, count) - 1], _STRIDE):
             if other not in held:
-                held[other] = unit_rows(genotypes, index[other : other + _STRIDE], people)
+                held[other] = unit_rows(genotypes, index[other : other + _STRIDE], people, basis)
             _add_crossings(held[first] @ held[other].T, first, other, reach, noise, change)
         del held[first]
     return cheapest_cuts(np.maximum(np.cumsum(change), 0), max_block, _ENTRY_COST)

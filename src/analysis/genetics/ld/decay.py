@@ -47,7 +47,9 @@ def ld_decay(ld: LdStore) -> pd.DataFrame:
         pairs, pos = np.triu_indices(len(rows), 1), ld.variants["pos"].iloc[rows].to_numpy(float)
         kb, r2 = np.abs(pos[pairs[0]] - pos[pairs[1]]) / 1000, ld.matrix(block, rows)[pairs] ** 2
         bins = np.digitize(kb, _EDGES_KB)
-        sums += [np.bincount(bins, each, sums.shape[1]) for each in (None, kb, r2 - (1 - r2) / (ld.n_people - 2))]
+        sums += [
+            np.bincount(bins, each, sums.shape[1]) for each in (None, kb, r2 - (1 - r2) / (ld.effective_people - 2))
+        ]
     counts, distance, squares = sums[:, :-1][:, sums[0, :-1] > 0]
     return pd.DataFrame({"kb": distance / counts, "r2": squares / counts})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from analysis.formats.genotypes.source import Genotypes, open_genotypes
 from analysis.formats.ld_references import LdFolder, read_ld_reference
 from analysis.formats.regions import read_bed
+from analysis.genetics.gwas.linear import covariate_basis
 from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.ld.alignment import numbered_alike, union_of_variants
 from analysis.genetics.ld.blocks import find_blocks, has_genetic_map
@@ -25,6 +27,7 @@ def ld(
     source: Panel | Path | str,
     *,
     people: Iterable[str] | None = None,
+    covariates: pd.DataFrame | None = None,
     ancestry: str | None = None,
     variants: pd.DataFrame | None = None,
     builds: tuple[str | None, str | None] = (None, None),
@@ -48,6 +51,8 @@ def ld(
     or a `folder` that this function wrote. The panel should resemble the people of the GWAS, whoever is to be scored.
 
     From genotypes, LD is computed among the IDs in `people`, or everyone; a sample of `max_people` stands for more.
+    For admixed or mixed people, give their principal components as `covariates`, indexed by ID: a GWAS adjusts for
+    ancestry, which would otherwise correlate every variant with every other.
     Variants at or below `min_maf` are left out. Blocks are the `regions` of a BED file, or else are cut where they
     lose least LD within `window_cm` (`window_kb` without a genetic map), and hold at most `max_block` variants.
 
@@ -63,8 +68,8 @@ def ld(
     (300, True)
     """
     panel, tasks, folder = open_panel(source, ancestry), as_tasks(jobs), Path(folder) if folder else None
-    if people is not None and not isinstance(panel, Genotypes):
-        raise InputError("`people` chooses among genotypes, and a folder of LD has none.")
+    if (people is not None or covariates is not None) and not isinstance(panel, Genotypes):
+        raise InputError("`people` and `covariates` go with genotypes, and a folder of LD has none.")
     if isinstance(panel, LdStore) and variants is None and folder in (None, panel.folder):
         return panel
     sites = panel_variants(panel)
@@ -75,26 +80,40 @@ def ld(
         "A/T, C/G or not on an autosome": len(sites) - len(wanted) if variants is None else 0,
         "not matched to the panel": len(wanted) - len(held),
     }
-    about = {"source": name, "same_strand": same_strand, "dropped": {why: n for why, n in dropped.items() if n}}
+    about: dict[str, Any] = {
+        "source": name,
+        "same_strand": same_strand,
+        "dropped": {why: n for why, n in dropped.items() if n},
+    }
     if not isinstance(panel, Genotypes):
         theirs = sites.assign(within=sites.groupby("block").cumcount()).iloc[held["index"]].set_axis(held.index)
         frequency = theirs["alt_freq"].where(held["sign"] > 0, 1 - theirs["alt_freq"])
         held = held.join(theirs[["block", "within"]]).assign(alt_freq=frequency)
+        about["covariates"] = panel.n_people - panel.effective_people if isinstance(panel, LdStore) else 0
         return ld_from_matrices(folder, held, _reader(panel), panel.n_people, tasks, **about)
 
-    rows = _rows_of(panel, people, min_people, name)
+    rows, values = _rows_of(panel, people, covariates, min_people, name)
     if len(rows) > max_people:
         rows = np.sort(np.random.default_rng(seed).choice(rows, max_people, replace=False))
+    basis = covariate_basis(values[rows], np.ones(len(rows), bool))[:, 1:].astype(np.float32) if values.size else None
     common = _common(panel, held, rows, min_maf, tasks, name)
     if rare := len(held) - len(common):
-        about["dropped"][f"a minor-allele frequency of {min_maf:g} or less"] = rare  # type: ignore[index]
+        about["dropped"][f"a minor-allele frequency of {min_maf:g} or less"] = rare
     regions = read_bed(regions) if isinstance(regions, Path | str) else regions
     block = find_blocks(
-        panel, common, rows, tasks, window_cm=window_cm, window_kb=window_kb, max_block=max_block, regions=regions
+        panel,
+        common,
+        rows,
+        tasks,
+        window_cm=window_cm,
+        window_kb=window_kb,
+        max_block=max_block,
+        regions=regions,
+        basis=basis,
     )
     window = f"{window_cm:g} cM" if has_genetic_map(common) else f"{window_kb:g} kb"
     cuts = f"found within {window}" if regions is None else "BED file"
-    return compute_ld(folder, panel, common.assign(block=block), rows, tasks, cuts=cuts, **about)
+    return compute_ld(folder, panel, common.assign(block=block), rows, tasks, basis, cuts=cuts, **about)
 
 
 def open_panel(source: Panel | Path | str, ancestry: str | None = None) -> Panel:
@@ -140,7 +159,7 @@ def ld_from_matrices(
     read: Callable[[int, np.ndarray], np.ndarray],
     n_people: int,
     tasks: Tasks = SERIAL,
-    **description: object,
+    **description: Any,
 ) -> LdStore:
     """`variants` has `alt_freq`, the reference's `block`, a place `within` that, and `sign`, -1 where alleles swap.
 
@@ -191,15 +210,22 @@ def _reader(panel: LdFolder | LdStore) -> Callable[[int, np.ndarray], np.ndarray
     return lambda block, within: panel.matrix(block, panel.bounds[block] + within)
 
 
-def _rows_of(genotypes: Genotypes, people: Iterable[str] | None, fewest: int, name: str) -> np.ndarray:
-    ids = genotypes.people["id"]
-    rows = np.arange(len(ids)) if people is None else np.flatnonzero(ids.isin([str(each) for each in people]))
-    if len(rows) < fewest:
+def _rows_of(
+    genotypes: Genotypes, people: Iterable[str] | None, covariates: pd.DataFrame | None, fewest: int, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of those of the `people` who have every covariate, and the covariates of every row."""
+    ids, table = genotypes.people["id"], pd.DataFrame(covariates)
+    if not (table.index.is_unique and all(map(pd.api.types.is_numeric_dtype, table.dtypes))):
+        raise InputError("`covariates` must hold numbers, with one row for each ID in their index.")
+    values = table.set_axis(table.index.astype(str)).reindex(ids).to_numpy(float, na_value=np.nan)
+    chosen = True if people is None else ids.isin([str(each) for each in people]).to_numpy()
+    rows = np.flatnonzero(chosen & np.isfinite(values).all(axis=1))
+    if len(rows) < (fewest := max(fewest, 3 * values.shape[1])):
         raise InputError(
             f"LD needs at least {fewest} people, and {name} gives {len(rows)}. Name a larger panel, or check that the "
-            "IDs to keep are those of its genotypes."
+            "IDs to keep, and those of any covariates, are those of its genotypes."
         )
-    return rows
+    return rows, values
 
 
 def _common(

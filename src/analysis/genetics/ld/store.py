@@ -63,6 +63,11 @@ class LdStore:
         return self.description["n_people"]
 
     @property
+    def effective_people(self) -> int:
+        """The correlations are as precise as those of this many people, since each covariate takes up one."""
+        return self.n_people - self.description.get("covariates", 0)
+
+    @property
     def dropped(self) -> dict[str, int]:
         """These many variants were left out of the store, for each reason."""
         return self.description.get("dropped", {})
@@ -119,7 +124,12 @@ def open_store(folder: Path) -> LdStore:
 
 
 def write_ld_store(
-    folder: Path | None, variants: pd.DataFrame, blocks: Iterable[np.ndarray], n_people: int, **description: object
+    folder: Path | None,
+    variants: pd.DataFrame,
+    blocks: Iterable[np.ndarray],
+    n_people: int,
+    covariates: int = 0,
+    **description: object,
 ) -> LdStore:
     """`variants` is sorted by its `block` column, whose labels may be any; `blocks` yields their matrices in order.
 
@@ -139,11 +149,11 @@ def write_ld_store(
             matrix = np.ascontiguousarray(matrix, _FLOAT).reshape(size, size)
             file.write(matrix.data)
             squares = np.einsum("ij,ij->i", matrix, matrix).astype(float)
-            scores.append(squares - (size - squares) / (n_people - 2))
+            scores.append(squares - (size - squares) / (n_people - covariates - 2))
     parts = {
         "bounds.npy": np.concatenate([[0], np.cumsum(sizes)]),
         "variants.parquet": variants.assign(ld_score=np.concatenate(scores)),
-        "description.json": {"n_people": int(n_people), **description},
+        "description.json": {"n_people": int(n_people), "covariates": covariates, **description},
     }
     save_model(folder, parts)
     return LdStore(folder, scratch.path / "eigen", scratch)
@@ -155,6 +165,7 @@ def compute_ld(
     variants: pd.DataFrame,
     people: np.ndarray,
     tasks: Tasks = SERIAL,
+    basis: np.ndarray | None = None,
     **description: object,
 ) -> LdStore:
     """Correlate these people's genotypes within each block of `variants` (see `find_blocks`).
@@ -166,25 +177,34 @@ def compute_ld(
     sign = variants["sign"].to_numpy(np.float32) if "sign" in variants else np.ones(len(variants), np.float32)
     edges = np.flatnonzero(np.diff(pd.factorize(variants["block"])[0])) + 1
     blocks = zip(np.split(index, edges), np.split(sign, edges), strict=True)
-    matrices = tasks.stream(partial(_correlations, genotypes, people), blocks, "LD blocks")
-    return write_ld_store(folder, variants, matrices, len(people), **description)
+    matrices = tasks.stream(partial(_correlations, genotypes, people, basis), blocks, "LD blocks")
+    return write_ld_store(
+        folder, variants, matrices, len(people), 0 if basis is None else basis.shape[1], **description
+    )
 
 
-def _correlations(genotypes: Genotypes, people: np.ndarray, block: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def _correlations(
+    genotypes: Genotypes, people: np.ndarray, basis: np.ndarray | None, block: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
     index, sign = block
-    rows = unit_rows(genotypes, index, people)
+    rows = unit_rows(genotypes, index, people, basis)
     rows[sign < 0] *= -1
     matrix = rows @ rows.T
     np.fill_diagonal(matrix, 1)
     return matrix
 
 
-def unit_rows(genotypes: Genotypes, variants: np.ndarray, people: np.ndarray) -> np.ndarray:
+def unit_rows(
+    genotypes: Genotypes, variants: np.ndarray, people: np.ndarray, basis: np.ndarray | None = None
+) -> np.ndarray:
     """Return centred dosages of length one, whose products are correlations.
 
+    `basis` has orthonormal columns for the people's centred covariates, and the correlations are then partial ones.
     A missing call takes the mean. Unlike pairwise deletion, this keeps every block positive semi-definite.
     """
     rows = standardised(genotypes, variants, people)
+    if basis is not None:
+        rows -= rows @ basis @ basis.T
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
     rows /= np.where(lengths > 1e-3, lengths, np.inf)[:, None]
     return rows

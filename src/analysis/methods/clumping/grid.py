@@ -1,7 +1,7 @@
 """Clumping and thresholding on a grid: what P+T, maxCT and SCT share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -120,14 +120,22 @@ def _add_variants(
                     score[i] += row[i]
 
 
-def best_model(tuning: Tuning, grid: Grid, chromosomes: list[Clumped], tasks: Tasks) -> Fit:
-    """Return the one model of the grid whose genome-wide score predicts best."""
+def best_model(
+    tuning: Tuning, grid: Grid, chromosomes: list[Clumped], tasks: Tasks, groups: Mapping[str, np.ndarray] | None = None
+) -> Fit:
+    """Return the one model of the grid whose genome-wide score predicts best, in everyone and in each of `groups`."""
     models = grid.models()
     scores = np.zeros((len(models), len(tuning.people)), np.float32)
     for part in tasks.stream(partial(grid_scores, tuning, len(grid.thresholds)), chromosomes, "Scoring the grid"):
         scores += part
-    best, candidates = choose(models, tuning.accuracy(scores.T))
-    coefficients = (np.arange(len(models)) == best).reshape(len(grid.r2), -1).astype(float)
     variants = np.concatenate([each.variants for each in chromosomes])
-    weights = np.concatenate([each.weights(coefficients) for each in chromosomes])
-    return Fit(variants, weights, models.iloc[best].to_dict(), candidates)
+
+    def best_of(accuracy: np.ndarray) -> Fit:
+        best, candidates = choose(models, accuracy)
+        coefficients = (np.arange(len(models)) == best).reshape(len(grid.r2), -1).astype(float)
+        weights = np.concatenate([each.weights(coefficients) for each in chromosomes])
+        return Fit(variants, weights, models.iloc[best].to_dict(), candidates)
+
+    accuracies = {label: tuning.where(mask).accuracy(scores.T[mask]) for label, mask in (groups or {}).items()}
+    by_ancestry = {label: best_of(accuracy) for label, accuracy in accuracies.items() if np.isfinite(accuracy).any()}
+    return replace(best_of(tuning.accuracy(scores.T)), by_ancestry=by_ancestry)

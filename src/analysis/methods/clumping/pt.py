@@ -13,11 +13,16 @@ def fit_pt(
     r2: Fraction = 0.1,
     window_kb: Positive = 250,
     thresholds: SomeValues[UpToOne] = (5e-8, 5e-7, 5e-6, 5e-5, 5e-4, 5e-3, 0.05, 0.1, 1),
+    target_people: Count = 200,
 ) -> Fit:
-    """Clump once, and let the tuning people choose among the p-value `thresholds`."""
+    """Clump once, and let the tuning people choose among the p-value `thresholds`.
+
+    An ancestry with an effective size of `target_people` among them also makes its own choice.
+    """
     assert problem.tuning
     grid = Grid(np.array([r2], float), np.array([window_kb], float), np.log10(1 / np.unique(thresholds)))
-    return best_model(problem.tuning, grid, clump(problem.gwas, grid, problem.tasks), problem.tasks)
+    groups = problem.tuning.groups(target_people)
+    return best_model(problem.tuning, grid, clump(problem.gwas, grid, problem.tasks), problem.tasks, groups)
 
 
 def fit_maxct(

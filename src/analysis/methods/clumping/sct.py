@@ -63,7 +63,7 @@ def _at_most(tuning: Tuning, count: int, rng: np.random.Generator) -> Tuning:
     if tuning.binary:
         priority[rng.permutation(np.flatnonzero(tuning.y))[: count // 2]] = -1
     kept = np.sort(np.argsort(priority)[:count])
-    return replace(tuning, people=tuning.people[kept], y=tuning.y[kept], covariates=tuning.covariates[kept])
+    return tuning.where(kept)
 
 
 def _stack(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.genetics.ld.packed import PADDING, STEPS, PackedLd, pack
-from analysis.methods.base import Fit, Gwas, NotFitted, Problem
+from analysis.methods.base import Fit, Gwas, NotFitted, Problem, refuse_collapsed
 from analysis.methods.ldpred2.auto_sampler import State, sample
 from analysis.runtime.settings import Count, CountOrZero, Share
 
@@ -55,6 +55,7 @@ def fit(
     steps = pd.MultiIndex.from_product([range(chains), range(1, traces.shape[1] + 1)], names=["chain", "iteration"])
     trace = pd.DataFrame(traces.reshape(-1, len(_TRACED)), steps, _TRACED).reset_index()
     parameters = {**learnt[kept].mean().to_dict(), "chains_kept": int(kept.sum())}
+    refuse_collapsed(parameters["h2"], gwas, candidates)
     failed = int(candidates["diverged"].sum())
     note = f"{failed} of {chains} chains diverged and were left out" if failed else ""
     return Fit(gwas.variants, effects * gwas.scale, parameters, candidates.assign(chosen=kept), trace, note=note)

@@ -42,7 +42,7 @@ def causal_priors(gwas: Gwas, annotations: np.ndarray) -> np.ndarray:
 
 def _ld_scores(gwas: Gwas, design: np.ndarray) -> np.ndarray:
     """Sum each column over a variant's block, weighted by r² less its sampling bias."""
-    scores, bias = np.empty(design.shape, np.float32), 1 / (gwas.ld.n_people - 2)
+    scores, bias = np.empty(design.shape, np.float32), 1 / (gwas.ld.effective_people - 2)
     for part, matrix in gwas.blocks():
         scores[part] = (1 + bias) * (matrix**2 @ design[part]) - bias * design[part].sum(axis=0)
     return scores

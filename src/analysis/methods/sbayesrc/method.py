@@ -14,9 +14,10 @@ from analysis.methods.base import (
     SomeValues,
     annotation_matrix,
     as_one_task,
+    refuse_collapsed,
     runs,
 )
-from analysis.methods.sbayesrc.sampler import Likelihood, SbayesrcChain, likelihood, sample
+from analysis.methods.sbayesrc.sampler import CLASS_VARIANCES, Likelihood, SbayesrcChain, likelihood, sample
 from analysis.methods.sbayesrc.statistics import FULL_CUTOFF, eigen_blocks, imputed, leading_eigen, passing_qc
 from analysis.runtime.settings import Count, Fraction
 from analysis.runtime.tasks import SERIAL, Tasks
@@ -25,8 +26,8 @@ WIDER_CUTOFFS = (0.8, 0.7, 0.6)
 _TRAINING_SHARE = 0.9
 _TUNING_SWEEPS, _TUNING_BURN_IN = 150, 100
 _GAIN_TO_SWITCH = 1.25
+_VISIBLE_CHI2 = 2  # what the largest class adds at least; were it less, a small GWAS could not tell the classes apart
 _LOW_COVERAGE = 0.7
-_COLLAPSED_H2 = 1e-4
 _SMALLEST_SEGMENT, _MOST_SEGMENTS = 15_000, 24
 
 
@@ -35,8 +36,9 @@ def fit(problem: Problem, *, iterations: Count = 3000, cutoffs: SomeValues[Fract
     observed = passing_qc(problem.gwas)
     if observed.table.empty:
         raise NotFitted("no variant passed its checks of frequency, sample size and standard error")
+    rough_h2 = max(problem.starting_h2, _VISIBLE_CHI2 / CLASS_VARIANCES[-1] / observed.median_n)
     chain = partial(
-        _fit_passing, observed, problem.annotations, problem.starting_h2, iterations, sorted(set(cutoffs), reverse=True)
+        _fit_passing, observed, problem.annotations, rough_h2, iterations, sorted(set(cutoffs), reverse=True)
     )
     return as_one_task(partial(chain, problem.rng("sbayesrc")), problem.tasks)
 
@@ -57,10 +59,8 @@ def _fit_passing(
     matrix, burn_in = annotation_matrix(annotations, gwas.variants), sweeps // 3
     chain = chain_of(_segments(gwas, gwas.marginal, gwas.n, cutoff, threads), matrix, sweeps=sweeps, burn_in=burn_in)
     h2 = float(chain.h2[burn_in:].mean())
-    if h2 < _COLLAPSED_H2 and np.isfinite(chain.mean).all():
-        raise NotFitted(
-            "its genetic variance fell to zero: the GWAS has too little signal, or too few variants", candidates
-        )
+    if np.isfinite(chain.mean).all():
+        refuse_collapsed(h2, observed, candidates)
     if _diverged(chain, gwas):
         raise NotFitted("it diverged: the LD reference may not match the GWAS", candidates)
     parameters = {

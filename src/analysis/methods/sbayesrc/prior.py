@@ -10,8 +10,9 @@ from analysis.runtime.kernels import kernel
 
 STARTING_SHARES = np.array([0.990, 0.005, 0.003, 0.001, 0.001])
 LEVELS = len(STARTING_SHARES) - 1
-_EMPTY_LEVEL_INTERCEPT = -10.0
+_INTERCEPT_PRIOR_MEANS = ndtri(np.array([4 / 5, 3 / 4, 2 / 3, 1 / 2]))  # as under the Dirichlet prior of a plain fit
 _SLOPE_PRIOR_DF = 4.0
+_SLOPE_PRIOR_SCALE = 0.05  # under the program's 1, a weak GWAS cannot learn that an annotation is useless
 
 
 class Prior(NamedTuple):
@@ -52,9 +53,11 @@ def redraw(prior: Prior, counts: np.ndarray, sums: np.ndarray, rng: np.random.Ge
     if width > 1:
         for level in range(LEVELS):
             gram, products = sums[level, :width], sums[level, width]
-            squares = _redraw_coefficients(gram, products, prior.slope_variance[level], rng, prior.alpha[level])
+            squares = _redraw_coefficients(
+                gram, products, _INTERCEPT_PRIOR_MEANS[level], prior.slope_variance[level], rng, prior.alpha[level]
+            )
             chi2 = 2 * rng.standard_gamma((_SLOPE_PRIOR_DF + width - 1) / 2)
-            prior.slope_variance[level] = (squares + _SLOPE_PRIOR_DF) / chi2
+            prior.slope_variance[level] = (squares + _SLOPE_PRIOR_DF * _SLOPE_PRIOR_SCALE) / chi2
         return
     above = rng.standard_gamma(counts[LEVELS] + 1.0)  # a Dirichlet draw of the shares, from the last class down
     for level in range(LEVELS - 1, -1, -1):
@@ -112,16 +115,23 @@ def _add_outer_product(design: np.ndarray, j: int, gram: np.ndarray) -> None:
 
 @kernel
 def _redraw_coefficients(
-    gram: np.ndarray, products: np.ndarray, slope_variance: float, rng: np.random.Generator, alpha: np.ndarray
+    gram: np.ndarray,
+    products: np.ndarray,
+    intercept_mean: float,
+    slope_variance: float,
+    rng: np.random.Generator,
+    alpha: np.ndarray,
 ) -> float:
-    """Return the sum of the squared slopes. The intercept's prior is flat."""
+    """Return the sum of the squared slopes.
+
+    The intercept's prior is normal with variance 1. Under the program's flat prior, it drifts without bound once no
+    variant takes the step, and the larger classes are lost for good.
+    """
     squares = 0.0
     for a in range(len(alpha)):
-        if gram[0, 0] == 0:
-            alpha[a] = 0.0 if a else _EMPTY_LEVEL_INTERCEPT
-            continue
-        precision = gram[a, a] + (1.0 / slope_variance if a else 0.0)
-        new = (products[a] + gram[a, a] * alpha[a]) / precision + rng.standard_normal() / math.sqrt(precision)
+        precision = gram[a, a] + (1.0 / slope_variance if a else 1.0)
+        mean = (products[a] + gram[a, a] * alpha[a] + (0.0 if a else intercept_mean)) / precision
+        new = mean + rng.standard_normal() / math.sqrt(precision)
         for b in range(len(alpha)):
             products[b] -= gram[a, b] * (new - alpha[a])
         alpha[a] = new

@@ -92,19 +92,16 @@ def sample(
     """`data` holds consecutive segments of the genome. A chain that overflows stops, with a mean of NaN.
 
     The starting shares suit a million variants. With far fewer, so few effects enter at first that h², and with it
-    every class's variance, can fall to zero for good. So h² is kept above `rough_h2` for half of the burn-in.
+    every class's variance, can fall to zero for good. So the variances are shares of at least `rough_h2`.
     """
     segments, streams = _segments(data, annotations), rng.spawn(len(data))
     h2, in_model = np.append(_STARTING_H2, np.zeros(sweeps)), np.zeros(sweeps)
     large = np.quantile(np.abs(np.concatenate([each.marginal for each in data])), 0.8, method="lower")
-    burnt, stretches = (
-        np.zeros(len(annotations)),
-        list(pairwise(sorted({*range(0, sweeps, _REMOVAL_EVERY), burn_in // 2, burn_in, sweeps}))),
-    )
+    burnt, floor = np.zeros(len(annotations)), max(min(rough_h2, _STARTING_H2), _SMALLEST_H2)
+    stretches = list(pairwise(sorted({*range(0, sweeps, _REMOVAL_EVERY), burn_in, sweeps})))
     with ThreadPoolExecutor(threads) as pool:
         for begin, done in track(stretches, "SBayesRC", len(stretches)):
-            floor = min(rough_h2, _STARTING_H2) if done <= burn_in // 2 else 0.0
-            traces = max(floor, _SMALLEST_H2), h2[begin : done + 1], in_model[begin:done]
+            traces = floor, h2[begin : done + 1], in_model[begin:done]
             if len(segments) == 1:
                 _advance_alone(segments[0], streams[0], *traces)
             else:
@@ -148,7 +145,7 @@ def _advance_together(
 ) -> None:
     """Sweep once for each entry of `in_model`; `h2` starts with the value before the first."""
     for step in range(len(in_model)):
-        h2[step + 1] = max(sum(over(_sweep_segment, segments, streams, repeat(h2[step]))), floor)
+        h2[step + 1] = sum(over(_sweep_segment, segments, streams, repeat(max(h2[step], floor))))
         counts = np.sum([each.counts for each in segments], axis=0)
         sums = np.sum([each.latent_sums for each in segments], axis=0)
         in_model[step] = np.sum(counts[1:])
@@ -161,7 +158,7 @@ def _advance_alone(
 ) -> None:
     """Do the same for a small genome, whose sweeps are too short to return to Python after each."""
     for step in range(len(in_model)):
-        h2[step + 1] = max(_sweep_segment(segment, rng, h2[step]), floor)
+        h2[step + 1] = _sweep_segment(segment, rng, max(h2[step], floor))
         in_model[step] = len(segment.state.beta) - segment.counts[0]
         redraw(segment.prior, segment.counts, segment.latent_sums, rng)
 

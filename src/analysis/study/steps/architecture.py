@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.sample import EVERYONE, prevalence_in
+from analysis.evaluation.sample import EVERYONE, ancestry_covariates, prevalence_in
 from analysis.formats.genotypes.source import existing_files
 from analysis.formats.ld_references import read_ld_reference
 from analysis.formats.regions import read_bed
@@ -60,7 +60,9 @@ def on_file(function: Callable[..., Any], item: tuple[Path, LdStore, np.random.G
     return function(pd.read_parquet(file), ld=ld, seed=seed)
 
 
-def ld_panels(run: Run, keys: Iterable[str], min_people: int) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+def ld_panels(
+    run: Run, keys: Iterable[str], min_people: int, pcs: int
+) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
     """Return the arguments of `prs.ld` for each key that has a panel, and the reason for each that has none.
 
     A key is one of `ld_references`, or else an ancestry of the development cohort, or `all`.
@@ -73,9 +75,15 @@ def ld_panels(run: Run, keys: Iterable[str], min_people: int) -> tuple[dict[str,
             panels[key] = _reference_panel(run, key)
         elif people is None:
             lacking[key] = "no entry of `ld_references` has this name; add one, or name one as the GWAS's `ld`"
-        elif len(ids := ld_people(people, key)) >= min_people:
+        elif len(own := _ancestry_of(people, key, pcs)) >= max(min_people, 3 * own.shape[1]):
             name = f"cohort {study.development}"
-            panels[key] = {"source": run.genotypes(study.development), "people": ids, "name": name, "jobs": run.tasks}
+            panels[key] = {
+                "source": run.genotypes(study.development),
+                "people": own.index,
+                "covariates": own,
+                "name": name,
+                "jobs": run.tasks,
+            }
         else:
             lacking[key] = (
                 f"too few people outside the test split have this label (the cohort's labels are "
@@ -130,6 +138,12 @@ def shared_phenotypes(run: Run) -> pd.DataFrame:
         return pd.DataFrame({"cohort": [], "trait": [], "y": []})
     table = run.load("phenotypes", ["cohort", "trait", "y"])
     return table[table.groupby("trait", observed=True)["cohort"].transform("nunique") > 1]
+
+
+def _ancestry_of(people: pd.DataFrame, key: str, pcs: int) -> pd.DataFrame:
+    """Return the ancestry covariates, by ID, of the people who give this key's LD."""
+    chosen = people.set_index("id").loc[ld_people(people, key)]
+    return ancestry_covariates(chosen, pcs).dropna()
 
 
 def _reference_panel(run: Run, key: str) -> dict[str, Any]:

@@ -12,7 +12,9 @@ import pandas as pd
 from analysis.evaluation.sample import EVERYONE, ancestry_covariates
 from analysis.formats.regions import read_annotations
 from analysis.formats.weights import write_weights
+from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.ld.store import LdStore
+from analysis.genetics.meta.sets import set_without
 from analysis.methods.base import NotFitted
 from analysis.methods.fitting import FittedScore, annotations_by_variant
 from analysis.methods.ld_check import LdCheck, check_against_ld
@@ -43,6 +45,7 @@ class DiscoveryData:
     stores: Mapping[str, LdStore]  # of the parts that have LD, by ancestry
     h2: float
     seed: int
+    main: bool  # it is the set `all`, or stands for that in a cohort that some GWAS include
     tunable: bool  # its GWAS does not include the development cohort
     overlap: dict[str, Any]  # `includes_cohorts` and `overlap_declared`
 
@@ -77,9 +80,11 @@ def load_discovery_sets(run: Run) -> list[DiscoveryData]:
             "overlap_declared": bool(whole["overlap_declared"]),
         }
         tunable = run.study.development not in whole["includes_cohorts"]
-        own = own if EVERYONE in own else {}
+        own, main = own if EVERYONE in own else {}, name in (EVERYONE, *map(set_without, run.study.cohorts))
         sets.append(
-            DiscoveryData(str(trait), str(name), parts, own, h2.get((trait, name), np.nan), seed, tunable, overlap)
+            DiscoveryData(
+                str(trait), str(name), parts, own, h2.get((trait, name), np.nan), seed, main, tunable, overlap
+            )
         )
     return sets
 
@@ -123,7 +128,8 @@ def load_tunings(run: Run, pcs: int) -> dict[str, Tuning | None]:
         known = people.merge(outcomes, on="id", validate="one_to_one").set_index("id")
         with suppress(TooFewToTune):
             outcome = tuning_outcome(known, run.study.traits[trait])
-            tunings[trait] = tuning_people(genotypes, outcome, ancestry_covariates(known, pcs), frequencies)
+            covariates, labels = ancestry_covariates(known, pcs), known["ancestry"][known["ancestry"] != UNASSIGNED]
+            tunings[trait] = tuning_people(genotypes, outcome, covariates, frequencies, ancestry=labels)
     return tunings
 
 
@@ -175,34 +181,41 @@ def map_sets(
     small = all(store.bounds[-1] <= _SMALL for data in sets for store in data.stores.values())
     side_by_side = len(sets) > 1 and run.tasks.scheduler is None and small
     outer, inner = (run.tasks, replace(run.tasks, jobs=1)) if side_by_side else (Tasks(), run.tasks)
-    longest_first = sorted(range(len(sets)), key=lambda at: sets[at].name != EVERYONE)
+    longest_first = sorted(range(len(sets)), key=lambda at: not sets[at].main)
     done = outer.map(lambda at: list(fit_set(sets[at], inner)), longest_first, "Discovery sets")
     return [record for at in np.argsort(longest_first) for record in done[at]]
 
 
-def save_fit(run: Run, data: DiscoveryData, name: str, fitted: FittedScore) -> FitRecord:
-    """Store the weights for the later stages, and export them in the PGS Catalog's format."""
-    folder = f"{file_name(data.trait)}/{file_name(data.name)}"
-    by_file = {name: fitted} | {f"{name}_{file_name(key)}": own for key, own in fitted.by_ancestry.items()}
-    for stem, each in by_file.items():
-        table = pd.concat([pd.Series(each.variants, name="variant"), each.weights], axis=1)
-        save_model(run.folder("fitted_weights") / folder, {f"{stem}.parquet": table, f"{stem}.npy": each.draws})
-        header = {"pgs_name": f"{data.trait}_{data.name}_{stem}", "trait_reported": data.trait}
-        header = {key: run.show.gate.name(text) for key, text in header.items()}
-        shared = run.show.gate.variants(each.weights, [run.study.development, *data.overlap["includes_cohorts"]])
-        about = header | {"genome_build": ld_build(run.study), "method_name": fitted.title}
-        write_weights(run.export(f"weights/{folder}/{stem}.txt.gz"), shared, about)
-    files = {"file": f"{folder}/{name}.parquet", "draws_file": None if fitted.draws is None else f"{folder}/{name}.npy"}
+def save_fit(run: Run, data: DiscoveryData, name: str, fitted: FittedScore) -> list[FitRecord]:
+    """Store the pooled weights and any ancestry's own, and export them in the PGS Catalog's format."""
     used = [key for key, check in fitted.checks.items() if len(check.gwas.table)]
     absent = (
         [key for key in data.parts.index[1:] if key not in used]
         if name in METHODS and not METHODS[name].one_gwas
         else []
     )
-    note = "; ".join(
-        filter(None, [fitted.note, f"without {', '.join(absent)}, for lack of LD that fits" if absent else ""])
-    )
-    return record_of(fitted, data.row(name) | files | {"note": note})
+    notes = [fitted.note, f"without {', '.join(absent)}, for lack of LD that fits" if absent else ""]
+    records = [record_of(fitted, _save_weights(run, data, name, fitted) | {"note": "; ".join(filter(None, notes))})]
+    for ancestry, own in fitted.by_ancestry.items():
+        row = _save_weights(run, data, f"{name}_{ancestry}", own) | {"part_of": name, "for_ancestry": ancestry}
+        records.append(record_of(replace(own, candidates=None, trace=None), row))
+    return records
+
+
+def _save_weights(run: Run, data: DiscoveryData, score: str, fitted: FittedScore) -> dict[str, Any]:
+    stem = "/".join(map(file_name, (data.trait, data.name, score)))
+    table = pd.concat([pd.Series(fitted.variants, name="variant"), fitted.weights], axis=1)
+    save_model(run.folder("fitted_weights"), {f"{stem}.parquet": table, f"{stem}.npy": fitted.draws})
+    gate = run.show.gate
+    header = {
+        "pgs_name": gate.name(f"{data.trait}_{data.name}_{score}"),
+        "trait_reported": gate.name(data.trait),
+        "genome_build": ld_build(run.study),
+        "method_name": fitted.title,
+    }
+    shared = gate.variants(fitted.weights, [run.study.development, *data.overlap["includes_cohorts"]])
+    write_weights(run.export(f"weights/{stem}.txt.gz"), shared, header)
+    return data.row(score) | {"file": f"{stem}.parquet", "draws_file": None if fitted.draws is None else f"{stem}.npy"}
 
 
 def record_failure(data: DiscoveryData, name: str, failure: NotFitted) -> FitRecord:
