@@ -94,6 +94,7 @@ parameters:                           # as published, except where a comment say
     interval: bootstrap
   ensemble:
     methods: [pt, prscs, prscsx]      # the paper has no ensemble
+    by_ancestry: false
   portability:
     stars_from: p_value
   individual_accuracy:

@@ -148,7 +148,12 @@ parameters:                           # as published, but for the two that suit 
     other_names: [sbayesrc]
     sbayesrc_cutoffs: [0.995, 0.9, 0.8, 0.7, 0.6]
   benchmark: {interval: bootstrap, n_boot: 10000, rank_normal: true}
-  ensemble: {recalibrate: false, also_against: [sbayesrc]}
+  ensemble:
+    methods: [sbayesrc, prscs, sct, ldpred2, lassosum2]
+    by_ancestry: false
+    recalibrate: false
+    also_against: [sbayesrc]
   portability: {min_cases: 50}
+  risk_models: {incidence: share_diagnosed}
   rare_variants: {incidence: share_diagnosed, ancestry: EUR}
   diagnostic_test: {choose_on: test}

@@ -15,6 +15,7 @@ from analysis.formats.genotypes.source import open_genotypes
 from analysis.runtime.run_folder import RunFolder, files_under
 from analysis.simulate.files import Biobank
 from analysis.study.cli import main
+from analysis.study.steps.ensemble import load_ensembles
 
 KEYS = ["id", "trait", "discovery", "score"]
 
@@ -74,10 +75,15 @@ def test_scoring_the_exported_file_reproduces_the_ensemble(smoke_run, own):
     genotypes = open_genotypes(own["genotypes"])
     calls = genotypes.calls(np.arange(genotypes.n_variants)).astype(float)
     complete = genotypes.people["id"][(calls >= 0).all(axis=0)]
-    stored = pd.read_parquet(smoke_run / "private" / "scores" / "ensemble.parquet").astype({"id": str})
-    assert len(complete) > 20
-    for trait, rows in stored.groupby("trait"):
-        weights = read_weights(smoke_run / "weights" / trait / "all" / "ensemble.txt.gz")
+    stored = (
+        pd.read_parquet(smoke_run / "private" / "scores").query("discovery == 'all'").astype({"id": str, "score": str})
+    )
+    ensembles = load_ensembles(next(smoke_run.glob("private/stages/ensemble/artefacts/ensemble_model")))
+    assert len(complete) > 20 and ensembles
+    for trait, group, part in [(trait, *each) for trait, frozen in ensembles.items() for each in frozen.parts.items()]:
+        name = "ensemble" if group == "all" else f"ensemble_{group}"
+        weights = read_weights(smoke_run / "weights" / trait / "all" / f"{name}.txt.gz")
+        inputs = stored[stored["trait"] == trait].pivot(index="id", columns="score", values="raw").loc[complete]
         sites = weights[["rsid", "effect_allele", "weight"]].merge(
             genotypes.variants.reset_index(names="at"), on="rsid"
         )
@@ -85,7 +91,7 @@ def test_scoring_the_exported_file_reproduces_the_ensemble(smoke_run, own):
         sums = sites["weight"].to_numpy() @ np.where(
             (sites["effect_allele"] == sites["alt"]).to_numpy()[:, None], counted, 2 - counted
         )
-        assert sums == pytest.approx(rows.set_index("id").loc[complete, "raw"].to_numpy(), abs=1e-4)
+        assert sums == pytest.approx(part.raw(inputs), abs=1e-4)
 
 
 def test_one_person_alone_in_another_format_gets_what_the_batch_gave(smoke_run, own, batch, tmp_path):

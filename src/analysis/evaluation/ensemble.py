@@ -9,9 +9,10 @@ import pandas as pd
 
 from analysis.evaluation.performance import EvaluationSettings, Evaluator, headline_metric
 from analysis.evaluation.sample import EVERYONE, Sample, ancestry_covariates, mostly_lacking, pc_columns, sample_of
+from analysis.evaluation.shrunk_weights import fit_shrunk
 from analysis.evaluation.tuned_model import Grid, TunedModel, fit_tuned, optimism, training_problem
 from analysis.genetics.normalisation import Normalisation
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.settings import Kind
 from analysis.runtime.tasks import Jobs, as_tasks
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 ENSEMBLE = "ensemble"
 CONSTANT = "no weighting of the scores did better than chance in cross-validation"
+UNTUNED = ("joint", "sbayesrc", "ldpred2_auto", "prscs")  # methods that need no people, the most accurate first
 _PATCHY = "too many people lack it"
 
 
@@ -27,7 +29,7 @@ _PATCHY = "too many people lack it"
 class EnsembleSettings:
     """These are the ensemble's parameters, for the stages that tune their models in the same way."""
 
-    methods: Sequence[str]  # the fitted scores that may enter
+    methods: Sequence[str] | None  # the fitted scores that may enter; by default, all
     min_coverage: float  # the share of the training people who must have a score for it to enter
     grid: Grid
     recalibrate: bool
@@ -52,6 +54,14 @@ class Ensemble:
     dropped: dict[str, str] = field(default_factory=dict)
     counts: dict[str, float] = field(default_factory=dict)
     optimism: pd.Series | None = field(default=None, compare=False)
+    by_group: dict[str, TunedModel] = field(default_factory=dict)  # of groups whose weights differ from `model`'s
+    shrinkage: dict[str, Any] = field(default_factory=dict)  # the starting score, and how freely the weights left it
+
+    @property
+    def used(self) -> list[str]:
+        """The scores that have a weight in any group."""
+        models = [self.model, *self.by_group.values()] if self.model else []
+        return list(dict.fromkeys(name for model in models for name in model.used))
 
     @property
     def note(self) -> str:
@@ -63,11 +73,15 @@ class Ensemble:
         """Each score's `coefficient`, the same `per_sd`, and its signed `share` of the total."""
         return self._fitted.shares()
 
-    def apply(self, scores: pd.DataFrame) -> pd.Series:
-        """Return the weighted sum of scores that are on their training scale; NaN for someone who lacks one."""
-        if absent := [name for name in self._fitted.used if name not in scores]:
+    def apply(self, scores: pd.DataFrame, group: str = EVERYONE) -> pd.Series:
+        """Return the weighted sum of scores that are on their training scale; NaN for someone who lacks one.
+
+        `group` picks one group's weights. Sums of different groups are on different scales, so normalise each.
+        """
+        model = self.by_group.get(group, self._fitted)
+        if absent := [name for name in model.used if name not in scores]:
             raise InputError(f"The ensemble uses the score {absent[0]!r}, which is not a column of scores.")
-        return pd.Series(self._fitted.weighted_sum(scores), scores.index, name=ENSEMBLE)
+        return pd.Series(model.weighted_sum(scores), scores.index, name=ENSEMBLE)
 
     @property
     def _fitted(self) -> TunedModel:
@@ -80,6 +94,7 @@ class Ensemble:
         if self.model is None:
             return "\n".join([f"No ensemble: {self.problem}", *left_out])
         title = f"Ensemble of {len(self.model.used)} scores, fitted on {self.counts['n']:,} people"
+        title += f", with weights of their own for {', '.join(self.by_group)}" * bool(self.by_group)
         return "\n".join([title, *left_out, self.weights.round(4).to_string(max_rows=20)])
 
 
@@ -91,6 +106,24 @@ class FrozenEnsemble:
     scale: str
     offset: float  # taken off the weighted sum, so that the raw value is the scoring file's sum
     normalisation: Normalisation
+    by_group: Mapping[str, "FrozenEnsemble"] = field(default_factory=dict)
+    correlation: Sequence[Sequence[float]] = ()  # of the z-scores of `parts`
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "FrozenEnsemble":
+        """Rebuild one from its stored fields."""
+        by_group = {group: cls.of(each) for group, each in stored.get("by_group", {}).items()}
+        model, normalisation = TunedModel(**stored["model"]), Normalisation(**stored["normalisation"])
+        return cls(model, stored["scale"], stored["offset"], normalisation, by_group, stored.get("correlation", ()))
+
+    @property
+    def parts(self) -> dict[str, "FrozenEnsemble"]:
+        """The pooled ensemble under `all`, and each group's own. A person's score blends them by ancestry."""
+        return {EVERYONE: self, **self.by_group}
+
+    @property
+    def used(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts.values() for name in part.model.used))
 
     def raw(self, scores: pd.DataFrame) -> np.ndarray:
         """Return the raw value, given a column for each input, on `scale`."""
@@ -104,6 +137,7 @@ def ensemble(
     groups: pd.Series | None = None,
     *,
     kind: Kind | None = None,
+    start: str | Mapping[str, str] | None = None,
     min_cases: int = 10,
     min_coverage: float = 0.8,
     n_alphas: int = 11,
@@ -123,6 +157,9 @@ def ensemble(
     `groups` is adjusted for too. A score that under `min_coverage` of the training people have is left out, and so is a
     person who lacks any other. The search tries `n_alphas` mixtures from ridge to lasso with `n_penalties` penalties,
     and `recalibrate` then puts the sum on the scale of the outcome, or of its log odds.
+
+    `start` names a score that you trust, or one for each group and for `all`. It replaces the elastic net with
+    non-negative weights for each of `groups`, which leave that score only as far as cross-validation supports.
 
     >>> genetic, error, other, environment = np.random.default_rng(1).normal(size=(4, 1000))
     >>> scores = pd.DataFrame({"a": genetic + error, "b": genetic + other})
@@ -149,6 +186,21 @@ def ensemble(
     if problem := training_problem(y, grid, binary=binary, min_cases=min_cases):
         return Ensemble(problem=f"among the training people: {problem}", dropped=dropped)
     rng, tasks, terms = np.random.default_rng(seed), as_tasks(jobs).local(), adjusted[complete].to_numpy(float)
+    start = {EVERYONE: start} if isinstance(start, str) else dict(start or {})
+    if unknown := [name for name in start.values() if name not in training.z]:
+        raise InputError(f"start: no score is named {unknown[0]!r}. {suggestion(unknown[0], training.z)}")
+    if start and EVERYONE not in start:
+        raise InputError(f"start needs a score under {EVERYONE!r}, for the people of other groups.")
+    start = {group: name for group, name in start.items() if name in features}
+    counts = {"n": len(y), "cases": y.sum() if binary else np.nan}
+    if EVERYONE in start:
+        shrunk = fit_shrunk(features, y, training.ancestry[complete], start, terms, folds, rng)
+        by_group = dict(shrunk.models)
+        moved = pd.Series(shrunk.optimism, features.index, name="optimism") if binary and recalibrate else None
+        freedom = {"pooled_freedom": shrunk.pooled_freedom, "group_freedom": shrunk.group_freedom}
+        return Ensemble(
+            by_group.pop(EVERYONE), "", dropped, counts, moved, by_group, {"start": start[EVERYONE]} | freedom
+        )
     model = fit_tuned(features, y, grid, rng, binary=binary, recalibrate=recalibrate, covariates=terms, tasks=tasks)
     if not model.used:
         return Ensemble(problem=CONSTANT, dropped=dropped)
@@ -156,7 +208,7 @@ def ensemble(
     if binary and recalibrate:
         values = optimism(model, features, y, grid, rng, covariates=terms, tasks=tasks)
         moved = pd.Series(values, features.index, name="optimism")
-    return Ensemble(model, "", dropped, {"n": len(y), "cases": y.sum() if binary else np.nan}, moved)
+    return Ensemble(model, "", dropped, counts, moved)
 
 
 def _unusable(scores: pd.DataFrame, min_coverage: float) -> dict[str, str]:
@@ -164,10 +216,35 @@ def _unusable(scores: pd.DataFrame, min_coverage: float) -> dict[str, str]:
     return {label: _PATCHY if patchy[label] else "it does not vary" for label in scores.columns[patchy | flat]}
 
 
-def ensemble_inputs(training: Sample, methods: Sequence[str], min_coverage: float) -> pd.DataFrame:
-    """Return the scores that may enter: these methods on all the discovery data, and imported ones but comparators."""
-    scores = training.main_scores().scores
-    eligible = ~scores["comparator"] & (scores["origin"].isin(["weights", "table"]) | scores.index.isin(methods))
+def starting_scores(scores: pd.DataFrame) -> dict[str, str]:
+    """Return the best untuned method among these rows of `score`, `part_of` and `for_ancestry`, by ancestry.
+
+    A fit to one ancestry's GWAS alone may be far weaker than the pooled one, so only `joint` starts from its parts.
+    """
+    scores = scores.reindex(columns=["score", "part_of", "for_ancestry"])
+    for method in UNTUNED:
+        parts = scores[scores["part_of"] == method]
+        named = dict(zip(parts["for_ancestry"], parts["score"], strict=True))
+        pooled = named.get(EVERYONE, method)
+        if (scores["score"] == pooled).any():
+            return (named if method == UNTUNED[0] else {}) | {EVERYONE: pooled}
+    return {}
+
+
+def ensemble_inputs(
+    training: Sample, methods: Sequence[str] | None, min_coverage: float, *, by_ancestry: bool = False
+) -> pd.DataFrame:
+    """Return the scores that may enter: these methods on all the discovery data, and imported ones but comparators.
+
+    A method with weights for each ancestry enters as those parts, or without `by_ancestry` as its pooled weights.
+    """
+    scores = training.main_scores().scores.reindex(columns=["origin", "comparator", "part_of", "for_ancestry"])
+    method = scores["part_of"].astype(object).fillna(scores.index.to_series())
+    fitted = (scores["origin"] == "fitted") & (True if methods is None else method.isin(methods))
+    fitted &= ~scores.index.isin(scores["part_of"]) & (
+        by_ancestry | scores["for_ancestry"].astype(object).fillna(EVERYONE).eq(EVERYONE)
+    )
+    eligible = ~scores["comparator"] & (scores["origin"].isin(["weights", "table"]) | fitted)
     z = training.z[scores.index[eligible]]
     scale = input_scale(training, z.columns.difference(list(_unusable(z, min_coverage))))
     return getattr(training, scale)[z.columns]
@@ -209,6 +286,7 @@ def best_single(sample: Sample, settings: EvaluationSettings, among: Sequence[st
     if among is None:
         singles = sample.main_scores().scores.drop(ENSEMBLE, errors="ignore")
         among = list(singles.index[~singles["comparator"]]) or list(singles.index) or list(sample.scores.index)
+    among = sorted(among, key=lambda name: [*UNTUNED, name].index(name))  # the first wins if nobody can tell
     if len(among) == 1:
         return among[0]
     training = training_people(sample.with_scores(list(among)))
@@ -254,21 +332,31 @@ def fit_table(ensembles: Mapping[str, Ensemble], samples: Iterable[Sample]) -> p
         if each := ensembles.get(sample.trait):
             row = sample.keys | {"split": "ensemble", **each.counts, "note": each.note}
             if model := each.model:
-                row |= {"scores": len(model.coefficients), "scores_used": len(model.used)}
-                row |= {name: getattr(model, name) for name in ("alpha", "penalty", "cv_accuracy", "slope")}
+                row |= {
+                    "scores": len(model.coefficients),
+                    "scores_used": len(each.used),
+                    "cv_accuracy": model.cv_accuracy,
+                }
+                row |= each.shrinkage or {name: getattr(model, name) for name in ("alpha", "penalty", "slope")}
                 row["scale"] = input_scale(sample, model.coefficients)
             rows.append(row)
     counts = dict.fromkeys(["n", "cases", "scores", "scores_used"], "Int64")
-    columns = ["trait", "cohort", "split", *counts, "scale", "alpha", "penalty", "cv_accuracy", "slope", "note"]
+    columns = ["trait", "cohort", "split", *counts, "scale", "alpha", "penalty", "cv_accuracy", "slope"]
+    columns += [*dict.fromkeys(name for each in ensembles.values() for name in each.shrinkage), "note"]
     return pd.DataFrame(rows, columns=columns).astype(counts)
 
 
 def share_table(ensembles: Mapping[str, Ensemble]) -> pd.DataFrame:
     """Return the weights of every ensemble, with the numbers of people and cases who trained it."""
-    shares = {trait: each.weights.assign(**each.counts) for trait, each in ensembles.items() if each.model}
+    shares = {
+        (trait, group): model.shares().assign(**each.counts)
+        for trait, each in ensembles.items()
+        for group, model in {EVERYONE: each.model, **each.by_group}.items()
+        if model
+    }
     if not shares:
-        return pd.DataFrame(columns=["trait", "score", "coefficient", "per_sd", "share", "n", "cases"])
-    return pd.concat(shares, names=["trait", "score"]).reset_index()
+        return pd.DataFrame(columns=["trait", "group", "score", "coefficient", "per_sd", "share", "n", "cases"])
+    return pd.concat(shares, names=["trait", "group", "score"]).reset_index()
 
 
 def with_unmeasured(
@@ -279,7 +367,7 @@ def with_unmeasured(
     for sample in samples:
         if ENSEMBLE not in sample.z and sample.people["y"].notna().any():
             fitted = ensembles.get(sample.trait, Ensemble(problem="the development cohort cannot fit one"))
-            absent = [label for label in fitted.model.used if label not in sample.z] if fitted.model else []
+            absent = [label for label in fitted.used if label not in sample.z]
             why = f"{absent[0]} is absent here, or was made from these people" if absent else fitted.note
             keys = {"split": "test", "group": EVERYONE, "discovery": EVERYONE, "score": ENSEMBLE}
             metric = headline_metric(sample.kind)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from analysis.evaluation.sample import (
     EVERYONE,
@@ -37,6 +38,7 @@ COLUMNS = [*_KEYS, *_NUMBERS, "note", SMALLEST_CELL]
 NO_EFFECT = {"auc": 0.5, "r2": 0.0, "r": 0.0}
 REFITTED = "refitted without the GWAS that include this cohort"
 _SCORES_PER_TASK = 12
+_ENOUGH_FOR_NORMAL = 50
 
 
 @dataclass(frozen=True)
@@ -313,7 +315,7 @@ class Evaluator:
                 if name == "auc" and beyond_ancestry.linear_problem:
                     return Estimate.not_estimable(beyond_ancestry.linear_problem, added.n)
                 score = beyond_ancestry.residuals if name == "auc" else added.score
-                return bootstrap_auc(self.y, score, **resampling) if resampling else auc(self.y, score)
+                return bootstrap_auc(self.y, score, **resampling) if resampling else _auc(self.y, score)
             case "r2":
                 return linear_r2_of(added, **({} if self.sample.kind == "binary" else resampling))
             case "r":
@@ -357,6 +359,15 @@ class Evaluator:
         inside = top_group(score, self._share_in_top(score, metric))
         cells = np.bincount(2 * inside + self.y.astype(int))
         return cells[cells > 0].min()
+
+
+def _auc(y: np.ndarray, score: np.ndarray) -> Estimate:
+    """Return the AUC with DeLong's interval, on Student's distribution where few cases or controls measure its error."""
+    area, rarer = auc(y, score), min(y.sum(), len(y) - y.sum())
+    if area.note or rarer >= _ENOUGH_FOR_NORMAL:
+        return area
+    reach = float(stdtrit(rarer - 1, 0.975)) * area.se
+    return replace(area, ci_low=max(area.estimate - reach, 0), ci_high=min(area.estimate + reach, 1))
 
 
 def _top_name(percent: float) -> str:

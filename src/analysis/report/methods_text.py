@@ -17,7 +17,9 @@ _NORMALISATIONS = {
 }
 # A sentence is used if its stage published that table with a value in that column.
 _LATER_ANALYSES = {
-    ("ensemble", "ensemble_fits", "scores_used"): "Scores were combined by a cross-validated elastic net, fitted on "
+    ("ensemble", "ensemble_fits", "start"): "Scores were combined by non-negative regression, by ancestry where that "
+    "helped, with cross-validated shrinkage towards an untuned method, on people outside the test set.",
+    ("ensemble", "ensemble_fits", "alpha"): "Scores were combined by a cross-validated elastic net, fitted on "
     "people outside the test set.",
     ("portability", "portability_by_ancestry", "estimate"): "Accuracy was compared between ancestries.",
     ("portability", "portability_by_cohort", "estimate"): "Accuracy in outside cohorts was compared with that in the "

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from analysis.evaluation.ensemble import ENSEMBLE
+from analysis.evaluation.ensemble import ENSEMBLE, FrozenEnsemble
 from analysis.evaluation.sample import EVERYONE
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import Genotypes
+from analysis.genetics.scoring.blending import Blend
 from analysis.genetics.scoring.cohorts import ScoredCohort
 from analysis.genetics.scoring.matching import KEYS, Key
 from analysis.genetics.scoring.new_people import (
@@ -32,7 +33,7 @@ Scores = dict[Key, pd.DataFrame]  # as those of genetics.scoring.new_people
 def needed_scores(run: FinishedRun, trait: str) -> list[Key]:
     """List the scores without which this trait's ensemble or risk model cannot be applied."""
     if trait in run.ensembles:
-        return [(trait, EVERYONE, name) for name in run.ensembles[trait].model.used]
+        return [(trait, EVERYONE, name) for name in run.ensembles[trait].used]
     return [score_key(run, trait, run.ladders[trait].score)] if trait in run.ladders else []
 
 
@@ -103,16 +104,23 @@ def missing_scores(run: FinishedRun, traits: Collection[str], scores: Scores) ->
 
 def ensemble_scores(run: FinishedRun, traits: Collection[str], scores: Scores, people: pd.DataFrame) -> Scores:
     """Combine the scores of each trait that has an ensemble."""
+
+    def summed(trait: str, part: FrozenEnsemble) -> pd.DataFrame:
+        inputs = {name: scores[trait, EVERYONE, name] for name in part.model.used}
+        raw = part.raw(pd.DataFrame({name: each[part.scale] for name, each in inputs.items()}))
+        sds = {name: run.normalisations[trait, EVERYONE, name].sd if part.scale == "raw" else 1 for name in inputs}
+        importance = {name: abs(part.model.coefficients[name]) * sd for name, sd in sds.items()}
+        return inheriting(normalised(raw, part.normalisation, people), inputs, importance)
+
     combined: Scores = {}
-    for trait, frozen in run.ensembles.items():
-        if trait in traits:
-            inputs = {key[2]: scores[key] for key in needed_scores(run, trait)}
-            raw = frozen.raw(pd.DataFrame({name: each[frozen.scale] for name, each in inputs.items()}))
-            sds = {
-                name: run.normalisations[trait, EVERYONE, name].sd if frozen.scale == "raw" else 1 for name in inputs
-            }
-            importance = {name: abs(frozen.model.coefficients[name]) * sd for name, sd in sds.items()}
-            combined[trait, EVERYONE, ENSEMBLE] = inheriting(
-                normalised(raw, frozen.normalisation, people), inputs, importance
+    for trait in [trait for trait in run.ensembles if trait in traits]:
+        frozen, key = run.ensembles[trait], (trait, EVERYONE, ENSEMBLE)
+        parts = {group: summed(trait, part) for group, part in frozen.parts.items()}
+        combined[key] = parts[EVERYONE]
+        if frozen.by_group:
+            blend = Blend({group: group for group in parts}, frozen.correlation)
+            parts = {group: each.assign(share_of_variants=float("nan")) for group, each in parts.items()}
+            combined[key] = blended(blend, parts, blend.shares(run.memberships, people)).drop(
+                columns="share_of_variants"
             )
     return combined

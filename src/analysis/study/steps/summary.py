@@ -18,6 +18,18 @@ def published_at_home(run: Run, table: str, *stages: str, **equal_to: str) -> pd
     return rows[(rows[list(wanted)] == pd.Series(wanted)).all(axis=1)]
 
 
+def scores_made(run: Run) -> pd.DataFrame:
+    """Return the scores that people were given, or the fitted weights in a study without people."""
+    if run.has("score_info"):
+        return run.load("score_info")
+    return run.load("fits").dropna(subset="file") if run.has("fits") else pd.DataFrame(columns=["trait", "discovery"])
+
+
+def ensemble_files(run: Run) -> pd.DataFrame:
+    files = run.published("ensemble", "ensemble_files")
+    return pd.DataFrame(columns=["trait", "group"]) if files is None else files.dropna(subset="file")
+
+
 def methods_paragraph(run: Run) -> str:
     adjusted_for = ""
     if run.ran("benchmark"):
