@@ -362,7 +362,7 @@ class Evaluator:
 
 
 def _auc(y: np.ndarray, score: np.ndarray) -> Estimate:
-    """Return the AUC with DeLong's interval, on Student's distribution where few cases or controls measure its error."""
+    """Return the AUC with DeLong's interval, on Student's distribution if cases or controls are few."""
     area, rarer = auc(y, score), min(y.sum(), len(y) - y.sum())
     if area.note or rarer >= _ENOUGH_FOR_NORMAL:
         return area

@@ -20,6 +20,7 @@ from analysis.stats import assign_folds, residualise
 
 FREEDOMS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8)  # the prior SD of each weight, as a share of the SD of the weighted sum
 _FEWEST_IN_GROUP = 50
+_PRIOR_PEOPLE = 50  # the prior counts as at least so many people, which a lucky cross-validation cannot undo
 _CLEARLY_REVERSED = -2  # standard errors
 
 
@@ -138,7 +139,7 @@ def _drawn_towards(prior: np.ndarray, people: _Products, freedom: float) -> np.n
     centre = prior * signal / np.sqrt(variance)
     if not freedom:
         return centre
-    penalty = (freedom * signal) ** -2
+    penalty = max((freedom * signal) ** -2, _PRIOR_PEOPLE)
     root = cholesky(people.xx + penalty * np.eye(len(prior)))
     weights = nnls(root, solve_triangular(root, people.xy + penalty * centre, trans="T"), maxiter=100 * len(prior))[0]
     return weights if weights.any() else centre

@@ -31,17 +31,13 @@ _LATER_ANALYSES = {
     ("risk_models", "risk_ladder", "estimate"): "Risk models were fitted by elastic net, and judged on test people.",
     ("survival", "survival_leading", "estimate"): "In people free of the disease at entry, hazard ratios came from Cox "
     "models on the age scale with delayed entry, and discrimination was measured by Harrell's C.",
-    (
-        "survival",
-        "survival_risks",
-        "estimate",
-    ): "Absolute risks came from piecewise exponential models of cause-specific "
-    "hazards, and their calibration was judged with inverse probability of censoring weights.",
-    (
-        "rare_variants",
-        "rare_variants_incidence",
-        "estimate",
-    ): "Cumulative incidence was estimated by band of the score.",
+    ("survival", "survival_risks", "estimate"): "Absolute risks came from piecewise exponential models of "
+    "cause-specific hazards, and their calibration was judged with inverse probability of censoring weights.",
+    ("risk_models", "risk_absolute", "risk"): "Absolute risks came from a logistic model with sandwich intervals.",
+    ("risk_models", "risk_incidence", "estimate"): "Cumulative incidence was estimated by band of the score.",
+    ("risk_models", "added_value", "estimate"): "Added value over the clinical score was measured on test people by "
+    "the gain in AUC, NRI, IDI and net benefit.",
+    ("subgroups", "subgroup_interactions", "p_value"): "Subgroups were compared by Wald tests of interaction.",
     ("rare_variants", "rare_variants_cases_found", "estimate"): "A high score was compared with carrying a pathogenic "
     "variant.",
     ("diagnostic_test", "diagnostic_test", "estimate"): "Diagnostic odds ratios were measured on test people.",
