@@ -31,7 +31,9 @@ def test_the_smoke_study_measures_every_claim_of_both_stages(smoke_run):
         "african_ancestry_drop external_drop matched_discovery_gain multi_ancestry_gain prscsx_gain "
         "accuracy_decay decay_flattened"
     )
-    assert (table(smoke_run, "individual_trends").query("metric == 'r' and discovery == 'all'")["ci_high"] < 0).all()
+    # Not ldl, whose planted African variant offsets the fall.
+    falls = table(smoke_run, "individual_trends").query("metric == 'r' and trait != 'ldl'")
+    assert (falls["ci_high"] < 0).tolist() == [True, True]
 
 
 def test_a_gain_is_the_difference_of_the_benchmarks_figures(smoke_run):
@@ -45,14 +47,16 @@ def test_a_gain_is_the_difference_of_the_benchmarks_figures(smoke_run):
 
 def test_stated_accuracy_orders_ancestries_and_sets_as_the_truth_does(smoke_run):
     bins = table(smoke_run, "individual_truth").query("trait == 'ldl'")
-    assert bins["stated"].rank().corr(bins["true"].rank()) > 0.6
+    assert bins["as_published"].rank().corr(bins["true"].rank()) > 0.6
+    errors = bins[["stated", "as_published"]].sub(bins["true"], axis=0).abs().median()
+    assert errors["stated"] < errors["as_published"] * 2 / 3
     means = bins.groupby(["discovery", "group"])[["stated", "true"]].mean()
     assert (means.loc["european", "EUR"] > means.loc["european", "AFR"]).all()
     assert (means.loc["african", "AFR"] > means.loc["african", "EUR"]).all()
 
 
 def test_the_variant_that_was_planted_in_african_ancestry_leads_the_list(smoke_run):
-    effects = pd.read_parquet(RunFolder(smoke_run).stage("data").artefacts / "true_effects.parquet")
+    effects = pd.read_parquet(next(RunFolder(smoke_run).stage("data").artefacts.rglob("*effects.parquet")))
     lead = table(smoke_run, "individual_variants").iloc[0]
     [planted] = effects.query("trait == 'ldl' and pos == @lead.pos")["effect_AFR"]
     assert lead["ancestry"] == "AFR"
