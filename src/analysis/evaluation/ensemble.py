@@ -170,7 +170,7 @@ def ensemble(
     """
     if folds < 2 or min(n_alphas, n_penalties) < 1 or min(penalty_range) <= 0 or not 0 <= min_coverage <= 1:
         raise InputError("An ensemble needs 2 folds, 1 alpha, 1 positive penalty, and a min_coverage from 0 to 1.")
-    training = sample_of(scores, outcome, covariates, groups, kind).with_outcome()
+    training = sample_of(scores, outcome, covariates, groups, kind).with_outcome().beyond_covariates()
     if training.people.empty:
         return Ensemble(problem="nobody with an outcome is there to train it")
     dropped = _unusable(training.z, min_coverage)

@@ -39,6 +39,9 @@ def methods_paragraph(run: Run) -> str:
     sentences = [software_sentence(versions(), run.seed)]
     sentences += ["All people, genotypes and outcomes were simulated."] * run.simulated
     sentences += methods_sentences(run.published, adjusted_for=adjusted_for)
+    own = [name for each in (*run.study.cohorts.values(), *run.study.traits.values()) for name in each.covariates]
+    if own and run.ran("benchmark"):
+        sentences.append(f"Analyses were also adjusted for {', '.join(dict.fromkeys(own))}.")
     sentences += ["Counts of private people were rounded, and statistics of very few withheld."] * (
         not run.study.public
     )
