@@ -74,7 +74,7 @@ def test_it_can_be_run_again_and_compared_with_what_it_was(stored, capsys):
 
     Path("run/private/stages/scoring/notes.txt").write_text("mine")
     run_in_process(stored / "study.yml", stored / "run", "diagnostic_test")
-    assert statuses(stored / "run") == statuses(stored / "before")
+    assert statuses(stored / "run").items() >= statuses(stored / "before").items()  # later releases add stages
     assert Path("run/private/stages/scoring/notes.txt").read_text() == "mine"
     assert not Path("run/private/kept").exists()
     assert main(["compare", "before", "run"]) == 0
