@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from support.browser import PHONE, browser, cut_off, page  # noqa: F401
 
-from analysis.methods.registry import METHODS
 from analysis.privacy.gate import Gate
 from analysis.report import show as show_module
 from analysis.report.figures.common import forest
-from analysis.report.names import heading, score_name
+from analysis.report.names import heading
 from analysis.report.page import render_page
 from analysis.report.site import Chapter, build_site
 from analysis.report.style import canvas
@@ -44,10 +43,6 @@ def write_site(folder, *stages):
     for name, content in build_site("Study", chapters, simulated=False).items():
         (folder / name).write_bytes(content)
     return folder / "report"
-
-
-def test_every_method_is_shown_under_its_published_name():
-    assert {name: score_name(name) for name in METHODS} == {name: each.title for name, each in METHODS.items()}
 
 
 def test_our_codes_are_put_in_words_and_the_csv_keeps_them(show, outputs, tmp_path):

@@ -3,19 +3,8 @@
 import re
 from collections.abc import Collection
 
-METHOD_TITLES = {
-    "pt": "P+T",
-    "maxct": "maxCT",
-    "sct": "SCT",
-    "lassosum2": "lassosum2",
-    "ldpred2": "LDpred2",
-    "ldpred2_auto": "LDpred2-auto",
-    "prscs": "PRS-CS",
-    "prscsx": "PRS-CSx",
-    "sbayesrc": "SBayesRC",
-    "nps": "NPS",
-    "polypred": "PolyPred",
-}
+from analysis.methods.names import METHOD_TITLES
+
 SCORE_COLUMNS = ("score", "scores", "other", "other_score", "best", "runner_up", "reference", "method", "rival")
 CODE_COLUMNS = ("metric", "quantity", "score_set", "explanation", "paper", "stage", "axis")
 USERS_COLUMNS = ("trait", "cohort", "group", "ancestry", "discovery", "study", "gwas", "level", "factor", "feature")
