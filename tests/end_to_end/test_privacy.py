@@ -23,7 +23,7 @@ def counts_in(table):
 @pytest.fixture(scope="module")
 def tables(awkward_run):
     texts = {file.stem: file.read_text().replace("≤20", str(FEW)) for file in (awkward_run / "tables").glob("*.csv")}
-    found = {name: pd.read_csv(io.StringIO(text), float_precision="round_trip") for name, text in texts.items()}
+    found = {name: pd.read_csv(io.StringIO(text)) for name, text in texts.items()}
     return {name: table for name, table in found.items() if counts_in(table) and len(table)}
 
 
@@ -65,7 +65,7 @@ def test_the_small_group_is_never_named(awkward_run):
 
 def test_exported_gwas_and_weights_have_no_exact_sample_size(awkward_run):
     files = [file for file in shareable_files(awkward_run) if file.suffix == ".gz"]
-    exports = [pd.read_csv(file, sep="	", comment="#", float_precision="round_trip") for file in files]
+    exports = [pd.read_csv(file, sep="	", comment="#") for file in files]
     studies = [table for table in exports if "n" in table]
     assert studies and len(exports) > len(studies)
     for table in studies:
@@ -89,7 +89,7 @@ def test_users_names_stay_text(awkward_run):
         cells = {cell for row in csv.reader(file.read_text().splitlines()) for cell in row}
         assert [cell for cell in cells if re.match(r"[=+@]|-(?!\d|inf)", cell)] == [], file.name
     assert f"'{DISEASE}" in (awkward_run / "tables" / "performance.csv").read_text()
-    assert f"For {html.escape(DISEASE)}, the best score" in (awkward_run / "report" / "index.html").read_text()
+    assert f"For {html.escape(DISEASE)}, the leading score" in (awkward_run / "report" / "index.html").read_text()
     for file in [*(awkward_run / "report").glob("*.html"), *(awkward_run / "private").glob("*.html")]:
         assert not re.search(r'<script>alert|<img src=x|<b>few|<i>european|href="http://example', file.read_text()), (
             file

@@ -16,7 +16,9 @@ from analysis.report.style import canvas
 
 @pytest.fixture
 def gate(tmp_path):
-    people = pd.DataFrame({"cohort": "closed", "id": "MARKER01", "ancestry": ["EUR"] * 50 + ["Ruritanian", "AMR"]})
+    people = pd.DataFrame(
+        {"cohort": "closed", "id": "MARKER01", "ancestry": ["EUR"] * 50 + ["Ruritanian", "AMR", "AJ"]}
+    )
     return Gate(public_cohorts=["open"], people=lambda: people, folders=[tmp_path], named="ancestry: AMR")
 
 
@@ -107,6 +109,13 @@ def test_counts_in_sentences_and_notes(gate):
 def test_ids_folders_and_rare_labels_are_cut_from_text(gate, tmp_path):
     words = f"{tmp_path}/people.csv repeats MARKER01, who is Ruritanian, not EUR or AMR."
     assert gate.name(words) == f"people.csv repeats [ID], who is {POOLED}, not EUR or AMR."
+
+
+def test_a_rare_label_is_cut_from_headings_and_from_rows_that_also_rest_on_a_large_group(gate):
+    table = pd.DataFrame({"group": ["AJ"], "n": [3], "reference_n": [900], "prop_AJ": [0.5], "note": ["AJ: n = 3"]})
+    shown = gate.table(table, rests_on=["reference_n"])
+    assert "AJ" not in shown.to_csv() and shown["group"].item() == POOLED
+    assert gate.sentence("n = 7, of 12 AFR people") == "n = 20 or fewer, of 20 or fewer AFR people"
 
 
 def test_rows_of_single_people_and_figures_of_ungated_data_are_refused(gate, tmp_path):

@@ -121,7 +121,7 @@ def labels(row):
 
 @pytest.fixture(scope="module", params=[1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))])
 def review(request, finished_run, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sceptic")
+    folder = tmp_path_factory.mktemp("inputs")
     people = write_study(folder, request.param)
     return Review(people, finished_run(folder / "study.yml", f"sceptic{request.param}"))
 
@@ -226,7 +226,9 @@ def test_each_count_in_a_table_or_a_sentence_is_rounded(review):
     assert review.rounded
     assert not [row for _, row, column in review.counts if row[column] in ("10", "20")]
     sentences = " ".join("".join(output["data"].get("text/plain", "")) for output in review.outputs)
-    counts = re.findall(r"(?<![\d.,])(?<!than )(?<!least )([\d,]+)\** (?:people|cases|controls|women|men)\b", sentences)
+    counts = re.findall(
+        r"(?<![\d.,])(?<!than )(?<!least )(\d(?:[\d,]*\d)?)\** (?:people|cases|controls|women|men)\b", sentences
+    )
     assert [count for count in counts if not count.endswith("0") or count in ("10", "20")] == []
 
 

@@ -59,7 +59,8 @@ class Gate:
         if "ancestry" in people:
             most = people.value_counts(["ancestry", "cohort"]).groupby("ancestry", observed=True).max()
             known = set(people.loc[~private, "ancestry"])
-            rare = [str(each) for each in most.index[is_small(most)] if each not in known and each not in self._named]
+            rare = [str(each) for each in most.index[is_small(most)] if each not in known]
+            rare = [label for label in rare if not text.as_word(label).search(self._named)]
         return frozenset(ids[ids.str.len() >= text.SHORTEST_ID]), sorted(rare, key=len, reverse=True)
 
     def forget_people(self) -> None:
@@ -100,6 +101,9 @@ class Gate:
             result = pd.concat([result[~private], passed]).sort_index() if not private.all() else passed
         result = self._cleaned(result, lambda name, cell: self._without_folders(cell))
         result = result.drop(columns=[*flat.columns.difference(table.columns), *columns.rests_on], errors="ignore")
+        result = result.rename(
+            columns=lambda name: self.name(name) if isinstance(name, str) and private.any() else name
+        )
         return Gated.of(result.set_axis(table.index[result.index]), counts)
 
     @staticmethod

@@ -112,6 +112,8 @@ def rounded_rows(table: pd.DataFrame, columns: Columns, *, again: Collection[Any
     for name in statistics:
         part = str(name).rpartition("_")[2]  # as in `mean_in_cases`
         result[name] = _statistic(table, name, digits_for(result[part]) if part in counts else digits)
+    for name in table.select_dtypes("floating").columns.intersection(list(columns.numbers)):
+        result[name] = np.where(table[name] % 1 == 0, table[name], significant(_floats(table[name])))
     lost = np.zeros(len(table), bool)
     for name, whole in columns.shares.items():
         if name in table:
@@ -155,7 +157,7 @@ def _undeclared(table: pd.DataFrame, statistics: list[str]) -> list[str]:
 
 def _pooled(table: pd.DataFrame, columns: Columns, counts: list[str], statistics: list[str]) -> pd.DataFrame:
     """Rename each category that few people hold, and add up the rows that then have the same labels."""
-    size = table[counts].max(axis=1)
+    size = table[[name for name in counts if name not in columns.rests_on] or counts].max(axis=1)
     touched = np.zeros(len(table), bool)
     for name in columns.categories_in(table):
         holders = size.groupby([table[each] for each in ("cohort", name) if each in table]).transform("max")

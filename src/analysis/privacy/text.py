@@ -8,14 +8,14 @@ from analysis.privacy.rounding import SMALL, is_small, rounded
 from analysis.privacy.tables import POOLED
 
 SHORTEST_ID = 5  # shorter ones cannot be told from other words and numbers
-_SHORTEST_LABEL = 3
 _WORD = re.compile(r"[\w.:-]*\w")
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+)"
 _RULE = r"(?<!than )(?<!least )(?<!most )(?<!needs )(?<!under )"  # after these, a number is a setting
 _COUNT_OF_PEOPLE = re.compile(
     rf"(?<![\w.,≤])(?:{_RULE}{_NUMBER})(?=\**(?: of (?:the |its )?{_NUMBER})?\** "
-    r"(?:(?:of the|of its|test|tuning|training|genotyped|unrelated|more|other) )?"
-    r"(?:people|persons?|cases?|controls?|carriers?|wom[ae]n|m[ae]n|participants?|samples?|relatives?)\b)"
+    r"(?:(?:of the|of its|test|tuning|training|genotyped|unrelated|more|other|[A-Z]{2,4}) )?"
+    r"(?:people|persons?|cases?|controls?|carriers?|wom[ae]n|m[ae]n|participants?|individuals?|patients?|samples?|relatives?)\b)"
+    rf"|(?<=\bn = ){_NUMBER}"
 )
 
 
@@ -42,6 +42,11 @@ def without_ids(text: str, ids: Collection[str]) -> str:
 
 def without_labels(text: str, labels: Iterable[str]) -> str:
     for label in labels:
-        if len(label) >= _SHORTEST_LABEL and label in text:
-            text = re.sub(rf"(?<!\w){re.escape(label)}(?!\w)", POOLED, text)
+        if label in text and len(label) > 1 and not label.isdigit():  # a letter or a number names nobody
+            text = as_word(label).sub(POOLED, text)
     return text
+
+
+def as_word(label: str) -> re.Pattern[str]:
+    """Return a pattern for the label where no letter or digit adjoins it."""
+    return re.compile(rf"(?<![^\W_]){re.escape(label)}(?![^\W_])")
