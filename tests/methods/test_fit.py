@@ -183,6 +183,30 @@ def test_each_ancestry_gets_the_fit_to_its_own_gwas_and_a_failure_is_named(gwas,
     assert by_allele(fit.by_ancestry["AFR"]).corr(by_allele(fit)) == pytest.approx(-1)
     assert fit.note == "no fit to EAS alone, as every weight is zero"
 
+    pooled = prs.fit(
+        marginal,
+        each | {"all": gwas.assign(beta=1.2 * gwas["beta"])},
+        ld=dict.fromkeys([*each, "all"], ld),
+        by_ancestry=True,
+    )
+    assert (by_allele(pooled.by_ancestry["AFR"]) / by_allele(fit)).median() == pytest.approx((1.2 - 1) / 2)
+
+
+def test_an_ancestrys_tuning_people_choose_between_its_own_fit_and_the_pooled_one(genotypes, gwas, ld):
+    def marginal(problem):
+        return problem.gwas.table["beta"]
+
+    other = gwas.assign(beta=gwas["se"] * np.random.default_rng(1).normal(0, 5, len(gwas)))
+    outcome = prs.score(genotypes, prs.fit(marginal, gwas, ld=ld).weights).iloc[:, 0]
+    ancestry = pd.Series(np.resize(["A", "B"], len(outcome)), outcome.index)
+    for pooled, shares in ((gwas, {"B": 0}), (other, {"A": 1})):
+        each, people = (
+            {"all": pooled, "A": gwas, "B": other},
+            {"tuning": genotypes, "outcome": outcome, "ancestry": ancestry},
+        )
+        fit = prs.fit(marginal, each, ld=dict.fromkeys(each, ld), by_ancestry=True, **people)
+        assert {key: fit.by_ancestry[key].parameters["own_share"] for key in shares} == shares
+
 
 def test_a_large_enough_ancestry_tunes_its_own_threshold_and_mix(genotypes, gwas, ld):
     """Group A's outcome follows the strongest variants of one GWAS, and B's all those of another."""

@@ -17,14 +17,14 @@ from analysis.genetics.ld.panels import on_shared_variants, panel_variants
 from analysis.genetics.ld.store import LdStore
 from analysis.genetics.locate import ABSENT, join_variants
 from analysis.methods.base import Fit, NotFitted, Problem
+from analysis.methods.each_ancestry import fit_each_ancestry
 from analysis.methods.ld_check import LdCheck, check_against_ld
-from analysis.methods.registry import METHODS, Method, MethodFunction, checked_options, find_method, option_defaults
+from analysis.methods.registry import Method, MethodFunction, checked_options, find_method, option_defaults
 from analysis.methods.tuning import Tuning, tuning_people
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.tasks import Jobs, Tasks, as_tasks
 
 POOLED = "all"
-_FEWEST_TO_TUNE_APART = 200
 _SITES = {"chrom": "chrom", "pos": "pos", "rsid": "rsid", "alt": "effect_allele", "ref": "other_allele"}
 
 
@@ -105,7 +105,8 @@ def fit(
 
     Some fits also have weights for each ancestry, in `by_ancestry`. `joint` learns them, and P+T and PRS-CSx tune them
     if given each tuning person's `ancestry`. With `by_ancestry=True`, a method for one GWAS is fitted to each of a
-    dictionary of them, and `weights` are those of the key `all`, or else of the largest.
+    dictionary of them. `weights` are then those of the largest, or of a pooled GWAS under the key `all`, whose fit is
+    also averaged into each ancestry's.
 
     `method` may also be your own function. It takes a `Problem`, and returns a weight per ALT allele for each row of
     `problem.gwas.table`. Other keywords go to the method or to `check_against_ld`, whose signatures hold the defaults.
@@ -134,7 +135,7 @@ def fit(
     if annotations is not None and annotations.index.name != "variant":
         annotations = annotations_by_variant(annotations, _sites(checks).reset_index())
     problem, separately = replace(problem, annotations=annotations), by_ancestry and len(problem.by_ancestry) > 1
-    result = _fit_each_ancestry(chosen, problem, options) if separately else chosen.run(problem, **options)
+    result = fit_each_ancestry(chosen, problem, options) if separately else chosen.run(problem, **options)
     used = {
         key: check for key, check in checks.items() if separately or not chosen.one_gwas or check.gwas is problem.gwas
     }
@@ -212,31 +213,6 @@ def _problem(
         gwas = max(parts, key=lambda part: part.median_n)
     h2 = heritability(gwas.table, ld=gwas.ld).h2 if h2 is None else h2
     return Problem(gwas, h2, seed, parts, tuning, tasks=tasks)
-
-
-def _fit_each_ancestry(method: Method, problem: Problem, options: dict[str, Any]) -> Fit:
-    """Add a fit to each ancestry's own GWAS and LD. If the pooled GWAS cannot be fitted, the largest stands for it."""
-    if not method.one_gwas and method in METHODS.values():
-        return method.run(problem, **options)
-    fits, notes = {}, []
-    for gwas in sorted(problem.by_ancestry, key=lambda part: -part.median_n):
-        h2, seed = heritability(gwas.table, ld=gwas.ld).h2, int(problem.rng("ancestry", gwas.ancestry).integers(2**63))
-        tuning = problem.tuning
-        if tuning and (own := tuning.groups(_FEWEST_TO_TUNE_APART).get(gwas.ancestry)) is not None:
-            tuning = tuning.where(own)
-        try:
-            alone = replace(problem, gwas=gwas, h2=h2, seed=seed, by_ancestry=(), tuning=tuning)
-            fits[gwas.ancestry] = replace(method.run(alone, **options), by_ancestry={})
-        except NotFitted as failure:
-            notes.append(f"no fit to {gwas.ancestry} alone, as {failure}")
-    try:
-        pooled = fits.get(problem.gwas.ancestry) or method.run(problem, **options)
-    except NotFitted as failure:
-        if not fits:
-            raise
-        largest, pooled = next(iter(fits.items()))
-        notes.append(f"the fit to {largest} stands for the pooled one, as {failure}")
-    return replace(pooled, by_ancestry=fits, note="; ".join(filter(None, [pooled.note, *notes])))
 
 
 def _sites(checks: Mapping[str, LdCheck]) -> pd.DataFrame:

@@ -124,7 +124,7 @@ def load_tunings(run: Run, pcs: int) -> dict[str, Tuning | None]:
     frequencies = np.zeros(genotypes.n_variants)
     frequencies[variants["variant"]] = variants["alt_freq"]
     for trait in tunings:
-        outcomes = run.load("phenotypes", ["id", "y", "measurement"], cohort=cohort, trait=trait)
+        outcomes = run.load("phenotypes", cohort=cohort, trait=trait).drop(columns=["cohort", "trait", "onset_age"])
         known = people.merge(outcomes, on="id", validate="one_to_one").set_index("id")
         with suppress(TooFewToTune):
             outcome = tuning_outcome(known, run.study.traits[trait])
