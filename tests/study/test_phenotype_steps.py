@@ -331,3 +331,13 @@ def test_covariates_become_terms_without_gaps_or_names(with_covariates):
 def test_covariates_that_cannot_be_adjusted_for_are_refused(with_covariates, column, message):
     (problem,) = steps.phenotype_problems(with_covariates(column))
     assert message in problem and column in problem
+
+
+def test_a_level_is_pooled_if_few_of_the_people_with_the_outcome_hold_it(study_of, tmp_path):
+    people = pd.DataFrame({"id": np.arange(300), "y": np.arange(300) % 2, "smoking": ["never", "now", "now"] * 100})
+    people.loc[:24, "smoking"], people.loc[:23, "y"] = "pipe", np.nan
+    _, artefacts = notebook(
+        study_of(people.to_csv(index=False), t={"column": "y", "risk_factors": ["smoking"]}), private=True
+    )
+    assert not any("pipe" in file.read_text() for file in (tmp_path / "tables").iterdir())
+    assert set(artefacts["risk_factors"]["factor"]) == {"smoking: never", "smoking: other (rare)"}

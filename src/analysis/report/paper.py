@@ -65,7 +65,10 @@ _ITEMS = {
     "Risk model discrimination": ("leading_scores risk_ladder survival_leading", ""),
     "Risk model calibration": ("risk_calibration survival_calibration", ""),
     "Subgroup analyses": ("portability_by_ancestry subgroups subgroup_interactions", "Which were planned."),
-    "Risk model interpretation": ("risk_gains added_value risk_absolute", "What the results mean beside known risk factors."),
+    "Risk model interpretation": (
+        "risk_gains added_value risk_absolute",
+        "What the results mean beside known risk factors.",
+    ),
     "Limitations": ("", "Those of the study; each page of the report lists those of its analysis."),
     "Generalizability": ("portability_by_ancestry portability_by_cohort", "The people to whom the results apply."),
     "Risk model intended uses": ("", "Whether the score is ready for any clinical use."),

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from analysis.evaluation.phenotypes.rules import RecordTables, TraitDefinition, file_by_default
+from analysis.genetics.meta.entries import DiscoverySet, Gwas
 from analysis.runtime.input_files import GenotypeFiles, GenotypeSource, genotype_source
 from analysis.runtime.settings import (
     Build,
@@ -89,36 +90,6 @@ class LdReference(Settings):
     @property
     def folder(self) -> Path | None:
         return self.prscs or self.sbayesrc or self.ldpred2
-
-
-class Gwas(Settings):
-    """Summary statistics in a file, or a GWAS that the study runs on one of its cohorts."""
-
-    file: InputPath | None = None
-    cohort: Name | None = None
-    name: Name | None = None
-    ancestry: Name | None = None  # of a file; for a cohort, keeps that ancestry alone
-    build: Build | None = None
-    ld: Name | None = None  # a key of `ld_references`; by default, the one named as the ancestry
-    n: Positive | None = None
-    cases: Positive | None = None
-    controls: Positive | None = None
-    format: Name | None = None  # a layout's name; by default, it is recognised
-    columns: dict[str, str | None] = {}
-    includes_cohorts: Names | None = None  # None: overlap was not declared either way
-    overlaps: Names = []  # other GWAS of this trait that share people with it
-    superseded_by: Name | None = None
-
-    @property
-    def label(self) -> str:
-        return self.name or self.cohort or (self.file.name.split(".")[0] if self.file else "")
-
-
-class DiscoverySet(Settings):
-    """The GWAS of a trait that meet both conditions; an empty list is no condition."""
-
-    studies: Names = []
-    ancestries: Names = []
 
 
 class Imported(Settings):

@@ -1,8 +1,8 @@
 """Reading each trait and risk factor of one cohort: from a column, from diagnoses or from measurements."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
@@ -14,8 +14,9 @@ from analysis.formats.cells import by_distinct
 from analysis.formats.codes import NO, YES, code_text, refuse_missing_codes, yes_no
 from analysis.formats.columns import find_column, listing, require_column
 from analysis.formats.people import People, ages, measured
+from analysis.formats.records import read_phecode_map
 from analysis.genetics.covariates import LEVELS, encoded, has_levels, level_numbers
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, problems_of
 
 MAX_LEVELS = 12
 _MOST_LOST, _FEWEST_LOST = 0.05, 5  # the share and number of people at which units that do not convert stop the run
@@ -158,14 +159,19 @@ class CohortSources:
         levels = {LEVELS + name: level_numbers(self._aligned(table[name])).astype("float32") for name in names}
         return pd.DataFrame({"cohort": self.name, "id": self.people["id"], **levels})
 
-    def risk_factors(self, trait: TraitDefinition, outcomes: Mapping[str, Outcome]) -> tuple[RiskFactor, ...]:
-        """Return those of the trait's risk factors that are among this cohort's `outcomes` or its columns."""
+    def risk_factors(
+        self, of: Outcome, trait: TraitDefinition, outcomes: Mapping[str, Outcome]
+    ) -> tuple[RiskFactor, ...]:
+        """Return those of the trait's risk factors that are among this cohort's `outcomes` or its columns.
+
+        Categories are pooled among the people `of` the outcome, since they are the ones whom its tables describe.
+        """
         factors = []
         for name in trait.risk_factors:
             if name in outcomes:
                 factors.append(as_risk_factor(outcomes[name]))
             elif (values := self.columns.factor_values(name)) is not None:
-                factor = RiskFactor(name, self._aligned(values))
+                factor = RiskFactor(name, self._aligned(values)[of.y.index])
                 pooled = self.pool(factor.values) if factor.is_category else factor.values
                 factors.append(replace(factor, values=pooled, recorded=factor.values))
         return tuple(factors)
@@ -238,6 +244,41 @@ class CohortSources:
             )
         outcome = replace(start, source=source, history=history).with_values(y=y)
         return outcome.keeping("measured", ids.isin(records["id"].unique())).keeping("in a usable unit", y.notna())
+
+
+def require_recorded(
+    name: str, trait: TraitDefinition, factors: Sequence[str], cohorts: Sequence[CohortSources]
+) -> None:
+    """Refuse a trait, or a column that it names, that no cohort has. The first cohort's columns are suggested."""
+    wanted = [trait.onset_column, *trait.covariates, *factors]
+    if not any(each.source_of(trait) for each in cohorts):
+        if trait.column is None:
+            needed = "measurements" if trait.measurement else "diagnoses"
+            raise InputError(f"Trait {name!r} is defined from health records; give a cohort `{needed}:`")
+        wanted.append(trait.column)
+    absent = [column for column in wanted if column and not any(each.columns.find(column) for each in cohorts)]
+    main = cohorts[0].columns
+    if problems := problems_of(partial(require_column, main.table.columns, column, main.path) for column in absent):
+        raise InputError(*(f"{problem} (trait {name!r} names it)" for problem in problems))
+
+
+def checked_phecode_map(path: Path | None, traits: Mapping[str, TraitDefinition]) -> pd.DataFrame:
+    """Read the map of phecodes, which must have every one that these traits list."""
+    if path is None:
+        raise InputError(
+            "A trait lists `phecodes`, so the study needs `phecode_map:`, a table of phecode, ICD and flag"
+        )
+    phecode_map = read_phecode_map(path)
+    known = set(phecode_map["phecode"].unique())
+    unknown = [
+        f"{path}: it has no phecode {phecode!r}, of trait {name!r}; keep leading zeros, as in 008"
+        for name, trait in traits.items()
+        for phecode in trait.phecodes
+        if phecode not in known
+    ]
+    if unknown:
+        raise InputError(*unknown)
+    return phecode_map
 
 
 def _fixes(values: pd.Series, y: pd.Series, *, coded: bool) -> bool:

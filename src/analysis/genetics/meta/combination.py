@@ -1,7 +1,7 @@
 """The meta-analysis of one trait, from its GWAS to their combined statistics."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import combinations
@@ -27,8 +27,8 @@ from analysis.runtime.tasks import Jobs, as_tasks
 Scheme = Literal["samplesize", "stderr"]
 SITES = ["chrom", "pos", "rsid", "effect_allele", "other_allele"]
 STATISTICS = ["beta", "se", "neg_log10_p", "n", "eaf"]
-SUMMARY = ["ld", "n_eff", "studies", "includes_cohorts", "overlap_declared"]
-SUMMARY += ["variants", "low_n", "significant", "lambda", "heterogeneous", "note"]
+ORIGIN = ["ld", "n_eff", "studies", "includes_cohorts", "overlap_declared"]
+SUMMARY = [*ORIGIN, "variants", "low_n", "significant", "lambda", "heterogeneous", "note"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +75,21 @@ class Combination:
         heterogeneity: np.ndarray = i_squared(table["q"], table["studies"]).round(1).astype(dtype)
         values = table[STATISTICS].astype(dict.fromkeys(STATISTICS, dtype) | {"n": float})
         return table[SITES].assign(**values, studies=table["studies"], het_i2=heterogeneity)
+
+    def shareable(self, passed: Callable[[pd.DataFrame, Sequence[str]], pd.DataFrame]) -> pd.DataFrame:
+        """Return the `statistics` that may be published, given what is `passed` of a GWAS of some cohorts.
+
+        A variant must also pass in each GWAS that holds a cohort's people, which subtracting the others would recover.
+        """
+        table = self.statistics(np.float32)
+        cohorts: list[str] = []
+        for each in self.gwas:
+            if included := [each.source.cohort] if each.source.cohort else each.source.includes_cohorts:
+                part = each.load("variant", "n", "eaf")
+                kept = passed(part.assign(n=part["n"].clip(upper=each.source.people)), included)
+                table = table[~self.table["row"][table.index].isin(part["variant"].drop(kept.index))]
+                cohorts += list(included)
+        return passed(table, cohorts)
 
     def lead_estimates(self, among: pd.DataFrame) -> pd.DataFrame:
         """Return the effect in each GWAS and in all, with 95% intervals, at the strongest of these rows of `table`."""

@@ -1,22 +1,13 @@
 """Discovery sets: which of a trait's GWAS are combined in each."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import pandas as pd
 
 from analysis.genetics.meta.alignment import EVERYONE, AlignedGwas
+from analysis.genetics.meta.entries import DiscoverySet
 
 Members = tuple[int, ...]  # positions among a trait's GWAS
-
-
-class SetRule(Protocol):
-    """The labels and ancestries that a set's GWAS may have. An empty list allows any."""
-
-    @property
-    def studies(self) -> Sequence[str]: ...
-    @property
-    def ancestries(self) -> Sequence[str]: ...
 
 
 def members_of(
@@ -52,7 +43,7 @@ def set_without(cohort: str) -> str:
 
 
 def discovery_sets(
-    gwas: list[AlignedGwas], rules: Mapping[str, SetRule], *, external: Sequence[str], singles: bool
+    gwas: list[AlignedGwas], rules: Mapping[str, DiscoverySet], *, external: Sequence[str], singles: bool
 ) -> pd.DataFrame:
     """List the `members` of the set `all` and of each rule's set, as a whole and within each ancestry.
 

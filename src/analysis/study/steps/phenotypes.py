@@ -11,10 +11,9 @@ from analysis.evaluation.phenotypes import tables
 from analysis.evaluation.phenotypes.outcome import Outcome
 from analysis.evaluation.phenotypes.records import with_ages
 from analysis.evaluation.phenotypes.rules import Diagnoses, Measurements, check_definition, is_coded
-from analysis.evaluation.phenotypes.sources import CohortSources, OwnColumns
-from analysis.formats.columns import require_column
+from analysis.evaluation.phenotypes.sources import CohortSources, OwnColumns, checked_phecode_map, require_recorded
 from analysis.formats.genotypes.source import genotyped_people
-from analysis.formats.records import read_diagnoses, read_measurements, read_phecode_map
+from analysis.formats.records import read_diagnoses, read_measurements
 from analysis.genetics.covariates import LEVELS, NUMBER
 from analysis.runtime.errors import InputError, problems_of
 from analysis.study.model import Study
@@ -50,7 +49,10 @@ def cohort_sources(study: Study, name: str, people: pd.DataFrame) -> CohortSourc
 
     readers = ((read_diagnoses, cohort.diagnoses), (read_measurements, cohort.measurements))
     diagnoses, measurements = (cache(partial(load, read, table)) for read, table in readers)
-    columns, phecodes = OwnColumns(people_table(study, name)), cache(partial(_phecode_map, study))
+    columns, phecodes = (
+        OwnColumns(people_table(study, name)),
+        cache(partial(checked_phecode_map, study.phecode_map, study.traits)),
+    )
     return CohortSources(name, people, columns, cohort, diagnoses, measurements, phecodes)
 
 
@@ -71,7 +73,9 @@ def with_risk_factors(study: Study, sources: dict[str, CohortSources], outcomes:
     """Give their risk factors to the outcomes of the cohorts that are evaluated."""
     defined = {cohort: {each.trait: each for each in outcomes if each.cohort == cohort} for cohort in sources}
     return [
-        replace(each, risk_factors=sources[each.cohort].risk_factors(study.traits[each.trait], defined[each.cohort]))
+        replace(
+            each, risk_factors=sources[each.cohort].risk_factors(each, study.traits[each.trait], defined[each.cohort])
+        )
         if each.cohort in study.evaluated_cohorts
         else each
         for each in outcomes
@@ -126,53 +130,15 @@ def _unstarted_sources(study: Study) -> dict[str, CohortSources]:
 
 
 def _checks(study: Study, sources: dict[str, CohortSources]) -> Iterator[Callable[[], object]]:
-    for name, trait in study.traits.items():
-        if trait.has_outcome:
-            yield partial(_check_trait, study, name, sources)
-            columns = [each for each in trait.risk_factors if not _is_outcome(study, each)]
-            yield from (partial(source.columns.factor_values, each) for source in sources.values() for each in columns)
+    outcomes = {name: trait for name, trait in study.traits.items() if trait.has_outcome}
+    for name, trait in outcomes.items():
+        columns = [each for each in trait.risk_factors if each not in outcomes]
+        yield partial(_check_trait, study, name, columns, sources)
+        yield from (partial(source.columns.factor_values, each) for source in sources.values() for each in columns)
 
 
-def _is_outcome(study: Study, name: str) -> bool:
-    return name in study.traits and study.traits[name].has_outcome
-
-
-def _check_trait(study: Study, name: str, sources: dict[str, CohortSources]) -> None:
-    """A column may be absent from some cohorts, but not from all."""
-    trait = study.traits[name]
-    check_definition(name, trait)
-    if not sources or len(sources) < len(study.cohorts):
-        return
-    wanted = [
-        trait.onset_column,
-        *trait.covariates,
-        *(each for each in trait.risk_factors if not _is_outcome(study, each)),
-    ]
-    if not any(source.source_of(trait) for source in sources.values()):
-        if trait.column is None:
-            needed = "measurements" if trait.measurement else "diagnoses"
-            raise InputError(f"Trait {name!r} is defined from health records; give a cohort `{needed}:`")
-        wanted.append(trait.column)
-    absent = [each for each in wanted if each and not any(source.columns.find(each) for source in sources.values())]
-    main = sources[study.development].columns
-    if problems := problems_of(partial(require_column, main.table.columns, each, main.path) for each in absent):
-        raise InputError(*(f"{problem} (trait {name!r} names it)" for problem in problems))
-    recorded_outcomes(study, name, sources)
-
-
-def _phecode_map(study: Study) -> pd.DataFrame:
-    if study.phecode_map is None:
-        raise InputError(
-            "A trait lists `phecodes`, so the study needs `phecode_map:`, a table of phecode, ICD and flag"
-        )
-    phecode_map = read_phecode_map(study.phecode_map)
-    known = set(phecode_map["phecode"].unique())
-    unknown = [
-        f"{study.phecode_map}: it has no phecode {phecode!r}, of trait {name!r}; keep leading zeros, as in 008"
-        for name, trait in study.traits.items()
-        for phecode in trait.phecodes
-        if phecode not in known
-    ]
-    if unknown:
-        raise InputError(*unknown)
-    return phecode_map
+def _check_trait(study: Study, name: str, factors: list[str], sources: dict[str, CohortSources]) -> None:
+    check_definition(name, study.traits[name])
+    if sources and len(sources) == len(study.cohorts):
+        require_recorded(name, study.traits[name], factors, [sources[study.development], *sources.values()])
+        recorded_outcomes(study, name, sources)
