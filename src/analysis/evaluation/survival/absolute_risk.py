@@ -102,6 +102,7 @@ def fit_horizon_model(training: Sample, horizon: float, *, pcs: int, min_cases: 
     The disease's hazard takes age and the score, and then sex and ancestry as far as it has ten diagnoses for each
     term. Death's takes age, sex and the score, on the same condition.
     """
+    training = training.beyond_covariates()
     candidates = training.people.assign(**{_SCORE: training.z.iloc[:, 0], SAMPLING_WEIGHT: training.weights})
     people = at_risk(candidates).people
     people = people[(people[SAMPLING_WEIGHT] > 0) & people[[_SCORE, *pc_columns(people, pcs)]].notna().all(axis=1)]
