@@ -35,7 +35,7 @@ def test_five_percent_lie_above_the_95th_percentile_and_the_probabilities_come_t
         assert top["probability_high"].mean() == pytest.approx(top["truly_high"].mean(), abs=0.05)
 
 
-def test_the_weighted_probit_is_that_of_statsmodels():
+def test_the_weighted_probit_is_that_of_copied_people():
     from statsmodels.discrete.discrete_model import Probit
 
     rng = np.random.default_rng(1)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from analysis.evaluation.agreement import NO_PREDICTION, ScoreMatrix
 from analysis.evaluation.risk.population import has_weights
@@ -25,7 +25,6 @@ from analysis.stats.results import Z_95
 
 _FEWEST_TO_STANDARDISE = 50  # a smaller ancestry group takes everyone's mean and SD
 _ACCURACIES = np.linspace(0, 1, 1001)
-_MOST_STEPS = 50
 _HERITABILITIES = np.geomspace(0.01, 1, 400)
 WIDER = "the interval errs wide, as the heritability may be well above its estimate"
 
@@ -179,18 +178,11 @@ def _share_of_liability(added: AddedScore, prevalence: float) -> Estimate:
 
 def weighted_probit(y: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """Return the last coefficient and its sandwich standard error. `rows` is terms x people, and starts with ones."""
-    sign, coefficients = 2 * y - 1, np.zeros(len(rows))
-    coefficients[0] = ndtri(np.average(y, weights=weights))
-    for _ in range(_MOST_STEPS):
-        margin = sign * (coefficients @ rows)
-        mills = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / np.sqrt(2 * np.pi)
-        slopes = weights * sign * mills
-        inverse = np.linalg.pinv((rows * (weights * mills * (mills + margin))) @ rows.T, hermitian=True)
-        step = inverse @ (rows @ slopes)
-        coefficients += step
-        if np.abs(step).max() < 1e-7:
-            break
-    return float(coefficients[-1]), float(np.linalg.norm((inverse[-1] @ rows) * slopes))
+    from statsmodels.genmod.families import Binomial, links
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    fit = GLM(y, rows.T, Binomial(links.Probit()), var_weights=weights).fit(method="newton", cov_type="HC0")
+    return float(fit.params[-1]), float(fit.bse[-1])
 
 
 def accuracy_from(r2: Estimate, heritability: Estimate | None) -> Estimate:

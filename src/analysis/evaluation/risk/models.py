@@ -19,7 +19,6 @@ from analysis.evaluation.sampling import sampling_weights
 from analysis.evaluation.tuned_model import TunedModel, fit_tuned, share_threads, training_problem
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
-from analysis.stats.inputs import class_problem
 
 SCORE, PCS, LABELS, PROPORTIONS, AGE, SEX, FACTORS = (
     "score", "PCs", "ancestry labels", "ancestry proportions", "age", "sex", "risk factors",
@@ -184,10 +183,6 @@ class RiskSample:
     @property
     def keys(self) -> dict[str, str]:
         return self.sample.keys | {"split": self.split}
-
-    def judged(self, min_cases: int) -> bool:
-        """Return whether there are enough cases and controls to judge a model by."""
-        return not class_problem(self.y, min_cases)
 
     @property
     def counts(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -134,14 +135,14 @@ def calibration_bins(samples: Iterable[RiskSample], bins: int, merge: Callable[.
 
 
 def decision_tables(samples: Iterable[RiskSample], points: int) -> TwoByTwoTables:
-    """Tabulate the full model and the covariates alone, at population risks of up to four times the average."""
+    """Tabulate the full model and the covariates alone, at population risks from 60% down to 0.2%."""
+    thresholds = [float(f"{each:.2g}") for each in np.geomspace(0.6, 0.002, points)]
     rows = []
     for people in samples:
         ladder = people.ladder
-        share = float(f"{np.average(people.y, weights=people.weights):.2g}")
         for name in [name for name in ladder.contenders if name in (FULL, COVARIATES)]:
             risk = people.risk(ladder.contenders[name], in_population=True)
-            for threshold in np.linspace(min(4 * share, (1 + share) / 2), 0, points, endpoint=False):
+            for threshold in thresholds:
                 rows.append(people.keys | {"model": name, "threshold": threshold} | tabulate(people, risk >= threshold))
     return TwoByTwoTables.of(rows, [*_KEYS, "model", "threshold"])
 
@@ -156,27 +157,35 @@ def absolute_risks(
     """
     rows, levels = [], dict(zip(percentiles, z_of(np.array(percentiles, float)), strict=True))
     for people in samples:
-        model, at = people.ladder.population, _population_in_words(people)
-        for group, part in people.sample.groups():
-            if model is None or class_problem(part.y, min_cases):
-                continue
-            members = people.features.index.isin(part.people.index)
-            keys = people.keys | {"group": group, "at": at, "cases": int(part.y.sum()), "n": len(part.y)}
-            for age, features in _by_age(people.features.assign(weight=people.weights)[members], ages):
-                for percentile, z in levels.items():
-                    given = {SCORE: z} if np.isnan(age) else {SCORE: z, AGE: age}
-                    risk = model.mean_risk(features, features["weight"].to_numpy(), given)
-                    rows.append(keys | {"age": age, "percentile": percentile, "risk": risk.estimate})
-                    rows[-1] |= {"risk_low": risk.ci_low, "risk_high": risk.ci_high}
-    columns = [*_KEYS, "group", "age", "percentile", "risk", "risk_low", "risk_high", "at", "n", "cases"]
+        model, everyone = people.ladder.population, people.features.assign(weight=people.weights)
+        low, high = everyone[AGE].quantile([0.01, 0.99]) if AGE in everyone else (np.nan, np.nan)
+        within = [float(age) for age in ages if low <= age <= high] or [np.nan]
+        for (group, part), age in product(people.sample.groups(), within):
+            near = _near(everyone.loc[part.people.index], age)
+            problem = class_problem(part.y, min_cases) or "nobody is of about this age" * near.empty
+            keys = people.keys | {"group": group, "age": age, "n": len(part.y), "cases": int(part.y.sum())}
+            for percentile, z in levels.items():
+                given = {SCORE: z} if np.isnan(age) else {SCORE: z, AGE: age}
+                risk = Estimate.not_estimable(problem or "the model is of an earlier format")
+                if model and not problem:
+                    risk = model.mean_risk(near, near["weight"].to_numpy(), given)
+                row = {
+                    "percentile": percentile,
+                    "risk": risk.estimate,
+                    "risk_low": risk.ci_low,
+                    "risk_high": risk.ci_high,
+                }
+                rows.append(keys | row | {"at": _population_in_words(people), "note": risk.note})
+    columns = [*_KEYS, "group", "age", "percentile", "risk", "risk_low", "risk_high", "at", "note", "n", "cases"]
     return pd.DataFrame(rows, columns=columns)
 
 
-def _by_age(features: pd.DataFrame, ages: Sequence[float]) -> list[tuple[float, pd.DataFrame]]:
-    low, high = features[AGE].quantile([0.01, 0.99]) if AGE in features else (np.nan, np.nan)
-    gaps = {float(age): (features[AGE] - age).abs() for age in ages if low <= age <= high}
-    near = [(age, features[gap <= max(_NEAR_YEARS, gap.nsmallest(_FEWEST_NEAR).max())]) for age, gap in gaps.items()]
-    return near or [(np.nan, features)]
+def _near(features: pd.DataFrame, age: float) -> pd.DataFrame:
+    if np.isnan(age):
+        return features
+    gaps = (features[AGE] - age).abs()
+    reach = max(_NEAR_YEARS, gaps.nsmallest(_FEWEST_NEAR).max()) if gaps.min() <= _NEAR_YEARS else -1
+    return features[gaps <= reach]
 
 
 def _population_in_words(people: RiskSample) -> str:

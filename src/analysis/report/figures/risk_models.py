@@ -115,11 +115,13 @@ def decision_panels(curves: pd.DataFrame) -> Figure:
     for axes, rows in grid:
         for model, own in rows.groupby("model", sort=False):
             axes.plot(own["threshold"], own["net_benefit"], ".-", markersize=3, color=_MODELS[str(model)], label=model)
-        everyone = rows.sort_values("threshold")
+        everyone = rows.dropna(subset="treat_all").sort_values("threshold")
         axes.plot(everyone["threshold"], everyone["treat_all"], color=GREY, linestyle=":", label="act on everyone")
         axes.axhline(0, color=PALE, linewidth=1, label="act on nobody")
-        best = max(rows["net_benefit"].max(), 0.01)
-        axes.set_ylim(-0.2 * best, 1.15 * best)
+        best = max(0.01, rows["net_benefit"].max())
+        axes.set(ylim=(-0.2 * best, 1.15 * best), xscale="log")
+        axes.set_xticks([0.003, 0.01, 0.03, 0.1, 0.3], ["0.3%", "1%", "3%", "10%", "30%"])
+        axes.xaxis.set_minor_locator(NullLocator())
     return _finished(figure, "Risk from which one would act", "Net benefit per person")
 
 
