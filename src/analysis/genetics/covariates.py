@@ -40,7 +40,7 @@ def covariate_columns(people: pd.DataFrame) -> list[str]:
 
 def own_covariates(people: pd.DataFrame) -> pd.DataFrame:
     """Return a model's terms for these people: each number, and an indicator of each level but the commonest."""
-    terms = {}
+    terms: dict[str, pd.Series] = {}
     for name in covariate_columns(people):
         values = people[name]
         if name.startswith(LEVELS):

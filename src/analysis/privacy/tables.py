@@ -178,7 +178,7 @@ def _rests_on_few(counts: pd.DataFrame) -> np.ndarray:
     """Return whether any count of the row is small, or the rest of `n` beside it is."""
     parts = counts.drop(columns=[name for name in counts if name not in _COUNTS[2:]])
     rest = parts.rsub(counts["n"], axis=0) if "n" in counts else parts
-    return is_small(counts).any(axis=1) | is_small(rest).any(axis=1)
+    return np.asarray(is_small(np.hstack([counts, rest])).any(axis=1))
 
 
 def _statistic(table: pd.DataFrame, name: str, digits: np.ndarray) -> np.ndarray:

@@ -74,8 +74,12 @@ _ITEMS = {
     "Risk model intended uses": ("", "Whether the score is ready for any clinical use."),
     "Data transparency and availability": ("pgs_catalog_metrics", "Where the weights and the data can be had."),
 }
-_ONLY_DISEASES = ("Risk model type", "Integrated risk model description and fitting", "Risk model calibration")
-_ONLY_DISEASES += ("Risk model discrimination",)
+_ONLY_DISEASES = (
+    "Risk model discrimination",
+    "Risk model type",
+    "Integrated risk model description and fitting",
+    "Risk model calibration",
+)
 # The columns of the sheet "Performance Metrics" in the PGS Catalog's curation template, in its order.
 CATALOG_COLUMNS = [
     "Score Name/ID", "Sample Set ID", "Predicted Trait Name", "Hazard Ratio (HR)", "Odds Ratio (OR)", "Beta", "AUROC",

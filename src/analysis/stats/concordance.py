@@ -36,7 +36,7 @@ class Concordance:
         """Return the gain over another score of the same people, with a paired test."""
         if np.isnan(self.c):
             return Test.not_estimable(_NO_PAIRS, len(self.influence))
-        return Test.wald(self.c - other.c, np.linalg.norm(self.influence - other.influence), len(self.influence))
+        return Test.wald(self.c - other.c, float(np.linalg.norm(self.influence - other.influence)), len(self.influence))
 
 
 class Pairs:

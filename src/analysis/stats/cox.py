@@ -137,7 +137,7 @@ class CoxFit:
 
 def fit_cox(sets: RiskSets, x: np.ndarray, start: np.ndarray | None = None) -> CoxFit:
     """Fit centred and scaled predictors (people x terms), none of which is redundant."""
-    latest = []
+    latest: list = []
 
     def derivatives(coefficients: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         latest[:] = [at := _PartialLikelihood.at(sets, x, coefficients)]
@@ -173,8 +173,8 @@ def ascend(
 
 def as_ratio(log_ratio: Test) -> Test:
     """Return a ratio with its interval, from its logarithm's."""
-    ends = np.exp([log_ratio.estimate, log_ratio.ci_low, log_ratio.ci_high]).tolist()
-    return Test(*ends, log_ratio.se, log_ratio.n, log_ratio.note, log_ratio.p_value, log_ratio.statistic)
+    ratio, low, high = np.exp([log_ratio.estimate, log_ratio.ci_low, log_ratio.ci_high]).tolist()
+    return Test(ratio, low, high, log_ratio.se, log_ratio.n, log_ratio.note, log_ratio.p_value, log_ratio.statistic)
 
 
 def hazard_ratio(

@@ -27,7 +27,7 @@ def fit_hazard(
     basis, entry, exit = age_basis(knots), entry.clip(0, _OLDEST - 1e-9), exit.clip(0, _OLDEST - 1e-9)
     terms = basis.shape[1]
     observed = event[:, None] * np.hstack([basis[(np.ceil(exit).astype(int) - 1).clip(0)], x])
-    latest = []
+    latest: list = []
 
     def over_follow_up(yearly: np.ndarray) -> np.ndarray:
         running = np.vstack([np.zeros(yearly.shape[1]), np.cumsum(yearly, axis=0)])

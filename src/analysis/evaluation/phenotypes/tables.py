@@ -153,7 +153,7 @@ def table_one(
     """Lay the published totals, means and counts out as a paper's Table 1. `count` puts a cohort's count in words."""
 
     def counted(row: dict, at: int) -> str:
-        people, percent = row.get(_COUNTS[at]), row.get(list(PERCENTS)[at])
+        people, percent = row.get(_COUNTS[at], float("nan")), row.get(list(PERCENTS)[at])
         return (
             "" if pd.isna(people) else count(people, row["cohort"]) + ("" if pd.isna(percent) else f" ({percent:.1f}%)")
         )

@@ -54,7 +54,8 @@ class HorizonModel:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "HorizonModel":
-        return cls(**stored | {"hazards": [Hazard(**each) for each in stored["hazards"]]})
+        built: dict[str, Any] = {"hazards": [Hazard(**each) for each in stored["hazards"]]}
+        return cls(**stored | built)
 
     @property
     def basis(self) -> str:

@@ -149,7 +149,7 @@ def _as_fit(
     by_ancestry = h2[-len(priors) :].mean(axis=(0, 1))
     if not (by_ancestry < 1.5).all():
         raise NotFitted("its effects explain more than all of the trait: check the GWAS's N, alleles and LD")
-    units = np.float32([trait_sd(each) for each in ancestries])
+    units = np.array([trait_sd(each) for each in ancestries], np.float32)
     names, correlations = (
         [each.ancestry for each in ancestries],
         np.mean([each.correlations for each in priors], axis=0),

@@ -53,7 +53,7 @@ def flow_diagram(flow: pd.DataFrame, splits: pd.DataFrame, count: Callable[[floa
         ]
         above = None
         for level, (text, excluded) in enumerate(zip(texts, [*steps["excluded"], 0], strict=True)):
-            arrow = (
+            arrow: dict = (
                 {"xy": (0.5, 0), "xycoords": above, "arrowprops": {"arrowstyle": "<-", "color": GREY}}
                 if above
                 else {"xy": (0.5, 0)}

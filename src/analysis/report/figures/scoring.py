@@ -41,7 +41,8 @@ def ancestry_means(means: pd.DataFrame) -> Figure:
         axes.axvline(0, color=PALE, linewidth=1, zorder=0)
         axes.set_yticks(range(len(order)), [shorten(label, 36) for label in order])
         axes.set(xlabel="Mean of the ancestry (SD)", ylabel="")
-    figure.axes[0].get_legend().remove()
+    if legend := figure.axes[0].get_legend():
+        legend.remove()
     shared_legend(figure)
     return figure
 
