@@ -179,7 +179,7 @@ def test_jupyterlab_gets_the_options_and_ctrl_c_and_gives_the_exit_status(projec
         return subprocess.CompletedProcess(command, 3)
 
     project()
-    monkeypatch.setattr("analysis.study.lab.subprocess.run", jupyterlab)
+    monkeypatch.setattr("analysis.runtime.jupyter_lab.subprocess.run", jupyterlab)
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     options = ["--stage", "1", "--port", "8899", "--no-browser", "--", "--log-level", "ERROR"]
     assert project(*options, command="lab")[0] == 3

@@ -32,3 +32,12 @@ def read_kinship(path: Path | str) -> pd.DataFrame:
         )
     ids = [checked_ids(table[name], path, unique=False) if len(table) else table[name] for name in (first, second)]
     return pd.DataFrame({"id1": ids[0], "id2": ids[1], "kinship": kinship})
+
+
+def check_kinship_ids(path: Path, ids: pd.Series) -> None:
+    """Refuse a table of pairs that names none of these people."""
+    pairs = read_kinship(path)
+    if len(pairs) and not (pairs["id1"].isin(ids) | pairs["id2"].isin(ids)).any():
+        raise InputError(
+            f"{path}: none of its IDs (such as {pairs['id1'].iloc[0]!r}) is in the cohort; use the people table's IDs"
+        )

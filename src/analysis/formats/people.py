@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.formats.cells import MISSING, bad_value, by_distinct, numbers, single_ids
-from analysis.formats.codes import PLINK_MISSING, sex_codes, yes_no
+from analysis.formats.codes import PLINK_MISSING, code_text, sex_codes, yes_no
 from analysis.formats.columns import column_key, find_column, listing, require_column
 from analysis.formats.file_table import FileTable
 from analysis.formats.tables import read_table, table_columns
@@ -212,3 +212,26 @@ def _labels(values: pd.Series, path: Path) -> pd.Series:
     if (reserved := labels == "all").any():
         raise bad_value(path, values, reserved, "but `all` names the total in every table; rename that group")
     return labels
+
+
+def require_overlap(ids: pd.Series, others: pd.Series, path: Path | str, other: str) -> None:
+    """Refuse IDs of which none match, or which match only without their leading zeros."""
+    unmatched, spare = ids[~ids.isin(others)], others[~others.isin(ids)]
+    if (stripped := unmatched.str.lstrip("0").isin(spare.str.lstrip("0"))).any():
+        raise InputError(
+            f"{path}: the ID {unmatched[stripped].iloc[0]!r} differs from one in {other} only by leading zeros, which "
+            "spreadsheets drop; export the IDs again as text"
+        )
+    if len(unmatched) == len(ids):
+        raise InputError(
+            f"{path}: none of its IDs (such as {ids.iloc[0]!r}) is in {other} (such as {others.iloc[0]!r}); "
+            "check `id_column`, and that both files write IDs the same way"
+        )
+
+
+def read_sex_cells(path: Path | None, named: str | None) -> pd.Series:
+    """Read the sexes as the table writes them. There are none without a table or column, or in a sample file."""
+    if path is None or path.suffix in _SAMPLE_FILES:
+        return pd.Series(dtype="str")
+    column = find_column(table_columns(path), *filter(None, [named, *PEOPLE_SPELLINGS["sex"]]))
+    return code_text(read_table(path, columns=[column])[column]) if column else pd.Series(dtype="str")

@@ -173,3 +173,15 @@ def _long_scores(path: Path, names: list[str], identifier: str, wanted: Sequence
             wanted, axis=1
         )
     return wide
+
+
+def check_percentiles(table: pd.DataFrame, path: Path) -> None:
+    """Refuse a column whose values lie outside 0 to 100, or look like fractions."""
+    for name in table:
+        known, where = table[name].dropna(), f"{path.name}, column {name!r}"
+        if not (inside := known.between(0, 100)).all():
+            raise InputError(f"{where}: {known[~inside].iloc[0]:g} is not a percentile from 0 to 100. Correct `scale`.")
+        if known.nunique() > 2 and known.max() <= 1:
+            raise InputError(
+                f"{where}: no percentile is above {known.max():g}. If these are fractions, multiply by 100."
+            )

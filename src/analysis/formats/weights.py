@@ -509,3 +509,13 @@ def _count_warnings(rows: int, header: WeightsHeader, path: Path) -> list[str]:
     if stated.isdigit() and int(stated) != rows and "{chrom}" not in str(path):
         return [f"the header says {int(stated):,} variants, but the file has {rows:,}"]
     return []
+
+
+def weights_build(path: Path, given: str | None, stated: str | None) -> str | None:
+    """Return the build of the positions. The file's own word counts, unless the `given` build contradicts it."""
+    if given and stated and given != stated:
+        raise InputError(
+            f"{path.name}: its header puts the positions on {stated}, but `build` says {given}. "
+            "Remove `build` from that entry, or correct the header."
+        )
+    return stated or given

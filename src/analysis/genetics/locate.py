@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,23 +13,13 @@ from analysis.formats.variant_columns import placed_ids
 from analysis.genetics.harmonise import harmonise
 from analysis.genetics.variant_matching import REASONS, MatchStatus
 from analysis.runtime.errors import InputError
+from analysis.runtime.settings import ChainFile
 
 ABSENT = -1
 _CHANCE_SHARE = 0.05  # of one list's positions, which a dense list on another build may hit by coincidence
 _FEWEST_COMPARED = 200
 _FEWEST_FOR_STRAND = 50  # variants, to show that two files are on one strand
 _PALINDROMIC = REASONS[MatchStatus.PALINDROMIC]
-
-
-class ChainFile(Protocol):
-    """A UCSC or Ensembl chain file, which leads from one build to another."""
-
-    @property
-    def file(self) -> Path: ...
-    @property
-    def source(self) -> str: ...
-    @property
-    def target(self) -> str: ...
 
 
 def locate(

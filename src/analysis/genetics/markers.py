@@ -10,9 +10,10 @@ from analysis.formats.genotypes.packing import MISSING, pack
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.centred import blocks_of, count_packed
 from analysis.genetics.hardy_weinberg import fails_hardy_weinberg
-from analysis.genetics.locate import ABSENT, ChainFile, locate, may_be_chance
+from analysis.genetics.locate import ABSENT, locate, may_be_chance
 from analysis.genetics.pruning import prune, spread_evenly
 from analysis.runtime.errors import InputError
+from analysis.runtime.settings import ChainFile
 from analysis.runtime.tasks import SERIAL, Tasks
 
 _MOST_CANDIDATES = 400_000

@@ -1,6 +1,8 @@
 """The error that a user can mend."""
 
 import difflib
+import errno
+import sys
 from collections.abc import Callable, Iterable
 
 
@@ -32,3 +34,17 @@ def problems_of(checks: Iterable[Callable[[], object]]) -> list[str]:
         except InputError as error:
             problems += error.problems
     return list(dict.fromkeys(problems))
+
+
+def report_failure(error: BaseException) -> int:
+    """Say what went wrong, and return the exit status."""
+    if isinstance(error, InputError):
+        status, lines = 2, [f"error: {problem}" for problem in error.problems]
+    elif isinstance(error, KeyboardInterrupt):
+        status, lines = 130, ["Interrupted. Run again to go on: finished work is kept."]
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        status, lines = 1, [f"error: {error}. Free some space and run again: finished work is kept."]
+    else:
+        status, lines = 1, [f"error: {error}"]
+    print(*lines, *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
+    return status

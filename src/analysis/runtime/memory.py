@@ -43,3 +43,14 @@ class PeakMemory:
             except psutil.Error:  # one of them has just ended
                 continue
             self.bytes = max(self.bytes, used)
+
+
+def memory_notice(needed: float) -> str:
+    """Return what to tell the user beforehand. The estimate is too rough to refuse a stage on."""
+    free = available_bytes()
+    if needed > free:
+        return (
+            f"warning: this stage needs about {needed / GB:.1f} GB of memory, and {free / GB:.1f} GB is free. "
+            "If it dies, use a larger machine, lower --jobs, or study fewer traits at a time."
+        )
+    return f"This stage needs about {needed / GB:.1f} GB of memory." if needed > 1.5 * GB else ""

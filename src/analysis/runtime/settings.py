@@ -51,3 +51,11 @@ Fraction = Annotated[float, Field(gt=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 UpToOne = Annotated[float, Field(gt=0, le=1)]
 Percent = Annotated[float, Field(gt=0, lt=100)]
+
+
+class ChainFile(Settings):
+    """A UCSC or Ensembl chain file leads from one build to another."""
+
+    file: InputPath
+    source: Build = Field(alias="from")
+    target: Build = Field(alias="to")

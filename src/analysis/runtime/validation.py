@@ -1,11 +1,43 @@
-"""Validation errors, reworded to name the key, the value and the nearest valid name."""
+"""Validates settings, and rewords each error to name the key, the value and the nearest valid name."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from analysis.runtime.errors import suggestion
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validate(model: type[Model], raw: dict[str, Any], base: Path) -> tuple[Model | None, list[tuple[str, str]]]:
+    """Return the settings and their mistakes. Wrong keys are set aside, so that the rest can still be checked."""
+    try:
+        return model.model_validate(raw, context={"base": base}), []
+    except ValidationError as error:
+        mistakes = describe(error, model)
+        for detail in error.errors():
+            _set_aside(raw, detail["loc"])
+    try:
+        return model.model_validate(raw, context={"base": base}), mistakes
+    except ValidationError:
+        return None, mistakes
+
+
+def _set_aside(place: Any, location: tuple[int | str, ...]) -> None:
+    for holder, key in list(_along(place, location))[-1:]:
+        if isinstance(holder, dict) and key == location[-1]:
+            del holder[key]
+
+
+def _along(place: Any, location: tuple[int | str, ...]) -> Iterator[tuple[Any, int | str]]:
+    for key in location:
+        held = key in place if isinstance(place, dict) else isinstance(place, list) and isinstance(key, int)
+        if not held:
+            return
+        yield place, key
+        place = place[key]
 
 
 def describe(error: ValidationError, model: type[BaseModel], prefix: tuple[str, ...] = ()) -> list[tuple[str, str]]:

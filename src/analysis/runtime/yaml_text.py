@@ -1,5 +1,6 @@
 """YAML with its scalars left as text: PyYAML would turn `042` into 34, so pydantic does the typing."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -59,3 +60,26 @@ class _Converter:
                 raise InputError(f"{self.source}, line {node.start_mark.line + 1}: `<<` takes the alias of a mapping.")
             mapping = inherited | mapping
         return mapping
+
+
+def set_value(raw: dict[str, Any], path: Sequence[str], value: Any, source: str) -> None:
+    """Put a value at this path of keys and list positions, and make the sections that it lacks."""
+    place: Any = raw
+    for depth, part in enumerate(path, 1):
+        index: Any = part
+        if isinstance(place, list) and part.isdigit() and int(part) < len(place):
+            index = int(part)
+        elif not isinstance(place, dict):
+            raise InputError(f"{source}: {'.'.join(path[: depth - 1])} has no part named {part!r}.")
+        if depth == len(path):
+            place[index] = value
+        elif isinstance(place, dict) and place.get(index) is None:
+            place[index] = {}
+        place = place[index]
+
+
+def merged(under: Any, over: Any) -> Any:
+    """Lay one document over another, section by section."""
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: merged(under.get(key), value) for key, value in over.items()}

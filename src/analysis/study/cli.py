@@ -1,12 +1,11 @@
 """The command line. Exit status: 0 done, 2 bad input, 1 a stage failed."""
 
 import argparse
-import errno
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, report_failure
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import available_cpus
 from analysis.study.loading import load_project
@@ -27,21 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return options.command(options) or 0
     except (InputError, StageError, OSError, KeyboardInterrupt) as error:
-        return _report(error)
-
-
-def _report(error: BaseException) -> int:
-    """Say what went wrong, and return the exit status."""
-    if isinstance(error, InputError):
-        status, lines = 2, [f"error: {problem}" for problem in error.problems]
-    elif isinstance(error, KeyboardInterrupt):
-        status, lines = 130, ["Interrupted. Run again to go on: finished work is kept."]
-    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        status, lines = 1, [f"error: {error}. Free some space and run again: finished work is kept."]
-    else:
-        status, lines = 1, [f"error: {error}"]
-    print(*lines, *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
-    return status
+        return report_failure(error)
 
 
 def _runner(options: argparse.Namespace) -> Runner:
@@ -70,7 +55,7 @@ def _lab(options: argparse.Namespace) -> int:
     again = [str(runner.project.file.resolve()), f"--output={runner.folder.root}", f"--jobs={runner.jobs}"]
     again += [f"--set={setting}" for setting in options.set]
     failure = prepare_lab(runner, wanted, again + [f"--scheduler={options.scheduler}"] * bool(options.scheduler))
-    status = _report(failure) if failure else 0
+    status = report_failure(failure) if failure else 0
     if options.prepare:
         return status
     address = [f"--{name}={value}" for name in ("ip", "port") if (value := getattr(options, name))]

@@ -1,11 +1,11 @@
 """What the runner tells the kernels: the study, the plan, and where each stage's results are."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from analysis.runtime.named_files import with_paths
 from analysis.runtime.run_folder import SIMULATION, RunFolder, StageFolder
 from analysis.study.model import Study
 
@@ -76,12 +76,3 @@ class Context(BaseModel):
 def simulated_file(path: Path) -> str:
     """Return a path's place within a run's simulated files, or nothing if it is not one of them."""
     return path.as_posix().partition(f"/{SIMULATION.as_posix()}/")[2]
-
-
-def with_paths(value: Any, change: Callable[[Path], Any]) -> Any:
-    """Return a dumped study with each of its paths changed."""
-    if isinstance(value, dict):
-        return {key: with_paths(part, change) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [with_paths(part, change) for part in value]
-    return change(value) if isinstance(value, Path) else value

@@ -1,6 +1,6 @@
 """From a study file and `--set` values to a checked study, with every problem listed at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,13 @@ from pydantic import ValidationError
 
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import file_name
+from analysis.runtime.named_files import Input
 from analysis.runtime.run_folder import RunFolder
-from analysis.runtime.validation import describe
-from analysis.runtime.yaml_text import MAX_BYTES, parse_yaml
+from analysis.runtime.validation import describe, validate
+from analysis.runtime.yaml_text import MAX_BYTES, merged, parse_yaml, set_value
 from analysis.simulate.settings import Simulation
 from analysis.study.consistency import inconsistencies
-from analysis.study.inputs import Input, find_inputs
+from analysis.study.inputs import find_inputs
 from analysis.study.model import Study
 from analysis.study.stages import Stage, find_stages, notebook_folder
 
@@ -46,7 +47,7 @@ def load_project(file: Path, output: Path | None = None, settings: Sequence[str]
 
     parameters, problems = _resolve_parameters(raw.get("parameters"), stages)
     try:
-        study, mistakes = _validate(_with_simulation(raw, folder), base)
+        study, mistakes = validate(Study, _with_simulation(raw, folder), base)
     except ValidationError as error:
         study, mistakes = None, describe(error, Simulation, ("simulate",))
     inputs = find_inputs(study, folder.simulation) if study else []
@@ -85,18 +86,7 @@ def _apply_setting(raw: dict[str, Any], setting: str) -> str:
     path = key.strip().split(".")
     if path[0] not in Study.model_fields and len(path) > 1:
         path = ["parameters", *path]
-    place: Any = raw
-    for depth, part in enumerate(path, 1):
-        index: Any = part
-        if isinstance(place, list) and part.isdigit() and int(part) < len(place):
-            index = int(part)
-        elif not isinstance(place, dict):
-            raise InputError(f"--set {setting}: {'.'.join(path[: depth - 1])} has no part named {part!r}.")
-        if depth == len(path):
-            place[index] = parse_yaml(text, f"--set {key}")
-        elif isinstance(place, dict) and place.get(index) is None:
-            place[index] = {}
-        place = place[index]
+    set_value(raw, path, parse_yaml(text, f"--set {key}"), f"--set {setting}")
     return ".".join(path)
 
 
@@ -122,39 +112,4 @@ def _with_simulation(raw: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
     """A simulation describes its files as a user would; the study file's own keys go on top."""
     if raw.get("simulate") is None:
         return raw
-    return _merged(Simulation.model_validate(raw["simulate"]).study_entries(folder.simulation), raw)
-
-
-def _merged(under: Any, over: Any) -> Any:
-    if not (isinstance(under, dict) and isinstance(over, dict)):
-        return over
-    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
-
-
-def _validate(raw: dict[str, Any], base: Path) -> tuple[Study | None, list[tuple[str, str]]]:
-    """Return the study and its mistakes. Wrong keys are set aside, so that the rest can still be checked."""
-    try:
-        return Study.model_validate(raw, context={"base": base}), []
-    except ValidationError as error:
-        mistakes = describe(error, Study)
-        for detail in error.errors():
-            _set_aside(raw, detail["loc"])
-    try:
-        return Study.model_validate(raw, context={"base": base}), mistakes
-    except ValidationError:
-        return None, mistakes
-
-
-def _set_aside(place: Any, location: tuple[int | str, ...]) -> None:
-    for holder, key in list(_along(place, location))[-1:]:
-        if isinstance(holder, dict) and key == location[-1]:
-            del holder[key]
-
-
-def _along(place: Any, location: tuple[int | str, ...]) -> Iterator[tuple[Any, int | str]]:
-    for key in location:
-        held = key in place if isinstance(place, dict) else isinstance(place, list) and isinstance(key, int)
-        if not held:
-            return
-        yield place, key
-        place = place[key]
+    return merged(Simulation.model_validate(raw["simulate"]).study_entries(folder.simulation), raw)

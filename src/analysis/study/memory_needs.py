@@ -2,12 +2,11 @@
 
 import pyarrow.parquet
 
-from analysis.runtime.memory import GB, available_bytes
+from analysis.runtime.memory import GB
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.context import Context
 
 _KERNEL, _PER_THREAD = 0.35 * GB, 0.15 * GB
-_WORTH_SAYING = 1.5 * GB
 # Bytes for each row of an artefact that the stage reads. Fitted to the peaks of the long benchmarks.
 _BYTES_PER_ROW = {"cohort_people": 4000, "people": 1500, "usable_variants": 1000, "phenotypes": 150, "scores": 40}
 _FITTING_BYTES_PER_VARIANT = 2000
@@ -25,14 +24,3 @@ def estimate_bytes(stage: str, context: Context, folder: RunFolder) -> float:
         gwas = [each.file for trait in context.study.traits.values() for each in trait.gwas if each.file]
         held += _BYTES_PER_GWAS_BYTE * max((file.stat().st_size for file in gwas if file.is_file()), default=0)
     return _KERNEL + _PER_THREAD * context.jobs + held
-
-
-def memory_notice(needed: float) -> str:
-    """Return what to tell the user beforehand. The estimate is too rough to refuse a stage on."""
-    free = available_bytes()
-    if needed > free:
-        return (
-            f"warning: this stage needs about {needed / GB:.1f} GB of memory, and {free / GB:.1f} GB is free. "
-            "If it dies, use a larger machine, lower --jobs, or study fewer traits at a time."
-        )
-    return f"This stage needs about {needed / GB:.1f} GB of memory." if needed > _WORTH_SAYING else ""

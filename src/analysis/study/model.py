@@ -11,6 +11,7 @@ from analysis.genetics.meta.entries import DiscoverySet, Gwas
 from analysis.runtime.input_files import GenotypeFiles, GenotypeSource, genotype_source
 from analysis.runtime.settings import (
     Build,
+    ChainFile,
     CountOrZero,
     Fraction,
     InputPath,
@@ -134,12 +135,6 @@ class Trait(TraitDefinition):
     scores: list[Annotated[ScoreTable, BeforeValidator(file_by_default)]] = Field([], max_length=MAX_FILES_PER_TRAIT)
     score_metadata: InputPath | None = None  # a table of score, publication, date
     comparators: Names = []  # imported scores, by name, that are compared with the ensemble instead of entering it
-
-
-class ChainFile(Settings):
-    file: InputPath
-    source: Build = Field(alias="from")
-    target: Build = Field(alias="to")
 
 
 class Variants(Settings):

@@ -1,30 +1,24 @@
 """Who is in each cohort, from its table of people, its genotypes' sample file or its tables of scores."""
 
-from pathlib import Path
-
-import numpy as np
 import pandas as pd
 
-from analysis.formats.cells import bad_value
-from analysis.formats.columns import require_column
 from analysis.formats.genotypes.source import Genotypes, genotyped_people
-from analysis.formats.kinship import read_kinship
-from analysis.formats.people import People, measured, read_people, with_standard_columns
+from analysis.formats.kinship import check_kinship_ids
+from analysis.formats.people import (
+    People,
+    read_people,
+    read_sex_cells,
+    require_overlap,
+    with_standard_columns,
+)
 from analysis.formats.score_tables import read_score_ids
-from analysis.genetics.splits import SPLITS
+from analysis.genetics.cohort_people import ALWAYS, described_people
 from analysis.runtime.errors import InputError
 from analysis.runtime.input_files import as_genotype_files
 from analysis.study.model import ScoreTable, Study
 
-_ALWAYS = ["age", "sex", "entry_age", "exit_age", "died"]
-DESCRIBED = ["cohort", "id", "row", *_ALWAYS]
-SUPPLIED = [
-    "ancestry",
-    "pc*",
-    "prop_*",
-    "split",
-    "weight",
-]  # only where the cohort's table gives them
+DESCRIBED = ["cohort", "id", "row", *ALWAYS]
+SUPPLIED = ["ancestry", "pc*", "prop_*", "split", "weight"]  # only where the cohort's table gives them
 
 
 def people_table(study: Study, cohort: str, genotypes: Genotypes | None = None) -> People:
@@ -57,26 +51,6 @@ def cohort_people(study: Study, cohort: str, genotypes: Genotypes | None) -> pd.
     return people
 
 
-def describe_cohorts(study: Study, people: pd.DataFrame) -> pd.DataFrame:
-    """Summarise each cohort's people. A column that no cohort has is left out."""
-    facts = people.assign(
-        genotyped=people["row"] >= 0, female=people["sex"] == 0, followed=people["exit_age"] - people["entry_age"]
-    )
-    by_cohort = facts.groupby("cohort", sort=False, observed=True)
-    table = by_cohort.agg(
-        n=("id", "size"),
-        people_genotyped=("genotyped", "sum"),
-        people_female=("female", "sum"),
-        mean_age=("age", "mean"),
-        mean_years_followed=("followed", "mean"),
-        with_age=("age", "count"),
-        with_follow_up=("followed", "count"),
-    )
-    table["people_female"] = table["people_female"].astype("Int64").where(by_cohort["sex"].count() > 0)
-    table.insert(0, "role", [study.cohorts[name].role for name in table.index])
-    return table.dropna(axis=1, how="all").reset_index()
-
-
 def summarise_cohort(study: Study, cohort: str) -> list[str]:
     """Say how the cohort's table was read, and how many of its people the other files have."""
     settings, table = study.cohorts[cohort], people_table(study, cohort)
@@ -103,12 +77,7 @@ def check_cohort(study: Study, cohort: str) -> None:
                     f"for {purpose}. Add such people, or remove `split_column`."
                 )
     if settings.kinship:
-        pairs = read_kinship(settings.kinship)
-        if len(pairs) and not (pairs["id1"].isin(table["id"]) | pairs["id2"].isin(table["id"])).any():
-            raise InputError(
-                f"{settings.kinship}: none of its IDs (such as {pairs['id1'].iloc[0]!r}) is in the cohort; use the "
-                "people table's IDs"
-            )
+        check_kinship_ids(settings.kinship, table["id"])
     if settings.people and settings.genotypes:
         require_overlap(
             table["id"], genotyped_people(settings.genotypes)["id"], settings.people, settings.genotypes.name
@@ -121,49 +90,6 @@ def check_cohort(study: Study, cohort: str) -> None:
         require_overlap(table["id"], _scored_ids(study, cohort, scores), table.reading.file, scores.file.name)
 
 
-def _described(study: Study, cohort: str, table: People) -> pd.DataFrame:
-    settings, path = study.cohorts[cohort], table.reading.file
-    supplied = [role for role in table.reading.mapping if role not in _ALWAYS]
-    people = table.reindex(columns=["id", *_ALWAYS, *supplied])
-    people.insert(0, "cohort", cohort)
-    if (early := people["exit_age"] < people["entry_age"]).any():
-        raise bad_value(path, table["exit_age"], early, "which is before that person's entry age; correct one of them")
-    if settings.split_column:
-        values = table[require_column(table.columns, settings.split_column, path)]
-        people["split"] = values.astype("str").str.lower()
-        if (bad := values.notna() & ~people["split"].isin(SPLITS)).any():
-            raise bad_value(path, values, bad, f"which is not a split; write one of {', '.join(SPLITS)}")
-    if settings.weight_column:
-        values = table[require_column(table.columns, settings.weight_column, path)]
-        weights = people["weight"] = measured(values, path, plink=table.reading.plink).astype(float)
-        if (bad := ~(weights >= 0)).any():
-            fix = "but everyone needs a sampling weight of 0 or more; write 0 for those who stand for nobody"
-            raise bad_value(path, values, bad, fix)
-        if not weights.any():
-            raise InputError(f"{path}: every weight in {settings.weight_column!r} is 0; check `weight_column`")
-    for name in settings.ancestry_proportions:
-        values = table[require_column(table.columns, name, path)]
-        shares = people[f"prop_{name.removeprefix('prop_')}"] = measured(values, path, plink=table.reading.plink)
-        if (bad := np.abs(shares - 0.5) > 0.5 + 1e-6).any():
-            raise bad_value(path, values, bad, "which is not a proportion; write a number from 0 to 1")
-    return people
-
-
-def require_overlap(ids: pd.Series, others: pd.Series, path: Path | str, other: str) -> None:
-    """Refuse IDs of which none match, or which match only without their leading zeros."""
-    unmatched, spare = ids[~ids.isin(others)], others[~others.isin(ids)]
-    if (stripped := unmatched.str.lstrip("0").isin(spare.str.lstrip("0"))).any():
-        raise InputError(
-            f"{path}: the ID {unmatched[stripped].iloc[0]!r} differs from one in {other} only by leading zeros, which "
-            "spreadsheets drop; export the IDs again as text"
-        )
-    if len(unmatched) == len(ids):
-        raise InputError(
-            f"{path}: none of its IDs (such as {ids.iloc[0]!r}) is in {other} (such as {others.iloc[0]!r}); "
-            "check `id_column`, and that both files write IDs the same way"
-        )
-
-
 def _score_tables(study: Study, cohort: str) -> list[ScoreTable]:
     tables = [table for trait in study.traits.values() for table in trait.scores]
     return list({table.file: table for table in tables if (table.cohort or study.development) == cohort}.values())
@@ -171,3 +97,14 @@ def _score_tables(study: Study, cohort: str) -> list[ScoreTable]:
 
 def _scored_ids(study: Study, cohort: str, table: ScoreTable) -> pd.Series:
     return read_score_ids(table.file, table.id_column, usual=study.cohorts[cohort].id_column)
+
+
+def _described(study: Study, cohort: str, table: People) -> pd.DataFrame:
+    named = study.cohorts[cohort].model_dump(include={"split_column", "weight_column", "ancestry_proportions"})
+    return described_people(table, cohort, **named)
+
+
+def sex_cells(study: Study) -> pd.Series:
+    """Read the development cohort's sexes as its table of people writes them."""
+    cohort = study.cohorts[study.development]
+    return read_sex_cells(cohort.people, cohort.columns.get("sex"))

@@ -5,9 +5,10 @@ import json
 from collections.abc import Callable
 
 from analysis.runtime.errors import InputError, suggestion
+from analysis.runtime.named_files import with_paths
 from analysis.runtime.source import source_hash
 from analysis.runtime.versions import versions
-from analysis.study.context import StagePlan, simulated_file, with_paths
+from analysis.study.context import StagePlan, simulated_file
 from analysis.study.inputs import find_inputs
 from analysis.study.loading import Project
 from analysis.study.model import Study, Trait

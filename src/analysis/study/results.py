@@ -1,17 +1,17 @@
 """The visible files of a run: its finished stages' exports, the report and the manifest."""
 
-import csv
-import io
 import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from analysis.report.csv_files import stacked
 from analysis.report.site import Chapter, build_site
+from analysis.runtime.named_files import with_paths
 from analysis.runtime.publishing import Content
 from analysis.runtime.run_folder import FORMAT_VERSION, StageFolder
 from analysis.runtime.versions import versions
-from analysis.study.context import StagePlan, with_paths
+from analysis.study.context import StagePlan
 from analysis.study.loading import Project
 
 FINISHED, NOT_APPLICABLE = "finished", "not applicable"
@@ -42,7 +42,7 @@ def visible_files(
             chapters.append(Chapter(notebook.stem, plan.title, None, f"This stage is {status}."))
             stages[name] = {"notebook": notebook.name, "status": status}
     files: dict[str, Content] = {
-        name: paths[0] if len(paths) == 1 else _stack(paths) for name, paths in sources.items()
+        name: paths[0] if len(paths) == 1 else stacked(paths) for name, paths in sources.items()
     }
     study = project.study
     files |= build_site(
@@ -50,19 +50,6 @@ def visible_files(
     )
     files["manifest.json"] = json.dumps(_manifest(project, stages, input_hashes), indent=2, default=str).encode()
     return files
-
-
-def _stack(paths: list[Path]) -> bytes:
-    """Put the tables of one name from several stages one under the other."""
-    if paths[0].suffix != ".csv":
-        raise ValueError(f"Two stages both write {paths[0].name}: give one of them another name.")
-    tables = [csv.DictReader(io.StringIO(path.read_text(encoding="utf-8"))) for path in paths]
-    text = io.StringIO()
-    columns = dict.fromkeys(name for table in tables for name in table.fieldnames or [])
-    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(row for table in tables for row in table)
-    return text.getvalue().encode()
 
 
 def _manifest(project: Project, stages: dict[str, Any], input_hashes: dict[str, str]) -> dict[str, Any]:

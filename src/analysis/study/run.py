@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from analysis.privacy.gate import Gate
 from analysis.privacy.tables import Gated
 from analysis.report.claims import CLAIMS
+from analysis.report.csv_files import read_table
 from analysis.report.show import Show
-from analysis.report.text import from_spreadsheet_text
 from analysis.runtime.cache import TaskCache
 from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError, suggestion
@@ -246,12 +246,6 @@ class Run:
         for file in filter(Path.exists, files):
             return pd.read_parquet(file, columns=sorted({"cohort", "id", "ancestry"} & {*pq.read_schema(file).names}))
         return None
-
-
-def read_table(file: Path) -> pd.DataFrame:
-    """Read a table that a run wrote, keeping names such as `NA` and `007` as text."""
-    names = dict.fromkeys(("trait", "cohort", "group", "discovery", "score"), from_spreadsheet_text)
-    return pd.read_csv(file, converters=names, keep_default_na=False, na_values=[""])
 
 
 _locks: list[object] = []

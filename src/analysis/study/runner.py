@@ -15,7 +15,7 @@ from analysis.privacy.text import folder_remover
 from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import write_text
-from analysis.runtime.memory import GB, PeakMemory
+from analysis.runtime.memory import GB, PeakMemory, memory_notice
 from analysis.runtime.publishing import Content, Replacement, write_copy
 from analysis.runtime.run_folder import StageFolder
 from analysis.runtime.source import PACKAGE
@@ -177,7 +177,7 @@ class Runner:
 
     def _run_stages(self, names: list[str], *, stepwise: bool) -> None:
         from analysis.runtime.notebook_kernel import Kernel
-        from analysis.study.memory_needs import estimate_bytes, memory_notice
+        from analysis.study.memory_needs import estimate_bytes
 
         kernels: dict[str, Kernel] = {}
         published = time.monotonic()

@@ -10,9 +10,10 @@ from analysis.evaluation.phenotypes.sources import OwnColumns
 from analysis.evaluation.sample import EVERYONE
 from analysis.formats.genotypes.source import Genotypes, existing_files, genotyped_people, open_genotypes
 from analysis.formats.score_tables import read_score_metadata
-from analysis.formats.weights import read_weights_header, weights_summary
+from analysis.formats.weights import read_weights_header, weights_build, weights_summary
 from analysis.genetics.locate import build_problems
 from analysis.genetics.scoring import cohorts as scored_in
+from analysis.genetics.scoring.descriptions import refuse_outcome, refuse_repeats
 from analysis.genetics.scoring.matching import Key, match_score, placed, with_sites_of
 from analysis.genetics.scoring.model import combine, has_reference_blocks
 from analysis.runtime.errors import InputError, problems_of
@@ -28,10 +29,7 @@ from analysis.study.supplied_scores import (
     locate_in,
     read_score_table,
     read_score_tables,
-    refuse_outcome,
-    refuse_repeats,
     score_names,
-    weights_build,
     with_sites_of_model,
 )
 
@@ -94,7 +92,7 @@ def _checked_header(study: Study, entry: Weights) -> list[str]:
         return score_names(entry, [entry.file.name])
     header, home = read_weights_header(entry.file, format=entry.format, columns=entry.columns), home_cohort(study)
     held = pd.DataFrame([{"rsid" if role == "marker" else role: 1 for role in header.mapping}])
-    builds = weights_build(entry, header.build), study.cohorts[home].build if home else None
+    builds = weights_build(entry.file, entry.build, header.build), study.cohorts[home].build if home else None
     if problems := build_problems(held, *builds, study.variants.chains, entry.file.name):
         raise InputError(*problems)
     return score_names(entry, list(header.weights) or [header.name])

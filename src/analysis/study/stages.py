@@ -1,20 +1,19 @@
 """The notebooks of a study: what each needs and makes, and its parameters."""
 
-import json
 import re
 import sys
 import typing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import ValidationError
 
 from analysis.methods import names as method_names
 from analysis.runtime import settings
 from analysis.runtime.errors import InputError
-from analysis.runtime.parameter_cells import Parameter, read_parameters
+from analysis.runtime.notebook_file import NotebookFile
 from analysis.runtime.source import PACKAGE, imported_modules
 from prsbook import _HOMES
 
@@ -34,16 +33,10 @@ class Declaration(settings.Settings):
 
 
 @dataclass(frozen=True)
-class Stage:
-    name: str
-    path: Path
+class Stage(NotebookFile):
+    """A stage is a notebook that declares what it needs and makes."""
 
-    @cached_property
-    def notebook(self) -> dict[str, Any]:
-        try:
-            return json.loads(self.path.read_bytes())
-        except ValueError as error:
-            raise InputError(f"{self.path}: not a notebook ({error}).") from None
+    type_names = _TYPE_NAMES
 
     @cached_property
     def declared(self) -> Declaration:
@@ -54,10 +47,6 @@ class Stage:
                 f"{self.path}: its prsbook metadata may hold the lists requires, needs, makes and ignores."
             ) from None
 
-    def sources(self, kind: str | None = None, tag: str | None = None) -> list[str]:
-        cells = [cell for cell in self.notebook["cells"] if kind in (None, cell["cell_type"])]
-        return ["".join(cell["source"]) for cell in cells if tag in (None, *cell["metadata"].get("tags", []))]
-
     @cached_property
     def modules(self) -> list[str]:
         """These are the package's modules that the notebook imports, itself or by a name of `prsbook`."""
@@ -66,32 +55,6 @@ class Stage:
         used = re.findall(rf"\b(?:{aliases})\.(\w+)|from prsbook import (\([^)]*\)|.*)", code)
         homes = [_HOMES[name] for name in re.findall(r"\w+", " ".join(map(" ".join, used))) if name in _HOMES]
         return sorted({*imported_modules(code), *(home.partition(":")[0] for home in homes)})
-
-    @property
-    def title(self) -> str:
-        heading = re.search(r"^# (.+)", "\n".join(self.sources("markdown")), re.MULTILINE)
-        return heading.group(1) if heading else self.name
-
-    @cached_property
-    def parameters(self) -> dict[str, Parameter]:
-        try:
-            return read_parameters("\n".join(self.sources("code", "parameters")), _TYPE_NAMES)
-        except (SyntaxError, ValueError, NameError, ArithmeticError, TypeError) as error:
-            raise InputError(
-                f"{self.path}: the parameters cell may hold only lines such as `pcs: int = 4` ({error})."
-            ) from None
-
-    @cached_property
-    def parameter_model(self) -> type[BaseModel]:
-        fields: dict[str, Any] = {name: each[:2] for name, each in self.parameters.items()}
-        config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, protected_namespaces=())
-        return create_model(self.name, __config__=config, **fields)
-
-    def resolve(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Return every parameter as a JSON value. One item stands for a list of one."""
-        lists = {name for name, each in self.parameters.items() if isinstance(each.default, list)}
-        given = {name: [value] if name in lists and isinstance(value, str) else value for name, value in given.items()}
-        return self.parameter_model.model_validate(given).model_dump(mode="json")
 
 
 def bundled(name: str) -> Path:

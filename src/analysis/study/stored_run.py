@@ -2,45 +2,24 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from analysis.runtime.errors import InputError, suggestion
+from analysis.report.csv_files import Tables
+from analysis.runtime.errors import InputError
 from analysis.runtime.input_files import genotype_source
 from analysis.runtime.run_folder import RunFolder
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import Jobs, as_tasks
 from analysis.study.results import FINISHED
-from analysis.study.run import read_table
 
 if TYPE_CHECKING:
     from analysis.study.applying.command import Applied
 
 File = str | os.PathLike[str]
-
-
-class Tables(Mapping[str, pd.DataFrame]):
-    """The CSV files of these folders by name, each read when it is asked for. A later folder comes first."""
-
-    def __init__(self, *folders: Path) -> None:
-        self._files = {file.stem: file for folder in folders for file in sorted(folder.glob("*.csv"))}
-
-    def __getitem__(self, name: str) -> pd.DataFrame:
-        if name not in self._files:
-            raise KeyError(f"The run has no table {name!r}. {suggestion(name, self._files)}")
-        return read_table(self._files[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def __repr__(self) -> str:
-        return f"Tables({', '.join(self._files)})"
 
 
 class StoredRun:

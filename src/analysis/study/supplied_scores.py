@@ -2,26 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from analysis.evaluation.sample import EVERYONE
 from analysis.formats.catalog import download_score, is_catalog_id
 from analysis.formats.columns import find_column
 from analysis.formats.genotypes.source import Genotypes
-from analysis.formats.score_tables import read_score_metadata, read_scores, score_scale
-from analysis.formats.weights import file_stem, read_weight_sets
+from analysis.formats.score_tables import check_percentiles, read_scores, score_scale
+from analysis.formats.weights import file_stem, read_weight_sets, weights_build
 from analysis.genetics.locate import build_problems, locate, on_build, read_rsids
-from analysis.genetics.scoring import cohorts as scored_in
 from analysis.genetics.scoring.cohorts import RawScore, ScoredCohort
-from analysis.genetics.scoring.matching import KEYS, Key, ScoreInfo
+from analysis.genetics.scoring.descriptions import score_rows, with_annotations
+from analysis.genetics.scoring.matching import ScoreInfo
 from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
 from analysis.methods.names import METHOD_NAMES
-from analysis.runtime.errors import InputError, suggestion
+from analysis.runtime.errors import InputError
 from analysis.study.model import Imported, ScoreTable, Study, Weights
 
 _RESERVED = (*METHOD_NAMES, "ensemble", "consensus")
@@ -69,7 +68,10 @@ def imported_weights(study: Study) -> Iterator[tuple[ScoreInfo, pd.DataFrame, di
             seen.add((trait, name))
             publication = entry.publication or table.reading.header.get("pgp_id")
             info = replace(_imported(trait, name, "weights", entry), publication=publication, date=entry.published)
-            options = {"builds": (weights_build(entry, table.reading.build), target), "chains": study.variants.chains}
+            options = {
+                "builds": (weights_build(entry.file, entry.build, table.reading.build), target),
+                "chains": study.variants.chains,
+            }
             yield info, table, options | {"rsids": rsids, "name": file.name}
 
 
@@ -108,24 +110,9 @@ def read_score_table(study: Study, entry: ScoreTable) -> tuple[pd.DataFrame, str
         scores = table.drop(columns=[column for name in named if name and (column := find_column(table.columns, name))])
         table = table if scores.columns.empty else scores
     _refuse_reserved(table.columns, entry.file, "Rename that column, or leave it out with `columns`.")
-    for name in table if entry.scale == "percentile" else ():
-        known, where = table[name].dropna(), f"{entry.file.name}, column {name!r}"
-        if not (inside := known.between(0, 100)).all():
-            raise InputError(f"{where}: {known[~inside].iloc[0]:g} is not a percentile from 0 to 100. Correct `scale`.")
-        if known.nunique() > 2 and known.max() <= 1:
-            raise InputError(
-                f"{where}: no percentile is above {known.max():g}. If these are fractions, multiply by 100."
-            )
+    if entry.scale == "percentile":
+        check_percentiles(table, entry.file)
     return table, score_scale(entry.file) if entry.scale == "raw" else entry.scale
-
-
-def refuse_outcome(scores: Mapping[str, np.ndarray], outcome: np.ndarray, trait: str) -> None:
-    """Refuse a score that is a copy of the outcome."""
-    if copies := [name for name, values in scores.items() if scored_in.is_outcome(values, outcome)]:
-        raise InputError(
-            f"traits.{trait}.scores: the column {copies[0]!r} is the outcome itself, not a score. List the real "
-            "scores in that entry's `columns`."
-        )
 
 
 def _imported(trait: str, score: str, origin: str, entry: Imported) -> ScoreInfo:
@@ -162,60 +149,9 @@ def _refuse_reserved(names: Iterable[str], file: Path, fix: str) -> None:
         )
 
 
-def weights_build(entry: Weights, stated: str | None) -> str | None:
-    """Return the build of the positions. The file's own word counts, unless the study file contradicts it."""
-    if entry.build and stated and entry.build != stated:
-        raise InputError(
-            f"{entry.file.name}: its header puts the positions on {stated}, but `build` says {entry.build}. "
-            "Remove `build` from that entry, or correct the header."
-        )
-    return stated or entry.build
-
-
-def refuse_repeats(keys: Iterable[Key]) -> None:
-    """Refuse two scores with the same cohort, trait, discovery set and name."""
-    for (cohort, trait, _, score), times in Counter(keys).items():
-        if times > 1:
-            raise InputError(
-                f"traits.{trait}: two scores of cohort {cohort!r} are named {score!r}. Give one of `weights` a `name`, "
-                "or rename a table's column."
-            )
-
-
 def score_info(study: Study, described: Iterable[ScoreInfo]) -> pd.DataFrame:
     """Give each score one row, however many cohorts supply it, with the trait's `score_metadata` and `comparators`."""
-    rows = pd.DataFrame(map(asdict, described), columns=[field.name for field in fields(ScoreInfo)])
-    info = rows.groupby(KEYS, sort=False, as_index=False).agg(
-        origin=("origin", "first"),
-        comparator=("comparator", "any"),
-        publication=("publication", "first"),
-        date=("date", "first"),
-        includes_cohorts=("includes_cohorts", lambda lists: sorted(set().union(*lists))),
-        overlap_declared=("overlap_declared", "any"),
-        part_of=("part_of", "first"),
-        for_ancestry=("for_ancestry", "first"),
-    )
-    info = info.astype(
-        {
-            "publication": "str",
-            "part_of": "str",
-            "for_ancestry": "str",
-            "date": "datetime64[us]",
-            "comparator": bool,
-            "overlap_declared": bool,
-        }
-    )
+    info = score_rows(described)
     for name, trait in study.traits.items():
-        imported = (info["trait"] == name) & (info["origin"] != "fitted")
-        scores = info.loc[imported, "score"]
-        if unknown := [each for each in trait.comparators if each not in set(scores)]:
-            raise InputError(
-                f"traits.{name}.comparators: no imported score is named {unknown[0]!r}. "
-                f"{suggestion(unknown[0], scores)}"
-            )
-        info.loc[imported, "comparator"] |= scores.isin(trait.comparators)
-        if trait.score_metadata and len(scores):
-            listed = read_score_metadata(trait.score_metadata, scores.tolist()).set_axis(scores.index)
-            for column in ("publication", "date"):
-                info[column] = listed[column].astype(info[column].dtype).reindex(info.index).fillna(info[column])
+        info = with_annotations(info, name, trait.comparators, trait.score_metadata)
     return info

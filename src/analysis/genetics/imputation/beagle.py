@@ -16,7 +16,7 @@ from analysis.formats.genotypes.vcf import write_unphased_vcf
 from analysis.formats.imputation_programs import ImputationFolder, program_versions
 from analysis.formats.regions import read_genetic_map
 from analysis.genetics.imputation import matching
-from analysis.genetics.locate import ABSENT, ChainFile, on_build
+from analysis.genetics.locate import ABSENT, on_build
 from analysis.genetics.pruning import spread_evenly
 from analysis.genetics.qc import genotype_counts
 from analysis.genetics.variant_filters import centimorgans
@@ -25,6 +25,7 @@ from analysis.runtime.files import atomic
 from analysis.runtime.input_files import PLACEHOLDER
 from analysis.runtime.progress import track
 from analysis.runtime.seeds import stream
+from analysis.runtime.settings import ChainFile
 from analysis.runtime.tasks import Tasks
 
 IMPUTED, TOO_POOR = "added by imputation", "imputed, but below min_imputed_r2"

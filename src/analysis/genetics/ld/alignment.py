@@ -8,8 +8,9 @@ import pandas as pd
 from analysis.formats.p_values import neg_log10_p
 from analysis.genetics.harmonise import SITE_COLUMNS, Harmonised, harmonise
 from analysis.genetics.ld.store import LdStore
-from analysis.genetics.locate import ChainFile, locate, may_be_chance
+from analysis.genetics.locate import locate, may_be_chance
 from analysis.runtime.errors import InputError
+from analysis.runtime.settings import ChainFile
 
 _ALLELES = {"effect_allele": "alt", "other_allele": "ref"}
 _STATISTICS = ["beta", "se", "neg_log10_p", "n", "eaf"]

@@ -15,9 +15,10 @@ from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.ld.alignment import numbered_alike, union_of_variants
 from analysis.genetics.ld.blocks import find_blocks, has_genetic_map
 from analysis.genetics.ld.store import LdStore, compute_ld, open_store, write_ld_store
-from analysis.genetics.locate import ChainFile, locate, may_be_chance
+from analysis.genetics.locate import locate, may_be_chance
 from analysis.genetics.qc import alt_frequencies
 from analysis.runtime.errors import InputError
+from analysis.runtime.settings import ChainFile
 from analysis.runtime.tasks import SERIAL, Jobs, Tasks, as_tasks
 
 Panel = Genotypes | LdFolder | LdStore

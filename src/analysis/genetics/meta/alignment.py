@@ -14,11 +14,12 @@ from pyarrow import feather
 from analysis.formats.p_values import absolute_z
 from analysis.formats.sumstats import Sumstats, SumstatsReading
 from analysis.genetics.harmonise import SITE_COLUMNS, Harmonised, harmonise
-from analysis.genetics.locate import ABSENT, ChainFile, annotate_rsids, join_variants, may_be_chance, on_build
+from analysis.genetics.locate import ABSENT, annotate_rsids, join_variants, may_be_chance, on_build
 from analysis.genetics.meta.fixed_effects import STUDY_COLUMNS, typical_n
 from analysis.genetics.meta.scale import implied_sd
 from analysis.genetics.variant_matching import REASONS, MatchStatus
 from analysis.runtime.errors import InputError
+from analysis.runtime.settings import ChainFile
 from analysis.runtime.tasks import Tasks
 
 EVERYONE = "all"

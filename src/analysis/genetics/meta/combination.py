@@ -15,13 +15,12 @@ import pandas as pd
 from analysis.formats.p_values import neg_log10_p
 from analysis.formats.sumstats import Sumstats
 from analysis.genetics.gwas.signals import GENOME_WIDE, ComputedReading, check_kind, inflation
-from analysis.genetics.locate import ChainFile
 from analysis.genetics.meta import selection
 from analysis.genetics.meta.alignment import AlignedGwas, Alignment, GwasSource
 from analysis.genetics.meta.fixed_effects import fixed_effects, heterogeneity_p, i_squared, typical_n
 from analysis.genetics.meta.sets import Members, members_of
 from analysis.runtime.errors import InputError, suggestion
-from analysis.runtime.settings import Kind
+from analysis.runtime.settings import ChainFile, Kind
 from analysis.runtime.tasks import Jobs, as_tasks
 
 Scheme = Literal["samplesize", "stderr"]

@@ -8,11 +8,11 @@ import pandas as pd
 
 from analysis.formats.sumstats import SumstatsHeader, missing_n, read_sumstats, read_sumstats_header, sumstats_summary
 from analysis.genetics.ancestry.columns import UNASSIGNED
-from analysis.genetics.locate import ChainFile, build_problems
+from analysis.genetics.locate import build_problems
 from analysis.genetics.meta.alignment import EVERYONE, GwasSource
 from analysis.genetics.meta.entries import Gwas
 from analysis.runtime.errors import InputError
-from analysis.runtime.settings import Kind
+from analysis.runtime.settings import ChainFile, Kind
 
 _ONE_GROUP = 0.95
 

@@ -14,6 +14,7 @@ from analysis.genetics.normalisation import (
     FEWEST_PEOPLE,
     Normalisation,
     normalise,
+    percentile_of,
     weighted_moments,
     z_of,
 )
@@ -23,7 +24,6 @@ from analysis.genetics.scoring.model import ScoreModel
 from analysis.runtime.tasks import SERIAL, Tasks
 
 PANEL = "reference panel"
-DROPPED_COLUMNS = [*KEYS, "cohort", "reason"]
 _FEWEST_DRAWN = 61  # fewer people give a ragged outline that hides the others
 _COPY_CORRELATION = 0.999
 BLENDED = Normalisation("blend of normalised parts", (0.0, 1.0))
@@ -101,6 +101,10 @@ class CohortScore:
     @property
     def key(self) -> Key:
         return self.trait, self.discovery, self.score
+
+    @property
+    def percentile(self) -> np.ndarray:
+        return self.raw if self.raw_is_percentile else percentile_of(self.z)
 
     @property
     def stored_normalisation(self) -> Normalisation:
@@ -292,7 +296,7 @@ def dropped_scores(
         reason = too_few(round(row.share_of_variants * row.variants), row.variants, min_match)
         rows.append((row.trait, row.discovery, row.score, row.cohort, reason))
     rows += [(*each.key, each.cohort.name, NO_VALUES) for each in tables if np.isnan(each.values).all()]
-    return pd.DataFrame(rows, columns=DROPPED_COLUMNS, dtype="str")
+    return pd.DataFrame(rows, columns=[*KEYS, "cohort", "reason"], dtype="str")
 
 
 def is_outcome(values: np.ndarray, outcome: np.ndarray) -> bool:

@@ -12,9 +12,10 @@ import pandas as pd
 from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.weights import Weights, WeightsReading
 from analysis.genetics.harmonise import GENOTYPE_WEIGHTS, Harmonised, harmonise
-from analysis.genetics.locate import ChainFile, annotate_rsids, on_build
+from analysis.genetics.locate import annotate_rsids, on_build
 from analysis.genetics.scoring.alleles import with_first_alt, with_indels_spelled_out, without_shared_endings
 from analysis.genetics.variant_matching import REASONS, MatchStatus
+from analysis.runtime.settings import ChainFile
 
 KEYS = ["trait", "discovery", "score"]
 Key = tuple[str, ...]  # the values of KEYS

@@ -65,6 +65,11 @@ class ScoreModel:
         sums[_poorly_called(genotypes, located["variant"].to_numpy(), people, len(sums))] = np.nan
         return sums
 
+    def call_rates(self, missing: pd.Series) -> np.ndarray:
+        """Return each score's mean call rate, from the share of missing calls at each of the home cohort's variants."""
+        used = self.effect_sizes().sign()
+        return 1 - missing.reindex(self.variants["variant"]).fillna(0).to_numpy() @ used / used.sum(axis=0).clip(min=1)
+
     def at_home(self) -> pd.DataFrame:
         """Locate the model's variants in the genotypes that its weights were matched to."""
         return pd.DataFrame({"row": self.variants.index, "variant": self.variants["variant"], "swapped": False})

@@ -12,6 +12,7 @@ from analysis.evaluation.risk.models import Ladder
 from analysis.evaluation.survival.absolute_risk import HorizonModel
 from analysis.genetics.normalisation import Normalisation
 from analysis.genetics.scoring.blending import Memberships
+from analysis.genetics.scoring.stored import load_memberships, load_normalisations
 from analysis.runtime.errors import InputError
 from analysis.runtime.model_store import load_part
 from analysis.runtime.run_folder import RunFolder
@@ -20,7 +21,6 @@ from analysis.study.model import Study
 from analysis.study.steps.diagnostic_test import load_cutoffs
 from analysis.study.steps.ensemble import FrozenEnsemble, load_ensembles
 from analysis.study.steps.risk_models import load_inputs, load_ladders
-from analysis.study.steps.scoring import load_memberships, load_normalisations
 from analysis.study.steps.survival import load_horizon_models
 
 _LATER_STAGES = ("ensemble", "risk_models", "survival", "diagnostic_test")

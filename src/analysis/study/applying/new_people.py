@@ -1,25 +1,23 @@
 """Describes the new people as the study's own were: by ancestry, age and sex."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from analysis.formats.cells import bad_value
-from analysis.formats.columns import find_column, listing
+from analysis.formats.columns import find_column
 from analysis.formats.genotypes.source import Genotypes
 from analysis.formats.tables import table_columns, table_files
 from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.ancestry.model import load_ancestry_model
+from analysis.genetics.cohort_people import known_labels
 from analysis.runtime.errors import InputError
 from analysis.runtime.input_files import GenotypeSource
 from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import ScoreTable, Study
-from analysis.study.people import cohort_people
-from analysis.study.steps.scoring import sex_cells
+from analysis.study.people import cohort_people, sex_cells
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ def describe_people(run: FinishedRun, study: Study, genotypes: Genotypes | None,
     modelled = tuple(start for start, is_modelled in kinds.items() if is_modelled)
     people = people.drop(columns=[column for column in people if column.startswith(modelled)])
     if "ancestry" in people and (run.ancestry["labels_from"] == "supplied").any():
-        people["ancestry"] = _known_labels(
+        people["ancestry"] = known_labels(
             people["ancestry"], run.ancestry["ancestry"], cohort.people or cohort.genotypes
         )
     if genotypes is not None and (folder / "model.json").exists():
@@ -101,12 +99,3 @@ def describe_people(run: FinishedRun, study: Study, genotypes: Genotypes | None,
     if "ancestry" in people:
         people["ancestry"] = people["ancestry"].astype("str").fillna(UNASSIGNED)
     return people
-
-
-def _known_labels(labels: pd.Series, known: Iterable[str], path: GenotypeSource | None) -> pd.Series:
-    spellings = {label.casefold(): label for label in (*known, UNASSIGNED)}
-    matched = labels.str.casefold().map(spellings)
-    if (unknown := labels.notna() & matched.isna()).any():
-        fix = f"a group that the study does not have; write one of {listing(sorted(spellings.values()))}"
-        raise bad_value(Path(str(path)), labels, unknown, fix)
-    return matched

@@ -4,27 +4,25 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from analysis.evaluation.ensemble import ENSEMBLE, FrozenEnsemble
+from analysis.evaluation.ensemble import ENSEMBLE
+from analysis.evaluation.new_ensemble import new_ensemble
 from analysis.evaluation.sample import EVERYONE
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import Genotypes
-from analysis.genetics.scoring.blending import Blend
 from analysis.genetics.scoring.cohorts import ScoredCohort
 from analysis.genetics.scoring.matching import KEYS, Key
 from analysis.genetics.scoring.new_people import (
     blended,
     from_genotypes,
     from_table,
-    inheriting,
-    normalised,
     noting_shrunk,
 )
+from analysis.genetics.scoring.stored import load_blends, load_model
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Tasks
 from analysis.study.applying.finished_run import FinishedRun
 from analysis.study.model import Study
 from analysis.study.samples import score_label
-from analysis.study.steps.scoring import load_blends, load_model
 from analysis.study.supplied_scores import locate_in, score_tables, with_sites_of_model
 
 Scores = dict[Key, pd.DataFrame]  # as those of genetics.scoring.new_people
@@ -104,23 +102,11 @@ def missing_scores(run: FinishedRun, traits: Collection[str], scores: Scores) ->
 
 def ensemble_scores(run: FinishedRun, traits: Collection[str], scores: Scores, people: pd.DataFrame) -> Scores:
     """Combine the scores of each trait that has an ensemble."""
-
-    def summed(trait: str, part: FrozenEnsemble) -> pd.DataFrame:
-        inputs = {name: scores[trait, EVERYONE, name] for name in part.model.used}
-        raw = part.raw(pd.DataFrame({name: each[part.scale] for name, each in inputs.items()}))
-        sds = {name: run.normalisations[trait, EVERYONE, name].sd if part.scale == "raw" else 1 for name in inputs}
-        importance = {name: abs(part.model.coefficients[name]) * sd for name, sd in sds.items()}
-        return inheriting(normalised(raw, part.normalisation, people), inputs, importance)
-
     combined: Scores = {}
-    for trait in [trait for trait in run.ensembles if trait in traits]:
-        frozen, key = run.ensembles[trait], (trait, EVERYONE, ENSEMBLE)
-        parts = {group: summed(trait, part) for group, part in frozen.parts.items()}
-        combined[key] = parts[EVERYONE]
-        if frozen.by_group:
-            blend = Blend({group: group for group in parts}, frozen.correlation)
-            parts = {group: each.assign(share_of_variants=float("nan")) for group, each in parts.items()}
-            combined[key] = blended(blend, parts, blend.shares(run.memberships, people)).drop(
-                columns="share_of_variants"
+    for trait, frozen in run.ensembles.items():
+        if trait in traits:
+            groups = run.memberships if frozen.by_group else None  # a run of the first release has none
+            combined[trait, EVERYONE, ENSEMBLE] = new_ensemble(
+                frozen, trait, scores, run.normalisations, groups, people
             )
     return combined

@@ -5,13 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from analysis.formats.genotypes.source import genotyped_people
 from analysis.formats.kinship import read_kinship
-from analysis.formats.people import read_people, with_standard_columns
 from analysis.formats.regions import read_bed
 from analysis.genetics.ancestry.columns import UNASSIGNED
 from analysis.genetics.ancestry.fitting import ORIGINS, AncestryFit
 from analysis.genetics.ancestry.model import save_ancestry_model
+from analysis.genetics.cohort_people import read_panel_labels
 from analysis.genetics.markers import GenotypeSubset, Markers, genotyped
 from analysis.genetics.relatives import find_relatives
 from analysis.genetics.splits import assign_splits, lottery
@@ -119,17 +118,5 @@ def save_results(run: Run, people: pd.DataFrame, usable: pd.DataFrame, fit: Ance
         save_ancestry_model(fit.model, run.folder("ancestry_model"))
 
 
-def _labelled_people(settings: Reference) -> pd.DataFrame:
-    sample_file, columns = genotyped_people(settings.genotypes), {"ancestry": settings.label_column}
-    if settings.people:
-        table = read_people(settings.people, settings.id_column, columns)
-    else:
-        table = with_standard_columns(sample_file, columns, settings.genotypes, plink=True)
-    panel = table[["id", "ancestry"]].assign(row=pd.Index(sample_file["id"]).get_indexer(table["id"]))
-    panel = panel.loc[(panel["row"] >= 0) & panel["ancestry"].notna(), ["id", "row", "ancestry"]]
-    if panel.empty:
-        raise InputError(
-            f"{settings.people or settings.genotypes}: nobody with a label in {settings.label_column!r} is in the "
-            "reference genotypes; check the reference's `id_column` and `label_column`"
-        )
-    return panel
+def _labelled_people(panel: Reference) -> pd.DataFrame:
+    return read_panel_labels(panel.genotypes, panel.people, panel.id_column, panel.label_column)

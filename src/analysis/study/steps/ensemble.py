@@ -15,12 +15,13 @@ from analysis.formats.weights import write_weights
 from analysis.genetics.normalisation import Normalisation, normalise
 from analysis.genetics.scoring.blending import fit_blend
 from analysis.genetics.scoring.cohorts import CohortScore, ScoredCohort
+from analysis.genetics.scoring.stored import load_memberships, load_model, load_normalisations
 from analysis.runtime.files import file_name
 from analysis.runtime.model_store import load_part, save_model
 from analysis.study.model import Study
 from analysis.study.registry import declare
 from analysis.study.run import Run
-from analysis.study.steps.scoring import load_memberships, load_model, load_normalisations, scored_cohorts, write_scores
+from analysis.study.steps.scoring import scored_cohorts, write_scores
 
 _FILE = "ensembles.json"
 _NO_WEIGHTS = "an input came as a table, without weights"

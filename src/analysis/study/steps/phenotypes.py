@@ -13,11 +13,12 @@ from analysis.evaluation.phenotypes.records import with_ages
 from analysis.evaluation.phenotypes.rules import Diagnoses, Measurements, check_definition, is_coded
 from analysis.evaluation.phenotypes.sources import CohortSources, OwnColumns, checked_phecode_map, require_recorded
 from analysis.formats.genotypes.source import genotyped_people
+from analysis.formats.people import require_overlap
 from analysis.formats.records import read_diagnoses, read_measurements
 from analysis.genetics.covariates import LEVELS, NUMBER
 from analysis.runtime.errors import InputError, problems_of
 from analysis.study.model import Study
-from analysis.study.people import cohort_people, people_table, require_overlap
+from analysis.study.people import cohort_people, people_table
 from analysis.study.registry import declare, input_check, input_summary
 from analysis.study.run import Run
 

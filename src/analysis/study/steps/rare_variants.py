@@ -12,11 +12,11 @@ from analysis.evaluation.sample import EVERYONE
 from analysis.formats.codes import yes_no
 from analysis.formats.columns import find_column, require_column
 from analysis.formats.genotypes.source import genotyped_people, open_genotypes
-from analysis.formats.people import People
+from analysis.formats.people import People, require_overlap
 from analysis.genetics.carriers import find_carriers, read_pathogenic_variants
 from analysis.runtime.errors import InputError, problems_of
 from analysis.study.model import Study
-from analysis.study.people import people_table, require_overlap
+from analysis.study.people import people_table
 from analysis.study.registry import input_check
 from analysis.study.run import Run
 from analysis.study.samples import load_percentiles, people_with_outcomes

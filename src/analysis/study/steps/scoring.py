@@ -1,59 +1,36 @@
 """Loads the cohorts, genotypes and fitted weights of the scoring notebook, and saves its results."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import groupby
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from analysis.evaluation.sample import pc_columns
 from analysis.evaluation.sampling import reference_weights
-from analysis.formats.codes import code_text
-from analysis.formats.columns import find_column
 from analysis.formats.genotypes.source import Genotypes
-from analysis.formats.people import PEOPLE_SPELLINGS
-from analysis.formats.tables import read_table, table_columns
 from analysis.genetics.harmonise import SITE_COLUMNS
-from analysis.genetics.normalisation import Normalisation, percentile_of
-from analysis.genetics.scoring import cohorts as scored_in
-from analysis.genetics.scoring.blending import POOLED, Blend, Memberships
+from analysis.genetics.scoring.blending import POOLED, Memberships
 from analysis.genetics.scoring.cohorts import PANEL, CohortScore, FrozenScores, GenotypedCohort, RawScore, ScoredCohort
-from analysis.genetics.scoring.matching import KEYS, Key, MatchedScore, ScoreInfo, placed, with_sites_of
+from analysis.genetics.scoring.descriptions import refuse_outcome, refuse_repeats
+from analysis.genetics.scoring.long_table import SCHEMA, write_long_table
+from analysis.genetics.scoring.matching import KEYS, MatchedScore, ScoreInfo, placed, with_sites_of
 from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
+from analysis.genetics.scoring.stored import scale_parts, weight_parts
 from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic, file_name
 from analysis.runtime.model_store import load_part, save_model
 from analysis.runtime.publishing import link_or_copy
 from analysis.study.model import Study
+from analysis.study.people import sex_cells
 from analysis.study.registry import declare, input_check, input_summary
 from analysis.study.run import Run
 from analysis.study.score_checks import check_scoring_inputs, preview_scores
-from analysis.study.supplied_scores import (
-    home_cohort,
-    imported_weights,
-    locate_in,
-    refuse_outcome,
-    refuse_repeats,
-    score_info,
-    with_sites_of_model,
-)
+from analysis.study.supplied_scores import home_cohort, imported_weights, locate_in, score_info, with_sites_of_model
 
-_LABELS = ["cohort", "id", *KEYS]
-_FILTERS = ["trait", "cohort"]  # plain text: a reader skips no row group by a categorical column
-_SCHEMA = pa.schema(
-    [(name, pa.string() if name in _FILTERS else pa.dictionary(pa.int32(), pa.string())) for name in _LABELS]
-    + [(name, pa.float64()) for name in ("raw", "z", "percentile")]
-)
-
-declare("scores", _SCHEMA.names)
+declare("scores", SCHEMA.names)
 declare("score_info", [field.name for field in fields(ScoreInfo)])
-declare("dropped_scores", scored_in.DROPPED_COLUMNS)
 input_check(check_scoring_inputs)
 input_summary(preview_scores)
 
@@ -146,7 +123,7 @@ def fitted_weights(run: Run) -> Iterator[tuple[ScoreInfo, pd.DataFrame]]:
         info = ScoreInfo(**known, origin="fitted", includes_cohorts=included)
         if info.key in blended:
             info = replace(info, score=f"{info.score}_{POOLED}", part_of=info.score, for_ancestry=POOLED)
-        yield info, pd.read_parquet(run.folder("fitted_weights") / fit["file"], columns=["variant", "weight"])
+        yield info, load_part(run.folder("fitted_weights"), fit["file"])[["variant", "weight"]]
 
 
 def save_unmatched(run: Run, info: ScoreInfo, matched: MatchedScore) -> MatchedScore:
@@ -204,27 +181,10 @@ def save_scores(
 
 
 def write_scores(run: Run, table: str, scored: Sequence[CohortScore], cohorts: Mapping[str, ScoredCohort]) -> None:
-    """Write the artefact `table`, in a row group for each trait and cohort, and copy it to private/scores."""
-    blocks = defaultdict(list)
-    for each in scored:
-        blocks[each.trait, each.cohort].append(each)
-    options = {"use_dictionary": _LABELS, "dictionary_pagesize_limit": 1 << 30, "write_statistics": _FILTERS}
-    with atomic(run.table_file(table)) as partial, pq.ParquetWriter(partial, _SCHEMA, **options) as writer:
-        for (_, cohort), block in blocks.items():
-            ids = pa.array(cohorts[cohort].people["id"].tolist(), pa.string())
-            writer.write_table(pa.Table.from_batches([_rows(each, ids) for each in block]), row_group_size=1 << 26)
+    """Write the artefact `table`, and copy it to private/scores."""
+    write_long_table(run.table_file(table), scored, cohorts)
     with atomic(run.export(f"private/scores/{run.stage}.parquet")) as partial:
         link_or_copy(run.table_file(table), partial)
-
-
-def _rows(scored: CohortScore, ids: pa.Array) -> pa.RecordBatch:
-    people = np.flatnonzero(~np.isnan(scored.raw)).astype(np.int32)
-    raw, z = (values if len(people) == len(ids) else values[people] for values in (scored.raw, scored.z))
-    first = pa.array(np.zeros(len(people), np.int32))
-    columns = {name: pa.DictionaryArray.from_arrays(first, [getattr(scored, name)]) for name in ("discovery", "score")}
-    columns |= {name: pa.repeat(getattr(scored, name), len(people)) for name in _FILTERS}
-    columns |= {"id": pa.DictionaryArray.from_arrays(people, ids), "raw": raw, "z": z}
-    return pa.record_batch(columns | {"percentile": raw if scored.raw_is_percentile else percentile_of(z)}, _SCHEMA)
 
 
 def save_scoring_model(
@@ -235,64 +195,12 @@ def save_scoring_model(
     min_match: float,
 ) -> None:
     """Store all that `prsbook apply` needs to give new people these scores."""
-    names, model = (*KEYS, "cohort", "fitted_on"), frozen.model
-    normalisations = [
-        {name: getattr(each, name) for name in names} | {"model": each.stored_normalisation, "blend": each.blend}
-        for each in scored
-    ]
-    parts: dict[str, Any] = {"normalisations.json": normalisations, "memberships.json": {"cohorts": memberships}}
+    parts = scale_parts(scored, memberships)
     if run.study.cohorts:
         parts["people.json"] = {"sex_0_is_unknown": bool((sex_cells(run.study) == "2").any())}
     if frozen.home:
-        missing = run.load("variants", ["missing"], cohort=frozen.home)["missing"].reindex(model.variants["variant"])
-        used = model.effect_sizes().sign()
-        call_rate = 1 - missing.fillna(0).to_numpy() @ used / used.sum(axis=0).clip(min=1)
+        missing = run.load("variants", ["missing"], cohort=frozen.home)["missing"]
         settings = {"cohort": frozen.home, "same_strand": run.study.variants.same_strand, "min_match": min_match}
-        parts |= {
-            "settings.json": settings | {"build": run.study.cohorts[frozen.home].build},
-            "variants.parquet": model.variants,
-            "scores.parquet": frozen.scores.assign(constant=model.constants, call_rate=call_rate),
-            "by_genotype.parquet": model.by_genotype,
-            "weights.npz": model.weights,
-        }
+        parts["settings.json"] = settings | {"build": run.study.cohorts[frozen.home].build}
+        parts |= weight_parts(frozen, missing)
     save_model(run.folder("scoring_model"), parts)
-
-
-def sex_cells(study: Study) -> pd.Series:
-    """Read the development cohort's sexes as its table of people writes them, if it has such a table and column."""
-    cohort = study.cohorts[study.development]
-    if cohort.people is None or cohort.people.suffix in (".fam", ".psam", ".sample"):
-        return pd.Series(dtype="str")
-    column = find_column(
-        table_columns(cohort.people), *filter(None, [cohort.columns.get("sex"), *PEOPLE_SPELLINGS["sex"]])
-    )
-    return code_text(read_table(cohort.people, columns=[column])[column]) if column else pd.Series(dtype="str")
-
-
-def load_model(folder: Path) -> tuple[ScoreModel, pd.DataFrame]:
-    """Load the frozen weights, and the trait, discovery and score of each of their columns."""
-    variants, scores, by_genotype = (
-        load_part(folder, f"{name}.parquet") for name in ("variants", "scores", "by_genotype")
-    )
-    return ScoreModel(variants, load_part(folder, "weights.npz"), scores["constant"].to_numpy(), by_genotype), scores
-
-
-def load_memberships(folder: Path) -> dict[str, Memberships]:
-    """Load each cohort's memberships of the ancestry groups."""
-    return {name: Memberships(**each) for name, each in load_part(folder, "memberships.json")["cohorts"].items()}
-
-
-def load_blends(folder: Path, cohort: str) -> dict[Key, Blend]:
-    """Load the scores that are blends of parts in one cohort."""
-    stored = [
-        each for each in load_part(folder, "normalisations.json") if each["cohort"] == cohort and each.get("blend")
-    ]
-    return {tuple(each[key] for key in KEYS): Blend(**each["blend"]) for each in stored}
-
-
-def load_normalisations(folder: Path) -> dict[str, dict[Key, Normalisation]]:
-    """Load the normalisations by cohort, and then by trait, discovery and score."""
-    cohorts: dict[str, dict[Key, Normalisation]] = {}
-    for each in load_part(folder, "normalisations.json"):
-        cohorts.setdefault(each["cohort"], {})[tuple(each[key] for key in KEYS)] = Normalisation(**each["model"])
-    return cohorts
