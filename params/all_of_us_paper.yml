@@ -83,6 +83,8 @@ parameters:                           # as published, except where a comment say
     free_intercept_variants: 0
   methods:
     names: [pt, prscs, prscsx]
+    other_names: [pt, prscs, prscsx]
+    by_ancestry: []
     prscsx_combine: meta
     # The paper does not check its statistics against the LD.
     min_n_share: 0

@@ -146,6 +146,7 @@ parameters:                           # as published, but for the two that suit 
   methods:
     names: [sbayesrc, ldpred2, sct, lassosum2, prscs, maxct]
     other_names: [sbayesrc]
+    by_ancestry: []
     sbayesrc_cutoffs: [0.995, 0.9, 0.8, 0.7, 0.6]
   benchmark: {interval: bootstrap, n_boot: 10000, rank_normal: true}
   ensemble:
