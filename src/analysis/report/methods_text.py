@@ -1,6 +1,6 @@
 """A paragraph of methods that describes only the analyses that gave a result."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -54,14 +54,18 @@ def software_sentence(versions: Mapping[str, str], seed: int) -> str:
     return f"The analysis used {program} ({libraries}), with random seed {seed}."
 
 
-def methods_sentences(published: Published, *, adjusted_for: str = "") -> Iterator[str]:
-    """Yield a sentence for each analysis that has a result. `adjusted_for` names what stood for ancestry."""
+def methods_sentences(published: Published, *, adjusted_for: str = "", parts: Collection[str] = ()) -> Iterator[str]:
+    """Yield a sentence for each analysis that has a result.
+
+    `adjusted_for` names what stood for ancestry, and `parts` the fits that are one ancestry's weights of a method.
+    """
 
     def rows(stage: str, table: str, column: str, *others: str) -> Any:
         found = published(stage, table)
         return (pd.DataFrame() if found is None else found).reindex(columns=[column, *others]).dropna(subset=column)
 
     fitted = rows("methods", "methods_fits", "status", "score", "accuracy").query("status == 'fitted'")
+    fitted = fitted[~fitted["score"].isin(parts)]
     splits = set(rows("ancestry", "ancestry_splits", "split")["split"])
     trained = len(rows("ensemble", "ensemble_fits", "scores_used")) or len(
         rows("risk_models", "risk_ladder", "estimate")

@@ -38,7 +38,8 @@ def methods_paragraph(run: Run) -> str:
         adjusted_for = f"{pcs} principal components" if pcs else "ancestry labels" * (people["ancestry"].nunique() > 1)
     sentences = [software_sentence(versions(), run.seed)]
     sentences += ["All people, genotypes and outcomes were simulated."] * run.simulated
-    sentences += methods_sentences(run.published, adjusted_for=adjusted_for)
+    parts = scores_made(run).reindex(columns=["score", "part_of"]).dropna()["score"]
+    sentences += methods_sentences(run.published, adjusted_for=adjusted_for, parts=set(parts))
     own = [name for each in (*run.study.cohorts.values(), *run.study.traits.values()) for name in each.covariates]
     if own and run.ran("benchmark"):
         sentences.append(f"Analyses were also adjusted for {', '.join(dict.fromkeys(own))}.")
