@@ -91,6 +91,7 @@ traits:
       national_eur: {studies: [national], ancestries: [EUR]}
   chd:
     subgroups: [sex, age, smoking]
+    horizon: 10                       # years of absolute risk
     comparators: [published_07, published_08]   # compared with the ensemble instead of entering it
   breast_cancer:
     comparators: [published_02]

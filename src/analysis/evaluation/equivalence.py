@@ -474,7 +474,8 @@ def share_equivalent(sets: pd.DataFrame) -> Estimate:
         return Estimate(note="no trait has two scores that are shown to predict it")
     equivalent, undecided, worse = (int((verdicts == name).sum()) for name in VERDICTS)
     note = f"{equivalent} equivalent, {undecided} undecided and {worse} worse; the range is for the undecided"
-    return Estimate(*np.array([equivalent, equivalent, equivalent + undecided]) / len(verdicts), note=note)
+    share = equivalent / len(verdicts)
+    return Estimate(share, share, share + undecided / len(verdicts), note=note)
 
 
 def replication(sets: pd.DataFrame, development: str, criteria: Criteria) -> pd.DataFrame:

@@ -143,7 +143,8 @@ def cases_found(matches: Iterable[RiskMatch], ages: Sequence[float]) -> pd.DataF
             continue
         tests = {CARRIERS: (cohort.carriers, cohort.tested), TOP: (cohort.top(match.used), cohort.scored)}
         for age in [np.inf, *(sorted(set(ages), reverse=True) if cohort.follow_up.dated else [])]:
-            cases, groups = cohort.cases_under(age), {}
+            cases = cohort.cases_under(age)
+            groups: dict[str, np.ndarray] = {}
             for name, (flagged, among) in tests.items():
                 groups |= {f"{name}_found": flagged & cases, f"{name}_cases": among & cases, f"{name}_flagged": flagged}
             counts = {name: members.sum() for name, members in groups.items()}

@@ -123,7 +123,7 @@ def deciles(
     for at, (name, result) in enumerate(zip(names, results, strict=True)):
         y = sample.y[place == at]
         problem = lacking or _size_problem(y, binary, min_cases)
-        row = {"decile": name, "metric": "odds_ratio" if binary else "mean_difference"}
+        row: dict[str, Any] = {"decile": name, "metric": "odds_ratio" if binary else "mean_difference"}
         row |= Estimate.row(Estimate.not_estimable(problem) if problem else result) | _counts(y, binary)
         rows.append(row | {"mean": np.nan if binary or problem else y.mean()})
     table = pd.DataFrame(rows)[["decile", "metric", *_RESULT, "mean", "n", "cases", "note"]]

@@ -1,6 +1,7 @@
 """This loads the scores to compare, and writes what is about single people: shared if public, and else private."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -52,7 +53,7 @@ def write_profiles(run: Run, matrices: Sequence[ScoreMatrix], people: int) -> No
         table = profile_table(matrix, people, run.rng("profiles"))
         if run.study.cohorts[matrix.sample.cohort].public:
             caption = "People picked at random, and their percentiles for {trait}. Right: the spread of their scores."
-            words = {"alt": "A row of points for each person.", "trait": matrix.sample.trait}
+            words: dict[str, Any] = {"alt": "A row of points for each person.", "trait": matrix.sample.trait}
             run.show.figure(people_profiles, "agreement_people", caption, data=run.show.gate.table(table), **words)
         else:
             paths = [run.export(f"private/agreement_people.{suffix}") for suffix in ("png", "pdf")]

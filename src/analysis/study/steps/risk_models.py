@@ -93,7 +93,8 @@ def load_ladders(folder: Path) -> list[Ladder]:
     def ladder(stored: dict[str, Any]) -> Ladder:
         tuned = {part: {name: TunedModel(**model) for name, model in stored[part].items()} for part in _TUNED}
         population = PopulationModel(**stored["population"]) if stored.get("population") else None
-        return Ladder(**stored | tuned | {"population": population})
+        parts: dict[str, Any] = {**stored, **tuned, "population": population}
+        return Ladder(**parts)
 
     return [ladder(each) for by_cohort in load_part(folder, _LADDERS)["traits"].values() for each in by_cohort.values()]
 
