@@ -218,9 +218,17 @@ def performance_table(
     """Evaluate each sample's scores on their splits, as the benchmark's notebook does."""
 
     def measure(sample: Sample, split: str, labels: list[str]) -> Evaluation:
-        tables = sample.z[labels], sample.outcome(split), sample.covariates(settings.pcs), sample.ancestry
-        population: dict[str, Any] = {"prevalence": sample.prevalence, "weights": sample.people.get("weight")}
-        return evaluate(*tables, kind=sample.kind, **population, **settings.options, jobs=tasks)
+        return evaluate(
+            sample.z[labels],
+            sample.outcome(split),
+            sample.covariates(settings.pcs),
+            sample.ancestry,
+            kind=sample.kind,
+            prevalence=sample.prevalence,
+            weights=sample.people.get("weight"),
+            jobs=tasks,
+            **settings.options,
+        )
 
     return performance_rows(
         (sample, splits, measure(sample, splits[0], labels).table)
@@ -345,7 +353,7 @@ class Evaluator:
         if is_constant(self._weights):
             return self._tops[metric]
         boundary = np.quantile(score, 1 - self._tops[metric], weights=self._weights, method="inverted_cdf")
-        return max(np.count_nonzero(score > boundary), 1) / len(score)
+        return max(int(np.count_nonzero(score > boundary)), 1) / len(score)
 
     @cached_property
     def _tops(self) -> dict[str, float]:

@@ -33,16 +33,17 @@ declare("ensemble_optimism", ["trait", "id", "optimism"])
 def save_ensembles(run: Run, samples: Sequence[Sample], ensembles: Mapping[str, Ensemble]) -> pd.DataFrame:
     """Store each ensemble, with its scores in every cohort that has its inputs, and list the scoring files."""
     cohorts, home = scored_cohorts(run), run.study.development
-    inputs, memberships = (load(run.folder("scoring_model")) for load in (load_normalisations, load_memberships))
+    inputs, memberships = (
+        load_normalisations(run.folder("scoring_model")),
+        load_memberships(run.folder("scoring_model")),
+    )
     frozen, scored, files, moved = {}, [], [], {}
     for trait, fitted in ensembles.items():
         if not fitted.model:
             continue
         own = {each.cohort: each for each in samples if each.trait == trait and {*fitted.used} <= {*each.z}}
-        scale, keys = (
-            input_scale(own[home], fitted.model.coefficients),
-            [(trait, EVERYONE, name) for name in fitted.used],
-        )
+        scale = input_scale(own[home], fitted.model.coefficients)
+        keys = [(trait, EVERYONE, name) for name in fitted.used]
         options = trait, scale, scale == "raw" and any(inputs[home][key].sexes for key in keys)
         values = {
             name: getattr(each, scale)[fitted.used].reindex(cohorts[name].people.index) for name, each in own.items()

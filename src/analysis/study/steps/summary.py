@@ -40,7 +40,8 @@ def methods_paragraph(run: Run) -> str:
     sentences += ["All people, genotypes and outcomes were simulated."] * run.simulated
     parts = scores_made(run).reindex(columns=["score", "part_of"]).dropna()["score"]
     sentences += methods_sentences(run.published, adjusted_for=adjusted_for, parts=set(parts))
-    own = [name for each in (*run.study.cohorts.values(), *run.study.traits.values()) for name in each.covariates]
+    own = [name for cohort in run.study.cohorts.values() for name in cohort.covariates]
+    own += [name for trait in run.study.traits.values() for name in trait.covariates]
     if own and run.ran("benchmark"):
         sentences.append(f"Analyses were also adjusted for {', '.join(dict.fromkeys(own))}.")
     sentences += ["Counts of private people were rounded, and statistics of very few withheld."] * (
