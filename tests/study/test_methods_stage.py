@@ -21,12 +21,11 @@ from analysis.methods import tables
 from analysis.methods.ld_check import check_against_ld
 from analysis.methods.names import METHOD_NAMES
 from analysis.methods.registry import METHODS, option_defaults
-from analysis.methods.tuning import Tuning
+from analysis.methods.tuning import Tuning, tuning_outcome
 from analysis.privacy.gate import Gate
-from analysis.study.model import Study, Trait
+from analysis.study.model import Study
 from analysis.study.stages import Stage
 from analysis.study.steps.architecture import check_ld_files, ld_people, listed_in
-from analysis.study.steps.methods import tuning_outcome
 
 
 def table(run, name):
@@ -50,12 +49,13 @@ def test_ld_people_are_of_the_ancestry_and_never_tested():
     assert sorted(ld_people(people.assign(ancestry="unassigned", split=None), "E")) == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("cases_are", ["above", "at_or_above", "below", "at_or_below"])
+@pytest.mark.parametrize("cases_are", ["above", "below"])
 def test_a_score_that_finds_the_cases_tunes_well_on_either_side_of_a_threshold(cases_are):
     measurement = np.random.default_rng(1).normal(size=200)
     cases = measurement < -1 if "below" in cases_are else measurement > 1
-    trait = Trait(kind="binary", column="x", threshold=0, cases_are=cases_are)
-    y = tuning_outcome(pd.DataFrame({"y": cases, "measurement": measurement}), trait)
+    y = tuning_outcome(
+        pd.DataFrame({"y": cases, "measurement": measurement}), binary=True, cases_below="below" in cases_are
+    )
     tuning = Tuning(None, np.arange(200), y.to_numpy(), False, np.empty((200, 0)), None)
     assert y.abs().tolist() == np.abs(measurement).tolist()
     assert tuning.accuracy(cases[:, None].astype(float))[0] > 0.3
@@ -63,7 +63,7 @@ def test_a_score_that_finds_the_cases_tunes_well_on_either_side_of_a_threshold(c
 
 def test_a_transformed_measurement_is_tuned_as_it_is_evaluated():
     outcomes = pd.DataFrame({"y": [-1.0, 0, 1], "measurement": [1.0, 2, 900]})
-    assert tuning_outcome(outcomes, Trait(kind="quantitative", column="x")).tolist() == [-1, 0, 1]
+    assert tuning_outcome(outcomes, binary=False).tolist() == [-1, 0, 1]
 
 
 def test_a_private_tuning_auc_does_not_give_away_the_number_of_cases():

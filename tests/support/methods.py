@@ -21,7 +21,7 @@ def options_by_method(parameters):
     """What the notebook passes to each method, given these parameters."""
     names = dict(parameters)
     exec(NOTEBOOK.sources("code", "options")[0], names)
-    return names["options"]
+    return {name: names["options_of"](name) for name in METHODS}
 
 
 def fit_method(name, problem, parameters=DEFAULTS, tasks=SERIAL):

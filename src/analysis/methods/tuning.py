@@ -70,6 +70,13 @@ class Tuning:
         return accuracy
 
 
+def tuning_outcome(outcomes: pd.DataFrame, *, binary: bool, cases_below: bool = False) -> pd.Series:
+    """Return `y`, or the `measurement` behind a disease, which is turned to rise with it as the weights do."""
+    if binary and outcomes["measurement"].notna().any():
+        return outcomes["measurement"] * (-1 if cases_below else 1)
+    return outcomes["y"]
+
+
 def tuning_people(
     genotypes: Genotypes,
     outcome: pd.Series,

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.genetics.ld.packed import PADDING, PackedLd, pack
+from analysis.methods.sbayesrc.inlining import inlined_kernel
 from analysis.methods.sbayesrc.prior import LEVELS, Prior, draw_latents, empty_sums, redraw, sharing, starting_prior
 from analysis.methods.sbayesrc.sweep import State, sweep
-from analysis.runtime.kernels import kernel
 from analysis.runtime.progress import track
 
 CLASS_VARIANCES = 0.01 * np.array([0.0, 0.001, 0.01, 0.1, 1.0])  # as shares of the genetic variance
@@ -152,7 +152,7 @@ def _advance_together(
         redraw(segments[0].prior, counts, sums, streams[0])
 
 
-@kernel
+@inlined_kernel
 def _advance_alone(
     segment: Segment, rng: np.random.Generator, floor: float, h2: np.ndarray, in_model: np.ndarray
 ) -> None:
@@ -163,7 +163,7 @@ def _advance_alone(
         redraw(segment.prior, segment.counts, segment.latent_sums, rng)
 
 
-@kernel
+@inlined_kernel
 def _sweep_segment(segment: Segment, rng: np.random.Generator, h2: float) -> float:
     """Return the variance that the segment explains.
 

@@ -20,12 +20,11 @@ from analysis.methods.fitting import FittedScore, annotations_by_variant
 from analysis.methods.ld_check import LdCheck, check_against_ld
 from analysis.methods.registry import METHODS, MethodFunction
 from analysis.methods.tables import FITS, FitRecord, check_table, fits_table, record_of
-from analysis.methods.tuning import TooFewToTune, Tuning, tuning_people
+from analysis.methods.tuning import TooFewToTune, Tuning, tuning_outcome, tuning_people
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import file_name
 from analysis.runtime.model_store import save_model
 from analysis.runtime.tasks import Tasks
-from analysis.study.model import Trait
 from analysis.study.registry import declare
 from analysis.study.run import Run
 from analysis.study.steps.architecture import ld_build, load_gwas, open_ld
@@ -127,17 +126,13 @@ def load_tunings(run: Run, pcs: int) -> dict[str, Tuning | None]:
         outcomes = run.load("phenotypes", cohort=cohort, trait=trait).drop(columns=["cohort", "trait", "onset_age"])
         known = people.merge(outcomes, on="id", validate="one_to_one").set_index("id")
         with suppress(TooFewToTune):
-            outcome = tuning_outcome(known, run.study.traits[trait])
+            rules = run.study.traits[trait]
+            outcome = tuning_outcome(
+                known, binary=rules.kind == "binary", cases_below=rules.cases_are.endswith("below")
+            )
             covariates, labels = ancestry_covariates(known, pcs), known["ancestry"][known["ancestry"] != UNASSIGNED]
             tunings[trait] = tuning_people(genotypes, outcome, covariates, frequencies, ancestry=labels)
     return tunings
-
-
-def tuning_outcome(outcomes: pd.DataFrame, trait: Trait) -> pd.Series:
-    """Return what to tune on. A measurement behind a disease is turned to rise with it, as the weights do."""
-    if trait.kind == "binary" and outcomes["measurement"].notna().any():
-        return outcomes["measurement"] * (-1 if trait.cases_are.endswith("below") else 1)
-    return outcomes["y"]
 
 
 def tuning_table(run: Run, tunings: Mapping[str, Tuning | None]) -> pd.DataFrame:
