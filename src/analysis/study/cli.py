@@ -81,6 +81,7 @@ def _compare(options: argparse.Namespace) -> None:
 
 
 def _apply(options: argparse.Namespace) -> None:
+    from analysis.report.person_page import person_pages, write_pages
     from analysis.runtime.input_files import genotype_source
     from analysis.runtime.tasks import Tasks
     from analysis.study.applying import command
@@ -95,6 +96,9 @@ def _apply(options: argparse.Namespace) -> None:
     applied = command.apply_run(
         run, files, options.trait, scores_only=options.scores_only, min_called=options.min_called, tasks=tasks
     )
+    if options.pages is not None:
+        pages = person_pages(applied.people, applied.scores, applied.risks, run.facts, options.pages)
+        write_pages(pages, options.output / "pages", force=options.force)
     command.write_results(applied, options.output, options.format)
     for warning in applied.warnings:
         print(f"warning: {warning}", file=sys.stderr)
@@ -168,6 +172,7 @@ def _parser() -> argparse.ArgumentParser:
     apply.add_argument("--scores-only", action="store_true", help="leave out the risk models and cut-offs")
     apply.add_argument("--min-called", type=float, default=0.9, metavar="SHARE", help="of a score (default: 0.9)")
     apply.add_argument("--format", choices=["csv", "parquet"], default="csv", help="of the results")
+    apply.add_argument("--pages", nargs="*", metavar="ID", help="write a page to print for these people, or for all")
     apply.add_argument("--force", action="store_true", help="replace earlier results in DIR")
     apply.add_argument("--jobs", type=_count, metavar="N", help="threads (default: the cores that are allowed)")
     apply.set_defaults(command=_apply)

@@ -13,6 +13,8 @@ from analysis.evaluation.survival.absolute_risk import HorizonModel
 from analysis.genetics.normalisation import Normalisation
 from analysis.genetics.scoring.blending import Memberships
 from analysis.genetics.scoring.stored import load_memberships, load_normalisations
+from analysis.report.csv_files import Tables
+from analysis.report.person_page import StudyFacts
 from analysis.runtime.errors import InputError
 from analysis.runtime.model_store import load_part
 from analysis.runtime.run_folder import RunFolder
@@ -122,3 +124,12 @@ class FinishedRun:
         return pd.read_parquet(
             self.artefact("ancestry", "people.parquet"), columns=columns, filters=own
         ).drop_duplicates()
+
+    @property
+    def facts(self) -> StudyFacts:
+        """Gather what a person's page says of the study."""
+        study, weighted = self.study, (self.scores["origin"] != "table").any()
+        variants = load_part(self.artefact("scoring", "scoring_model"), "scores.parquet") if weighted else None
+        inputs = {trait: each.used for trait, each in self.ensembles.items()}
+        labels, tables = {*self.ancestry["ancestry"]}, Tables(self.folder.root / "tables")
+        return StudyFacts(study.name, study.development, labels, tables, inputs, variants, bool(study.simulate))
