@@ -7,7 +7,7 @@ import harness
 import numpy as np
 
 from analysis.stats import assign_folds
-from analysis.stats.elastic_net_search import search_elastic_net
+from analysis.stats.elastic_net import search_elastic_net
 
 PEOPLE, FOLDS = 30_000, 5
 GRID = {"alphas": np.linspace(0, 1, 11), "penalties": np.geomspace(1e-4, 10, 50)}

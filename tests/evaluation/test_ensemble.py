@@ -15,8 +15,7 @@ from analysis.evaluation.across_traits import mean_gain, rivals_named
 from analysis.evaluation.ensemble import EnsembleSettings, best_single, input_scale
 from analysis.evaluation.tuned_model import Grid, fit_tuned
 from analysis.runtime.tasks import Tasks
-from analysis.stats.elastic_net import elastic_net_path
-from analysis.stats.elastic_net_search import search_elastic_net
+from analysis.stats.elastic_net import elastic_net_path, search_elastic_net
 
 GRID = Grid.spanning(11, 50, [1e-4, 10], 5)
 RECIPE = EnsembleSettings(["ldpred2", "prscs"], 0.8, GRID, recalibrate=True)

@@ -9,8 +9,7 @@ import pandas as pd
 
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import assign_folds, fit_linear, fit_logistic
-from analysis.stats.elastic_net import elastic_net_path
-from analysis.stats.elastic_net_search import search_elastic_net
+from analysis.stats.elastic_net import elastic_net_path, search_elastic_net
 from analysis.stats.inputs import class_problem
 from analysis.stats.regression import residualise
 

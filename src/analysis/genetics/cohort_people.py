@@ -1,6 +1,6 @@
 """Checks and summarises what a cohort's or a panel's table says of its people."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +52,16 @@ def described_people(
         if (bad := np.abs(shares - 0.5) > 0.5 + 1e-6).any():
             raise bad_value(path, values, bad, "which is not a proportion; write a number from 0 to 1")
     return people
+
+
+def require_splits(people: pd.DataFrame, needed: Collection[str], path: Path, column: str) -> None:
+    """Refuse supplied splits that leave the discovery or the test split empty, if it is needed."""
+    for name, purpose in (("discovery", "the study's own GWAS"), ("test", "judging the scores")):
+        if name in needed and not (people["split"] == name).any():
+            raise InputError(
+                f"{path}: column {column!r} puts nobody in `{name}`, which is needed for {purpose}. Add such people, "
+                "or remove `split_column`."
+            )
 
 
 def describe_cohorts(people: pd.DataFrame, roles: Mapping[str, str]) -> pd.DataFrame:

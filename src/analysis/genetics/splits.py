@@ -135,3 +135,15 @@ def _check_families(cohort: str, heads: np.ndarray, shares: dict[str, float]) ->
             f"In cohort {cohort!r}, {largest / len(heads):.0%} of the people form one family, which is more than a "
             "split holds. Raise parameters.ancestry.kinship_threshold, or set it to null to split them regardless."
         )
+
+
+def chosen_shares(needed: dict[str, float], chosen: dict[str, float]) -> dict[str, float]:
+    """Return the `needed` splits, with the user's shares if they name them all."""
+    if not chosen:
+        return needed
+    if set(chosen) != set(needed) or abs(sum(chosen.values()) - 1) > 1e-6:
+        raise InputError(
+            f"parameters.ancestry.split_shares is {chosen}, but it must add up to 1 and name exactly the splits that "
+            f"this study needs: {', '.join(needed) or 'none'}."
+        )
+    return {name: chosen[name] for name in needed}

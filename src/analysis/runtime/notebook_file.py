@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from analysis.runtime.errors import InputError
+from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.parameter_cells import Parameter, read_parameters
 
 
@@ -55,3 +56,22 @@ class NotebookFile:
         lists = {name for name, each in self.parameters.items() if isinstance(each.default, list)}
         given = {name: [value] if name in lists and isinstance(value, str) else value for name, value in given.items()}
         return self.parameter_model.model_validate(given).model_dump(mode="json")
+
+
+def parameter_listing(stages: Mapping[str, NotebookFile], names: Sequence[str]) -> str:
+    """List the defaults as YAML, ready to paste into a study file."""
+    lines = ["parameters:"]
+    for name in names or stages:
+        if name not in stages:
+            raise InputError(f"No stage is named {name!r}. {suggestion(name, stages)}")
+        defaults = stages[name].parameters
+        lines += [f"  {name}:"] * bool(defaults)
+        lines += [
+            f"    {key}: {json.dumps(each.default)}  # {_in_yaml(each.comment)}" for key, each in defaults.items()
+        ]
+    return "\n".join(lines)
+
+
+def _in_yaml(comment: str) -> str:
+    """A notebook's comments spell values as Python does."""
+    return re.sub(r"\b(True|False|None)\b", lambda word: "null" if word[0] == "None" else word[0].lower(), comment)

@@ -5,10 +5,16 @@ make no sense raise `ValueError`.
 """
 
 from analysis.stats.agreement import icc, light_kappa
-from analysis.stats.auc_bootstrap import bootstrap_auc
 from analysis.stats.clustering import cluster_correlations
 from analysis.stats.cross_validation import CrossValidation, Resamples, assign_folds
-from analysis.stats.discrimination import adjusted_auc, area_under_curve, auc, delong_test, delong_test_unpaired
+from analysis.stats.discrimination import (
+    adjusted_auc,
+    area_under_curve,
+    auc,
+    bootstrap_auc,
+    delong_test,
+    delong_test_unpaired,
+)
 from analysis.stats.equivalence import Contrasts, bayesian_anova
 from analysis.stats.incidence import aalen_johansen, kaplan_meier, proportion_diagnosed
 from analysis.stats.odds import diagnostic_odds_ratio, odds_ratio_per_sd, odds_ratio_top

@@ -113,3 +113,31 @@ def _placements(y: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _standard_error(cases: np.ndarray, controls: np.ndarray) -> float:
     return float(np.sqrt(cases.var(ddof=1) / len(cases) + controls.var(ddof=1) / len(controls)))
+
+
+def bootstrap_auc(
+    y: ArrayLike, score: ArrayLike, n_boot: int = 10_000, rng: np.random.Generator | int | None = None
+) -> Estimate:
+    """The sample's AUC, with the percentile interval from resampling people without stratifying.
+
+    Resamples that hold one class only are left out.
+
+    >>> rng = np.random.default_rng(1)
+    >>> y = rng.random(2000) < 0.3
+    >>> result = bootstrap_auc(y, y + rng.normal(size=2000), n_boot=1000, rng=rng)
+    >>> result.ci_low < 0.76 < result.ci_high
+    True
+    """
+    from analysis.stats.auc_bootstrap import auc_replicates
+
+    if n_boot < 1:
+        raise ValueError(f"n_boot must be at least 1, not {n_boot}.")
+    y, score = complete_rows(y, score)
+    sample = auc(y, score)
+    if sample.note:
+        return sample
+    areas = auc_replicates(y, score, n_boot, np.random.default_rng(rng))
+    if len(areas) < 2:
+        return Estimate.not_estimable("too few resamples with both classes", len(y))
+    low, high = np.quantile(areas, [0.025, 0.975]).tolist()
+    return Estimate(sample.estimate, low, high, float(areas.std(ddof=1)), len(y))

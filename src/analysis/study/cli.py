@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from analysis.runtime.errors import InputError, report_failure
+from analysis.runtime.notebook_file import parameter_listing
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import available_cpus
 from analysis.study.loading import load_project
@@ -69,8 +70,6 @@ def _init(options: argparse.Namespace) -> None:
 
 
 def _parameters(options: argparse.Namespace) -> None:
-    from analysis.study.preview import parameter_listing
-
     print(parameter_listing(find_stages(notebook_folder(Path("study.yml").resolve())), options.stages))
 
 

@@ -12,7 +12,7 @@ from analysis.formats.people import (
     with_standard_columns,
 )
 from analysis.formats.score_tables import read_score_ids
-from analysis.genetics.cohort_people import ALWAYS, described_people
+from analysis.genetics.cohort_people import ALWAYS, described_people, require_splits
 from analysis.runtime.errors import InputError
 from analysis.runtime.input_files import as_genotype_files
 from analysis.study.model import ScoreTable, Study
@@ -70,12 +70,7 @@ def check_cohort(study: Study, cohort: str) -> None:
     settings, table = study.cohorts[cohort], people_table(study, cohort)
     people = _described(study, cohort, table)
     if settings.role == "development" and settings.split_column:
-        for name, purpose in (("discovery", "the study's own GWAS"), ("test", "judging the scores")):
-            if name in study.split_shares and not (people["split"] == name).any():
-                raise InputError(
-                    f"{table.reading.file}: column {settings.split_column!r} puts nobody in `{name}`, which is needed "
-                    f"for {purpose}. Add such people, or remove `split_column`."
-                )
+        require_splits(people, study.split_shares, table.reading.file, settings.split_column)
     if settings.kinship:
         check_kinship_ids(settings.kinship, table["id"])
     if settings.people and settings.genotypes:

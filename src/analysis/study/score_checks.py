@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
 from analysis.evaluation.phenotypes.sources import OwnColumns
 from analysis.evaluation.sample import EVERYONE
-from analysis.formats.genotypes.source import Genotypes, existing_files, genotyped_people, open_genotypes
+from analysis.formats.genotypes.checks import check_genotypes, is_quick_to_open
+from analysis.formats.genotypes.source import Genotypes, genotyped_people, open_genotypes
 from analysis.formats.score_tables import read_score_metadata
 from analysis.formats.weights import read_weights_header, weights_build, weights_summary
 from analysis.genetics.locate import build_problems
@@ -16,8 +16,8 @@ from analysis.genetics.scoring import cohorts as scored_in
 from analysis.genetics.scoring.descriptions import refuse_outcome, refuse_repeats
 from analysis.genetics.scoring.matching import Key, match_score, placed, with_sites_of
 from analysis.genetics.scoring.model import combine, has_reference_blocks
+from analysis.methods.names import score_names
 from analysis.runtime.errors import InputError, problems_of
-from analysis.runtime.input_files import GenotypeSource, genotype_format
 from analysis.study.model import ScoreTable, Study, Weights
 from analysis.study.people import people_table
 from analysis.study.registry import parameters
@@ -29,34 +29,17 @@ from analysis.study.supplied_scores import (
     locate_in,
     read_score_table,
     read_score_tables,
-    score_names,
     with_sites_of_model,
 )
-
-_LARGEST_DECODED = 200 << 20  # bytes of VCF or BGEN that --check reads through, to list its variants
 
 
 def check_scoring_inputs(study: Study) -> list[str]:
     """Open the genotypes, read the top of each weight file, and read each table of scores to its end."""
     paths = [each.genotypes for each in (*study.cohorts.values(), study.reference) if each and each.genotypes]
-    problems = problems_of(partial(_check_genotypes, path) for path in paths)
+    problems = problems_of(partial(check_genotypes, path) for path in paths)
     for trait in study.traits if study.cohorts else ():
         problems += _trait_problems(study, trait)
     return problems
-
-
-def _check_genotypes(source: GenotypeSource) -> None:
-    if _is_listed(source):
-        open_genotypes(source)
-    else:
-        genotyped_people(source)
-        for file in existing_files(source) if isinstance(source, Path) else ():
-            genotyped_people(file)
-
-
-def _is_listed(source: GenotypeSource) -> bool:
-    """Say whether the variants are known without a pass over all the calls, which a VCF or a BGEN needs."""
-    return genotype_format(existing_files(source)[0]) in ("bed", "pgen")
 
 
 def _trait_problems(study: Study, trait: str) -> list[str]:
@@ -89,13 +72,13 @@ def _trait_problems(study: Study, trait: str) -> list[str]:
 
 def _checked_header(study: Study, entry: Weights) -> list[str]:
     if is_remote(entry):
-        return score_names(entry, [entry.file.name])
+        return score_names(entry.file, entry.name, [entry.file.name])
     header, home = read_weights_header(entry.file, format=entry.format, columns=entry.columns), home_cohort(study)
     held = pd.DataFrame([{"rsid" if role == "marker" else role: 1 for role in header.mapping}])
     builds = weights_build(entry.file, entry.build, header.build), study.cohorts[home].build if home else None
     if problems := build_problems(held, *builds, study.variants.chains, entry.file.name):
         raise InputError(*problems)
-    return score_names(entry, list(header.weights) or [header.name])
+    return score_names(entry.file, entry.name, list(header.weights) or [header.name])
 
 
 def preview_scores(study: Study) -> Iterator[str]:
@@ -104,7 +87,7 @@ def preview_scores(study: Study) -> Iterator[str]:
     for name, cohort in study.cohorts.items():
         if source := cohort.genotypes:
             found = f"{name}: genotypes of {len(genotyped_people(source)):,} people"
-            if _is_listed(source) or sum(file.stat().st_size for file in existing_files(source)) <= _LARGEST_DECODED:
+            if is_quick_to_open(source):
                 genotypes = opened[name] = open_genotypes(source)
                 found += f" and {genotypes.n_variants:,} variants"
                 found += f", without {genotypes.n_filtered:,} that fail their FILTER" if genotypes.n_filtered else ""

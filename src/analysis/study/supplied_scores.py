@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -19,12 +18,10 @@ from analysis.genetics.scoring.cohorts import RawScore, ScoredCohort
 from analysis.genetics.scoring.descriptions import score_rows, with_annotations
 from analysis.genetics.scoring.matching import ScoreInfo
 from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
-from analysis.methods.names import METHOD_NAMES
+from analysis.methods.names import RENAME_WEIGHTS, refuse_reserved, score_names
 from analysis.runtime.errors import InputError
 from analysis.study.model import Imported, ScoreTable, Study, Weights
 
-_RESERVED = (*METHOD_NAMES, "ensemble", "consensus")
-_RENAME_WEIGHTS = "Give that entry of `weights` another `name`."
 PLINK_NAMES = ("SCORE", "SCORE1", "SCORESUM")
 
 
@@ -62,9 +59,9 @@ def imported_weights(study: Study) -> Iterator[tuple[ScoreInfo, pd.DataFrame, di
         target = study.cohorts[str(home)].build
         file = download_score(entry.file.name, target) if is_remote(entry) else entry.file
         tables = read_weight_sets(file, format=entry.format, columns=entry.columns)
-        for name, table in zip(score_names(entry, list(tables)), tables.values(), strict=True):
+        for name, table in zip(score_names(entry.file, entry.name, list(tables)), tables.values(), strict=True):
             if (trait, name) in seen:
-                raise InputError(f"traits.{trait}.weights: two scores are named {name!r}. {_RENAME_WEIGHTS}")
+                raise InputError(f"traits.{trait}.weights: two scores are named {name!r}. {RENAME_WEIGHTS}")
             seen.add((trait, name))
             publication = entry.publication or table.reading.header.get("pgp_id")
             info = replace(_imported(trait, name, "weights", entry), publication=publication, date=entry.published)
@@ -109,7 +106,7 @@ def read_score_table(study: Study, entry: ScoreTable) -> tuple[pd.DataFrame, str
         ]
         scores = table.drop(columns=[column for name in named if name and (column := find_column(table.columns, name))])
         table = table if scores.columns.empty else scores
-    _refuse_reserved(table.columns, entry.file, "Rename that column, or leave it out with `columns`.")
+    refuse_reserved(table.columns, entry.file, "Rename that column, or leave it out with `columns`.")
     if entry.scale == "percentile":
         check_percentiles(table, entry.file)
     return table, score_scale(entry.file) if entry.scale == "raw" else entry.scale
@@ -131,22 +128,6 @@ def _imported(trait: str, score: str, origin: str, entry: Imported) -> ScoreInfo
 def is_remote(entry: Weights) -> bool:
     """Say whether the entry is a Catalog ID whose file must be fetched."""
     return is_catalog_id(entry.file.name) and not entry.file.exists()
-
-
-def score_names(entry: Weights, found: list[str]) -> list[str]:
-    """Name the scores that were found in an entry's file."""
-    names = (
-        found if entry.name is None else [entry.name] if len(found) == 1 else [f"{entry.name}_{each}" for each in found]
-    )
-    _refuse_reserved(names, entry.file, _RENAME_WEIGHTS)
-    return names
-
-
-def _refuse_reserved(names: Iterable[str], file: Path, fix: str) -> None:
-    if taken := [name for name in names if name.casefold() in _RESERVED]:
-        raise InputError(
-            *(f"{file.name}: the name {name!r} is reserved for a score made here. {fix}" for name in taken)
-        )
 
 
 def score_info(study: Study, described: Iterable[ScoreInfo]) -> pd.DataFrame:

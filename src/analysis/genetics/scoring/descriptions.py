@@ -1,17 +1,31 @@
 """Describes each score in one row, and refuses supplied scores that repeat a name or copy the outcome."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from analysis.formats.score_tables import read_score_metadata
+from analysis.genetics.scoring.blending import POOLED
 from analysis.genetics.scoring.cohorts import is_outcome
 from analysis.genetics.scoring.matching import KEYS, Key, ScoreInfo
 from analysis.runtime.errors import InputError, suggestion
+
+
+def fitted_scores(fits: pd.DataFrame) -> Iterator[tuple[ScoreInfo, str]]:
+    """Describe each fit that has a file of weights. Those of a score that has parts become its part for `all`."""
+    rows = fits[fits["file"].fillna("") != ""].astype(object).where(fits.notna(), None).to_dict("records")
+    blended = {(fit["trait"], fit["discovery"], fit.get("part_of")) for fit in rows}
+    for fit in rows:
+        known = {name: fit.get(name) for name in (*KEYS, "overlap_declared", "part_of", "for_ancestry")}
+        included = () if fit["includes_cohorts"] is None else tuple(fit["includes_cohorts"])
+        info = ScoreInfo(**known, origin="fitted", includes_cohorts=included)
+        if info.key in blended:
+            info = replace(info, score=f"{info.score}_{POOLED}", part_of=info.score, for_ancestry=POOLED)
+        yield info, fit["file"]
 
 
 def score_rows(described: Iterable[ScoreInfo]) -> pd.DataFrame:

@@ -1,10 +1,10 @@
 """Gives new people a study's scores on the study's own scales, and withholds those that cannot be relied on.
 
-Each function returns a table on the people's index, with raw, z, percentile, `called` and `note`. `called` is the share
+A score is a table on the people's index, with raw, z, percentile, `called` and `note`. `called` is the share
 of the score that the person has, relative to the study's people, and `note` says why a value cannot be a real score.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ _FURTHEST_Z = 5  # one in two million lies further out on the normal curve
 _MISSING_CODES = (-9, -99, -999, -9999, 999, 9999)
 _WIDEST_SPREAD, _NARROWEST_SPREAD = 3, 0.2  # of a table's scores, in the study's SDs
 _NEXT_TO_ZERO = 0.005  # SDs
+_SCORE_COLUMNS = ["id", *KEYS, "raw", "z", "percentile", "share_of_variants", "note"]
+_NEARLY_ALL = 0.99
 
 
 def from_genotypes(
@@ -153,3 +155,19 @@ def withheld(score: pd.DataFrame, min_called: float) -> pd.DataFrame:
     note = score["note"].mask(few, "too few calls")
     blank = {"raw": few, "z": note != "", "percentile": note != ""}
     return score.assign(**{name: score[name].mask(rows) for name, rows in blank.items()}, note=note)
+
+
+def long_scores(scores: Mapping[Key, pd.DataFrame], ids: pd.Series) -> pd.DataFrame:
+    """Stack the scores into one table, with a row for each person and score."""
+    named = [values.assign(id=ids, **dict(zip(KEYS, key, strict=True))) for key, values in scores.items()]
+    return pd.concat(named, ignore_index=True).reindex(columns=_SCORE_COLUMNS)
+
+
+def score_warnings(people: pd.DataFrame, scores: pd.DataFrame, held: float) -> Iterator[str]:
+    """Say what is doubtful in a table of `long_scores`, from genotypes that `held` this share of the variants."""
+    if held < _NEARLY_ALL:
+        yield f"the genotypes have {held:.0%} of the run's variants, and the rest count as missing calls."
+    if noted := scores.loc[~scores["note"].str.endswith("no genotypes") & (scores["note"] != ""), "id"].nunique():
+        yield f"{noted:,} of the people get no percentile for some score, and no risk from it: see `note`."
+    if "ancestry_reason" in people and (doubtful := people["ancestry_reason"].notna().sum()):
+        yield f"{doubtful:,} of the people have no ancestry label: see ancestry_reason before trusting their results."

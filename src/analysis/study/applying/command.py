@@ -14,8 +14,7 @@ from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.formats.tables import table_files
 from analysis.genetics.ancestry.labels import UNASSIGNED
-from analysis.genetics.scoring.matching import KEYS
-from analysis.genetics.scoring.new_people import MIN_CALLED, withheld
+from analysis.genetics.scoring.new_people import MIN_CALLED, long_scores, score_warnings, withheld
 from analysis.report.tables import write_csv
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import atomic
@@ -27,8 +26,6 @@ from analysis.study.model import Study
 from analysis.study.people import people_table
 
 _TABLES = ("people", "scores", "risks")
-_SCORE_COLUMNS = ["id", *KEYS, "raw", "z", "percentile", "share_of_variants", "note"]
-_NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -91,10 +88,7 @@ def apply_run(
     scores = {key: values for key, values in scores.items() if key[0] in traits}
     scores |= new_scores.ensemble_scores(run, traits, scores, people)
     scores = {key: withheld(values, min_called) for key, values in scores.items()}
-    long = pd.concat(
-        [values.assign(id=people["id"], **dict(zip(KEYS, key, strict=True))) for key, values in scores.items()],
-        ignore_index=True,
-    ).reindex(columns=_SCORE_COLUMNS)
+    long = long_scores(scores, people["id"])
     risks = [_risks(run, trait, own, scores) for trait, own in known.items()] or [pd.DataFrame(columns=RISK_COLUMNS)]
     shown = people.drop(columns=["cohort", "row"]).dropna(axis=1, how="all")
     return Applied(shown, long, pd.concat(risks, ignore_index=True), list(_warnings(run, files, people, long, held)))
@@ -171,12 +165,7 @@ def _warnings(
         yield f"the run has not finished {listing(run.unfinished)}, so nothing of theirs was applied."
     if files.genotypes and (without := (people["row"] < 0).sum()):
         yield f"{without:,} of the people have no genotypes."
-    if held < _NEARLY_ALL:
-        yield f"the genotypes have {held:.0%} of the run's variants, and the rest count as missing calls."
-    if noted := scores.loc[~scores["note"].str.endswith("no genotypes") & (scores["note"] != ""), "id"].nunique():
-        yield f"{noted:,} of the people get no percentile for some score, and no risk from it: see `note`."
-    if "ancestry_reason" in people and (doubtful := people["ancestry_reason"].notna().sum()):
-        yield f"{doubtful:,} of the people have no ancestry label: see ancestry_reason before trusting their results."
+    yield from score_warnings(people, scores, held)
 
 
 def check_output(run: FinishedRun, files: NewFiles, output: Path, suffix: str, *, force: bool) -> None:

@@ -13,8 +13,8 @@ from analysis.genetics.ancestry.model import save_ancestry_model
 from analysis.genetics.cohort_people import read_panel_labels
 from analysis.genetics.markers import GenotypeSubset, Markers, genotyped
 from analysis.genetics.relatives import find_relatives
-from analysis.genetics.splits import assign_splits, lottery
-from analysis.runtime.errors import InputError, problems_of
+from analysis.genetics.splits import assign_splits, chosen_shares, lottery
+from analysis.runtime.errors import problems_of
 from analysis.runtime.files import atomic
 from analysis.study.model import Reference, Study
 from analysis.study.people import DESCRIBED, SUPPLIED, cohort_people
@@ -39,7 +39,7 @@ def ancestry_problems(study: Study) -> list[str]:
 def _check_splits(study: Study) -> None:
     """Draw the splits as far as the tables of people and of kinship decide them."""
     settings = parameters(study, "ancestry")
-    shares, cohort = needed_shares(study, settings["split_shares"]), study.cohorts.get(study.development)
+    shares, cohort = chosen_shares(study.split_shares, settings["split_shares"]), study.cohorts.get(study.development)
     if cohort and cohort.kinship and not cohort.split_column:
         people = cohort_people(study, study.development, None).assign(ancestry=UNASSIGNED)
         found = find_relatives(people, Markers(), threshold=settings["kinship_threshold"], tables=kinship_tables(study))
@@ -90,18 +90,6 @@ def high_ld_regions(study: Study) -> pd.DataFrame | None:
 
 def kinship_tables(study: Study) -> dict[str, pd.DataFrame]:
     return {name: read_kinship(cohort.kinship) for name, cohort in study.cohorts.items() if cohort.kinship}
-
-
-def needed_shares(study: Study, chosen: dict[str, float]) -> dict[str, float]:
-    """Return the study's splits, with the user's shares if they name them all."""
-    if not chosen:
-        return study.split_shares
-    if set(chosen) != set(study.split_shares) or abs(sum(chosen.values()) - 1) > 1e-6:
-        raise InputError(
-            f"parameters.ancestry.split_shares is {chosen}, but it must add up to 1 and name exactly the splits that "
-            f"this study needs: {', '.join(study.split_shares) or 'none'}."
-        )
-    return {name: chosen[name] for name in study.split_shares}
 
 
 def save_results(run: Run, people: pd.DataFrame, usable: pd.DataFrame, fit: AncestryFit) -> None:

@@ -11,9 +11,9 @@ from analysis.evaluation.sample import pc_columns
 from analysis.evaluation.sampling import reference_weights
 from analysis.formats.genotypes.source import Genotypes
 from analysis.genetics.harmonise import SITE_COLUMNS
-from analysis.genetics.scoring.blending import POOLED, Memberships
+from analysis.genetics.scoring.blending import Memberships
 from analysis.genetics.scoring.cohorts import PANEL, CohortScore, FrozenScores, GenotypedCohort, RawScore, ScoredCohort
-from analysis.genetics.scoring.descriptions import refuse_outcome, refuse_repeats
+from analysis.genetics.scoring.descriptions import fitted_scores, refuse_outcome, refuse_repeats
 from analysis.genetics.scoring.long_table import SCHEMA, write_long_table
 from analysis.genetics.scoring.matching import KEYS, MatchedScore, ScoreInfo, placed, with_sites_of
 from analysis.genetics.scoring.model import ScoreModel, has_reference_blocks
@@ -113,17 +113,10 @@ def _require_info(study: Study, genotypes: Genotypes) -> None:
 
 
 def fitted_weights(run: Run) -> Iterator[tuple[ScoreInfo, pd.DataFrame]]:
-    """Load each set of weights that was fitted here. Those of a score that has parts become its part for `all`."""
+    """Load each set of weights that was fitted here."""
     fits = run.load("fits") if run.has("fits") and home_cohort(run.study) else pd.DataFrame(columns=["file"])
-    rows = fits[fits["file"].fillna("") != ""].astype(object).where(fits.notna(), None).to_dict("records")
-    blended = {(fit["trait"], fit["discovery"], fit.get("part_of")) for fit in rows}
-    for fit in rows:
-        known = {name: fit.get(name) for name in (*KEYS, "overlap_declared", "part_of", "for_ancestry")}
-        included = () if fit["includes_cohorts"] is None else tuple(fit["includes_cohorts"])
-        info = ScoreInfo(**known, origin="fitted", includes_cohorts=included)
-        if info.key in blended:
-            info = replace(info, score=f"{info.score}_{POOLED}", part_of=info.score, for_ancestry=POOLED)
-        yield info, load_part(run.folder("fitted_weights"), fit["file"])[["variant", "weight"]]
+    for info, file in fitted_scores(fits):
+        yield info, load_part(run.folder("fitted_weights"), file)[["variant", "weight"]]
 
 
 def save_unmatched(run: Run, info: ScoreInfo, matched: MatchedScore) -> MatchedScore:
