@@ -1,4 +1,4 @@
-"""Readers and writers of outside files."""
+"""This package reads and writes outside files."""
 
 from importlib import import_module
 from typing import Any

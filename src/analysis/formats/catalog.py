@@ -1,4 +1,4 @@
-"""Scoring files from the PGS Catalog, downloaded once into a cache."""
+"""Scoring files of the PGS Catalog are downloaded once, into a cache."""
 
 import hashlib
 import http.client

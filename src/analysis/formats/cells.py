@@ -1,4 +1,4 @@
-"""Turning a table's cells into text, numbers and dates, and refusing those that are ambiguous."""
+"""This module turns a table's cells into text, numbers and dates, and refuses those that are ambiguous."""
 
 import contextlib
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Moving variants to another genome build with a UCSC or Ensembl chain file."""
+"""This module moves variants to another genome build with a UCSC or Ensembl chain file."""
 
 import tempfile
 from pathlib import Path

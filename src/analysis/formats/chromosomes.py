@@ -1,4 +1,4 @@
-"""One spelling for each chromosome."""
+"""This module gives one spelling for each chromosome."""
 
 import pandas as pd
 

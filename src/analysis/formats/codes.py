@@ -1,4 +1,4 @@
-"""How people write sex and yes-or-no outcomes."""
+"""This module reads how people write sex and yes-or-no outcomes."""
 
 from collections.abc import Sequence
 from pathlib import Path

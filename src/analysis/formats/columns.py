@@ -1,4 +1,4 @@
-"""Finding a column whatever its letter case, spacing and punctuation."""
+"""This module finds a column whatever its letter case, spacing and punctuation."""
 
 import difflib
 import re

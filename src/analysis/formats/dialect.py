@@ -1,4 +1,4 @@
-"""Where the header and the cells are in a text table: delimiter, title rows, comments."""
+"""This module finds where the header and the cells are in a text table: delimiter, title rows, comments."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 @dataclass(frozen=True)
 class Dialect:
-    """Where a table starts in its file, and how its cells are separated."""
+    """A dialect says where a table starts in its file, and how its cells are separated."""
 
     names: list[str]  # one for each field of a row; empty where the header names none
     skip: int  # lines before the first row of data

@@ -1,4 +1,4 @@
-"""The DataFrame that a reader returns, with a record of how its file was read."""
+"""A reader returns a DataFrame that carries a record of how its file was read."""
 
 from typing import Generic, Self, TypeVar
 
@@ -8,7 +8,7 @@ Reading = TypeVar("Reading")
 
 
 class FileTable(pd.DataFrame, Generic[Reading]):
-    """A table whose `reading` describes its file. Any table derived from it is a plain DataFrame."""
+    """A table's `reading` describes its file. Any table derived from it is a plain DataFrame."""
 
     _metadata = ["reading"]
     reading: Reading

@@ -1,4 +1,4 @@
-"""bcftools and Beagle 5, run in a working folder on files with plain names."""
+"""This module runs bcftools and Beagle 5 in a working folder, on files with plain names."""
 
 import re
 import shutil
@@ -48,7 +48,10 @@ def check_phased(panel: Path) -> None:
 
 @dataclass(frozen=True)
 class ImputationFolder:
-    """The folder of one chromosome. Debian's `beagle` splits its arguments at spaces, so it gets relative names."""
+    """This is the folder of one chromosome.
+
+    Debian's `beagle` splits its arguments at spaces, so it gets relative names.
+    """
 
     folder: Path
     chrom: str

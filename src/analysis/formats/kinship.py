@@ -1,4 +1,4 @@
-"""Tables of related pairs: KING's and PLINK 2's .kin0, UK Biobank's, All of Us's, or three plain columns."""
+"""This module reads related pairs: KING's and PLINK 2's .kin0, UK Biobank's, All of Us's, or three plain columns."""
 
 from pathlib import Path
 

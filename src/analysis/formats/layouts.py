@@ -1,4 +1,4 @@
-"""The known layouts of GWAS and weight files, and how a header is matched to one."""
+"""This module lists the known layouts of GWAS and weight files, and matches a header to one."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -73,7 +73,7 @@ _SIGNED_ROLES = ("beta", "odds_ratio", "z", "weight", "eaf")
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that one program or study writes.
+    """A layout is the columns that one program or study writes.
 
     A header fits if it has every column of `signature` and none of `without`, and opens with `starts`. In all of
     these and in `effect_allele`, `a|b` means either column. `columns` gives the only spellings of a role, or none;
@@ -189,7 +189,7 @@ LAYOUTS = {layout.name: layout for layout in (*GWAS_LAYOUTS, *WEIGHT_LAYOUTS, *G
 
 @dataclass(frozen=True)
 class ColumnMap:
-    """Which column of a file plays which role."""
+    """It says which column of a file plays which role."""
 
     layout: Layout
     mapping: dict[str, str]

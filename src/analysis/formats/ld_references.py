@@ -1,4 +1,4 @@
-"""LD reference folders made for PRS-CS, PRS-CSx, SBayesRC and LDpred2."""
+"""This module reads LD reference folders made for PRS-CS, PRS-CSx, SBayesRC and LDpred2."""
 
 import re
 import threading
@@ -35,7 +35,7 @@ _Reader = Callable[[_Within], np.ndarray]
 
 @dataclass(frozen=True)
 class LdFolder:
-    """Another program's LD reference.
+    """This is another program's LD reference.
 
     `variants` has chrom, pos, rsid, effect_allele, other_allele, eaf and `block` (0, 1, ..., ascending). Variants
     that do not vary in the panel are left out.

@@ -1,4 +1,4 @@
-"""Compiled libraries that are not installed on the platforms for which they have no wheel."""
+"""Some compiled libraries are not installed on the platforms for which they have no wheel."""
 
 from importlib import import_module
 from types import ModuleType

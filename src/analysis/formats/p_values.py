@@ -1,4 +1,4 @@
-"""Two-sided p values as -log10 p, which cannot underflow."""
+"""Two-sided p values are kept as -log10 p, which cannot underflow."""
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp

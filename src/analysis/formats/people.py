@@ -1,4 +1,4 @@
-"""Tables with one row for each person."""
+"""This module reads tables with one row for each person."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -49,7 +49,7 @@ _SPREADSHEET_STYLE = (".csv", ".xlsx", ".xls", ".xlsm", ".xlsb", ".ods", ".parqu
 
 @dataclass(frozen=True)
 class PeopleReading:
-    """How a table of people was read."""
+    """It records how a table of people was read."""
 
     file: Path
     plink: bool  # whether PLINK's codes apply
@@ -60,7 +60,7 @@ class PeopleReading:
 
 
 class People(FileTable[PeopleReading]):
-    """A table with one row for each person."""
+    """The table has one row for each person."""
 
 
 def read_people(

@@ -1,4 +1,4 @@
-"""Health records in long tables: diagnoses, measurements, and the map from ICD codes to phecodes."""
+"""This module reads health records in long tables: diagnoses, measurements, and the map from ICD codes to phecodes."""
 
 import re
 from collections.abc import Mapping

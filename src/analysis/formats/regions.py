@@ -1,4 +1,4 @@
-"""Tables about places on the genome: regions, genetic maps, lists of variants and annotations."""
+"""This module reads tables about places on the genome: regions, genetic maps, lists of variants and annotations."""
 
 import re
 from pathlib import Path

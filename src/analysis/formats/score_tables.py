@@ -1,4 +1,4 @@
-"""Scores that were computed elsewhere: a wide table, PLINK's .sscore or .profile, or pgsc_calc's long output."""
+"""This module reads scores that were computed elsewhere: a wide table, PLINK's output or pgsc_calc's long table."""
 
 import re
 from collections.abc import Sequence

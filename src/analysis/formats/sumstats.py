@@ -1,4 +1,4 @@
-"""GWAS summary statistics: read in any known layout, and written as GWAS-SSF."""
+"""This module reads GWAS summary statistics in any known layout, and writes them as GWAS-SSF."""
 
 import gzip
 import re
@@ -74,7 +74,7 @@ Statistics = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class SumstatsReading:
-    """How a GWAS file was read, and what was left out."""
+    """It records how a GWAS file was read, and what was left out."""
 
     file: Path
     mapping: dict[str, str]  # role -> the file's column
@@ -93,12 +93,12 @@ class SumstatsReading:
 
 
 class Sumstats(FileTable[SumstatsReading]):
-    """GWAS summary statistics, with one row for each variant."""
+    """These are GWAS summary statistics, with one row for each variant."""
 
 
 @dataclass(frozen=True)
 class SumstatsHeader(ColumnMap):
-    """What the top of a GWAS file says."""
+    """This is what the top of a GWAS file says."""
 
     build: str | None = None
     counts: dict[str, float] = field(default_factory=dict)  # cases and controls, where the header has them

@@ -1,4 +1,4 @@
-"""Any table as people save it: delimited text (plain or compressed), a spreadsheet or Parquet."""
+"""This module reads any table as people save it: delimited text (plain or compressed), a spreadsheet or Parquet."""
 
 import io
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The columns that say which variant a row of a GWAS or weight file is about."""
+"""This module reads the columns that say which variant a row of a GWAS or weight file is about."""
 
 from pathlib import Path
 

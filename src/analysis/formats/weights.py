@@ -1,4 +1,4 @@
-"""Weight files: read in any known layout, and written in the PGS Catalog's."""
+"""This module reads weight files in any known layout, and writes them in the PGS Catalog's."""
 
 import gzip
 import re
@@ -86,7 +86,7 @@ _CATALOG_COLUMNS = {
 
 @dataclass(frozen=True)
 class WeightsHeader(ColumnMap):
-    """What the top of a weight file says."""
+    """This is what the top of a weight file says."""
 
     metadata: dict[str, str]  # the Catalog's `#key=value` lines, under format 2's keys
     name: str
@@ -99,7 +99,7 @@ class WeightsHeader(ColumnMap):
 
 @dataclass(frozen=True)
 class WeightsReading:
-    """How a weight file was read, and what was left out."""
+    """It records how a weight file was read, and what was left out."""
 
     file: Path
     name: str
@@ -121,7 +121,7 @@ class WeightsReading:
 
 
 class Weights(FileTable[WeightsReading]):
-    """The weights of one score, with one row for each variant."""
+    """These are the weights of one score, with one row for each variant."""
 
 
 def read_weights(path: Path | str, *, format: str | None = None, columns: DeclaredColumns | None = None) -> Weights:

@@ -1,4 +1,4 @@
-"""The one place where a table of effects is matched to genotyped variants and turned to their ALT alleles."""
+"""This is the one place where a table of effects is matched to genotyped variants and turned to their ALT alleles."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""Finding the same variants in two tables: across genome builds, by alleles, or by rsID and position alone."""
+"""This module finds the same variants in two tables: across builds, by alleles, or by rsID and position alone."""
 
 from collections.abc import Sequence
 from functools import partial

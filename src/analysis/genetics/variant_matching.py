@@ -14,7 +14,7 @@ from analysis.runtime.kernels import kernel
 
 
 class MatchStatus(IntEnum):
-    """What became of a row."""
+    """It says what became of a row."""
 
     MATCHED = 0
     ABSENT = 1

@@ -1,4 +1,4 @@
-"""One look for every figure: a colour-blind-safe palette, with fixed colours for ancestries and methods."""
+"""Every figure has one look: a colour-blind-safe palette, with fixed colours for ancestries and methods."""
 
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""Users' text, made inert for each place where it is written."""
+"""This module makes users' text inert for each place where it is written."""
 
 import re
 import string
@@ -11,7 +11,7 @@ _NAMES_SHOWN = 12
 
 
 class Trusted(str):
-    """Markdown that the project wrote itself."""
+    """This is Markdown that the project wrote itself."""
 
 
 def markdown_text(text: str) -> str:
@@ -28,7 +28,7 @@ def from_spreadsheet_text(text: str) -> str:
 
 
 def listed(names: Iterable[object]) -> str:
-    """`a, b and c`; a long list is cut short."""
+    """Write the names as `a, b and c`, and cut a long list short."""
     words = [str(name) for name in names]
     if len(words) > _NAMES_SHOWN:
         words = [*words[: _NAMES_SHOWN - 2], f"{len(words) - _NAMES_SHOWN + 2} more"]
@@ -36,7 +36,7 @@ def listed(names: Iterable[object]) -> str:
 
 
 class SentenceFormatter(string.Formatter):
-    """`str.format`, with every value cleaned and escaped, lists spelled out and missing numbers named."""
+    """It formats as `str.format` does, but cleans and escapes values, spells out lists and names missing numbers."""
 
     def __init__(self, clean: Callable[[str], str], statistic: Callable[[float], float] = float) -> None:
         self._clean, self._statistic = clean, statistic

@@ -1,1 +1,1 @@
-"""The run folder, parallel tasks, progress and the task cache."""
+"""This package holds the run folder, parallel tasks, progress and the task cache."""

@@ -1,4 +1,4 @@
-"""Results of long tasks, kept so that an interruption or an unrelated edit refits nothing."""
+"""The results of long tasks are kept, so that an interruption or an unrelated edit refits nothing."""
 
 import dataclasses
 import hashlib

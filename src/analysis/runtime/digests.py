@@ -1,4 +1,4 @@
-"""Content hashes of files, remembered so that a large input is read once."""
+"""The content hashes of files are remembered, so that a large input is read once."""
 
 import hashlib
 import json
@@ -10,7 +10,10 @@ from analysis.runtime.files import write_text
 
 
 class Digests:
-    """SHA-256 of files and folders. A hash is reused while the file's size, times and inode are unchanged."""
+    """It gives the SHA-256 of files and folders.
+
+    A hash is reused while the file's size, times and inode are unchanged.
+    """
 
     def __init__(self, memory: Path) -> None:
         self._memory = memory

@@ -1,4 +1,4 @@
-"""The error that a user can mend."""
+"""This module holds the error that a user can mend, and reports failures."""
 
 import difflib
 import errno
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 
 class InputError(ValueError):
-    """Bad input. Each problem names the file, the column or key, the value and the fix."""
+    """The input is bad. Each problem names the file, the column or key, the value and the fix."""
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*problems)

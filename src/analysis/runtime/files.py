@@ -1,4 +1,4 @@
-"""Atomic writes, and file names made from users' text."""
+"""This module writes files atomically, and makes their names from users' text."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""The files behind a path in a study file. The standard library only: the runner calls this before anything else."""
+"""This module finds the files behind a path. It needs only the standard library, as the runner calls it first."""
 
 import glob
 import re
@@ -14,7 +14,7 @@ _FORMATS |= dict.fromkeys((".txt", ".csv", ".tsv"), "array")
 
 @dataclass(frozen=True)
 class GenotypeFiles:
-    """Genotypes that one path cannot name: a list of files, or BGEN files with a sample file of another name."""
+    """One path cannot name these genotypes: a list of files, or BGEN files with a sample file of another name."""
 
     paths: tuple[Path, ...]
     sample_file: Path | None = None

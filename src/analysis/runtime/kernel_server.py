@@ -1,4 +1,4 @@
-"""A process that imports the libraries once and forks a fresh kernel for each notebook, which saves seconds on each.
+"""One process imports the libraries once and forks a fresh kernel for each notebook, which saves seconds on each.
 
 It runs no notebook itself, so no kernel inherits anything from another. It and its kernels end when the runner does.
 """

@@ -1,4 +1,4 @@
-"""The one way that hot loops are compiled."""
+"""This is the one way that hot loops are compiled."""
 
 import os
 from collections.abc import Callable

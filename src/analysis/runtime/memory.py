@@ -1,4 +1,4 @@
-"""How much memory there is, and how much a process takes."""
+"""This module measures how much memory there is, and how much a process takes."""
 
 import threading
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The one way to store a fitted model: a folder of open files, whose suffixes say what they hold.
+"""This is the one way to store a fitted model: a folder of open files, whose suffixes say what they hold.
 
 | Suffix | Written from | Read as |
 |---|---|---|

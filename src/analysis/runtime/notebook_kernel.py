@@ -55,7 +55,7 @@ class _ForkingProvisioner(LocalProvisioner):
 
 
 class Kernel:
-    """A kernel for one notebook. It starts at once with these modules imported, so it can be made ahead of time."""
+    """A kernel serves one notebook. It starts at once with these modules imported, so it can be made ahead of time."""
 
     def __init__(self, server: KernelServer, modules: Sequence[str], cwd: Path, log: Path) -> None:
         # A socket's path is limited to about 100 bytes, so it cannot lie in the run folder.

@@ -1,4 +1,4 @@
-"""A notebook's parameters cell: reading it, writing a study's values into it, and checking it when it runs by hand."""
+"""This module reads a notebook's parameters cell, writes a study's values into it, and checks it when run by hand."""
 
 import ast
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""Reading part of a large Parquet table."""
+"""This module reads part of a large Parquet table."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Progress of long work: a bar where someone is watching, a status file where the runner is."""
+"""Long work shows its progress as a bar where someone is watching, and in a status file where the runner is."""
 
 import json
 import os

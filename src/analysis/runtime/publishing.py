@@ -21,7 +21,7 @@ _SIGNS_OF_A_WHOLE_RUN = ("report/index.html", "manifest.json")
 
 
 class Replacement:
-    """The renames that make a run folder hold new results.
+    """These are the renames that make a run folder hold new results.
 
     All that needs space is written before the first rename, and all that is old leaves before anything new arrives. So
     a full disk changes nothing, and old and new results never lie side by side.

@@ -1,4 +1,4 @@
-"""Where things are in a run folder, and the swap by which new results take the place of the old."""
+"""This module says where things are in a run folder, and swaps new results into the place of the old."""
 
 import errno
 import json
@@ -24,7 +24,7 @@ Move = tuple[Path, Path]
 
 @dataclass(frozen=True)
 class StageFolder:
-    """All that one stage wrote. Its record is written last: without one, the rest counts for nothing."""
+    """This is all that one stage wrote. Its record is written last: without one, the rest counts for nothing."""
 
     root: Path
 

@@ -1,4 +1,4 @@
-"""Independent random streams, named by what they are for."""
+"""Random streams are independent, and are named by what they are for."""
 
 import hashlib
 

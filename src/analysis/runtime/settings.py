@@ -1,4 +1,4 @@
-"""The types that study files and notebook parameters are written in."""
+"""These are the types that study files and notebook parameters are written in."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -17,7 +17,7 @@ _BUILD_SPELLINGS = {
 
 
 class Settings(BaseModel):
-    """A section of the study file: unknown keys are refused."""
+    """This is a section of the study file, which refuses unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 

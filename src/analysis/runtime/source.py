@@ -1,4 +1,4 @@
-"""Hashes of the package's own code, which decide when compiled kernels, cached tasks and stages are stale."""
+"""Hashes of the package's own code decide when compiled kernels, cached tasks and stages are stale."""
 
 import hashlib
 import re

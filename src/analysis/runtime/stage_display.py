@@ -1,4 +1,4 @@
-"""The terminal's line for a running stage."""
+"""This module draws the terminal's line for a running stage."""
 
 import sys
 import threading
@@ -14,7 +14,10 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 
 
 class StageDisplay:
-    """A live line on a terminal; in a log, a line now and then. Either way, one line when the stage ends."""
+    """It shows a live line on a terminal, and a line now and then in a log.
+
+    Either way, one line follows the stage's end.
+    """
 
     def __init__(self, label: str, status: Path) -> None:
         self._label, self._status = label, status

@@ -1,4 +1,4 @@
-"""Independent pieces of work, run on threads or on a Dask cluster through one code path."""
+"""Independent pieces of work run on threads or on a Dask cluster, through one code path."""
 
 import functools
 import os

@@ -1,4 +1,4 @@
-"""The versions that results depend on."""
+"""This module lists the versions that results depend on."""
 
 import platform
 import re

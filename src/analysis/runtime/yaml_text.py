@@ -1,4 +1,4 @@
-"""YAML with its scalars left as text: PyYAML would turn `042` into 34, so pydantic does the typing."""
+"""YAML is read with its scalars left as text: PyYAML would turn `042` into 34, so pydantic does the typing."""
 
 from collections.abc import Sequence
 from typing import Any

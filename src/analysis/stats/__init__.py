@@ -1,4 +1,4 @@
-"""Statistics for judging polygenic scores: arrays in, estimates with 95% intervals out.
+"""This package holds statistics for judging polygenic scores: arrays in, estimates with 95% intervals out.
 
 Incomplete rows are left out. Data that cannot support an estimate give NaN, with the reason in `note`; arguments that
 make no sense raise `ValueError`.

@@ -1,4 +1,4 @@
-"""A score added to a model of covariates. Many scores can share one `Baseline`, which is fitted once."""
+"""This module adds a score to a model of covariates. Many scores can share one `Baseline`, which is fitted once."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ FEWEST_CASES = 5  # and controls, for a logistic model
 
 
 class Baseline:
-    """An outcome and people x covariates, with nothing missing."""
+    """A baseline holds an outcome and people x covariates, with nothing missing."""
 
     def __init__(self, y: np.ndarray, covariates: np.ndarray) -> None:
         self.y, self.covariates = y, covariates
@@ -53,7 +53,7 @@ class AddedScore:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """The baseline's terms, then the score in standard deviations."""
+        """Return the baseline's terms, then the score in standard deviations."""
         return np.vstack([self.baseline.design.rows, (self.score - self.score.mean()) / self.score.std(ddof=1)])
 
     @cached_property
@@ -61,7 +61,10 @@ class AddedScore:
         return maximise(self.baseline.y, self.rows, start=self._first_step())
 
     def _first_step(self) -> np.ndarray:
-        """Newton's step from the baseline's fit, which has done most of its work. A long one is left to `maximise`."""
+        """Take Newton's step from the baseline's fit, which has done most of its work.
+
+        A long one is left to `maximise`.
+        """
         fit, risks, score = self.baseline.logistic, self.baseline.risks, self.rows[-1]
         shared = self.rows @ (score * risks * (1 - risks))
         absorbed = fit.covariance @ shared[:-1]
@@ -71,7 +74,7 @@ class AddedScore:
 
     @cached_property
     def linear_problem(self) -> str:
-        """Why the score's part in a linear model cannot be estimated, or nothing."""
+        """Say why the score's part in a linear model cannot be estimated, or return nothing if it can."""
         if self.n < len(self.baseline.design.rows) + 2:
             return "too few people"
         if is_constant(self.baseline.y):
@@ -89,7 +92,7 @@ class AddedScore:
 
 
 def add_scores(y: ArrayLike, covariates: ArrayLike | None, *scores: ArrayLike) -> list[AddedScore]:
-    """Each score on one baseline, in the people for whom nothing is missing."""
+    """Add each score to one baseline, in the people for whom nothing is missing."""
     y = np.asarray(y, float)
     y, columns, *complete = complete_rows(y, as_columns(covariates, len(y)), *scores)
     baseline = Baseline(y, columns)

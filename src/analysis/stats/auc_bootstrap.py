@@ -28,7 +28,7 @@ def auc_replicates(y: np.ndarray, score: np.ndarray, n_boot: int, rng: np.random
 
 @numba.njit(cache=True, nogil=True)
 def _draw(seed: np.uint64, first: int, size: int, out: np.ndarray) -> None:
-    """Uniform integers below `size`, from outputs `first` onwards of the SplitMix64 generator.
+    """Draw uniform integers below `size`, from outputs `first` onwards of the SplitMix64 generator.
 
     Each output depends only on its position, so the loop vectorises; its two halves give two integers.
     """
@@ -47,7 +47,7 @@ def _draw(seed: np.uint64, first: int, size: int, out: np.ndarray) -> None:
 def _share_won_by_common(
     rare_cut: np.ndarray, slots: np.ndarray, n_cuts: int, rare_drawn: np.ndarray, seeds: np.ndarray
 ) -> np.ndarray:
-    """For each replicate, the share of pairs in which the person of the commoner class scores higher."""
+    """Return, for each replicate, the share of pairs in which the person of the commoner class scores higher."""
     shares = np.empty(len(seeds))
     tally, twice_beaten = np.empty(n_cuts, np.uint32), np.empty(2 * n_cuts + 1, np.uint32)
     drawn = np.empty(512, np.uint32)

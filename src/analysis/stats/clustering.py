@@ -1,4 +1,4 @@
-"""Which scores resemble each other."""
+"""This module finds which scores resemble each other."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 def cluster_correlations(
     correlations: ArrayLike, distance: Literal["euclidean", "one_minus_r"] = "euclidean"
 ) -> np.ndarray:
-    """Complete-linkage clustering of a correlation matrix, as a SciPy linkage matrix.
+    """Cluster a correlation matrix by complete linkage, and return SciPy's linkage matrix.
 
     `euclidean` is the distance between two scores' rows of the matrix.
 

@@ -1,4 +1,4 @@
-"""The design matrix that every regression here works on."""
+"""This module builds the design matrix that every regression here works on."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,7 +49,10 @@ class Design:
         return self.inverse_products @ (self.rows @ values)
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
-        """What the terms leave of a vector, or of each column; exactly zero where they explain all of it."""
+        """Return what the terms leave of a vector, or of each column.
+
+        It is exactly zero where they explain all of it.
+        """
         centred = values - values.mean(axis=0)
         coefficients = self.least_squares(centred)
         left = centred - (combine(coefficients, self.rows) if values.ndim == 1 else self.rows.T @ coefficients)
@@ -58,7 +61,10 @@ class Design:
 
 
 def combine(coefficients: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The linear predictor. BLAS may round equal people differently, which would break their tie in a ranking."""
+    """Return the linear predictor.
+
+    BLAS may round equal people differently, which would break their tie in a ranking.
+    """
     total = coefficients[0] * rows[0]
     for coefficient, row in zip(coefficients[1:], rows[1:], strict=True):
         total += coefficient * row

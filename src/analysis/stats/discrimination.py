@@ -1,4 +1,4 @@
-"""The area under the ROC curve, with DeLong's intervals and tests.
+"""This module gives the area under the ROC curve, with DeLong's intervals and tests, or a bootstrap's.
 
 A higher score means a case, a tie counts one half, and an AUC below 0.5 is not turned round.
 """
@@ -13,7 +13,7 @@ from analysis.stats.results import Z_95, Estimate, Test
 
 
 def auc(y: ArrayLike, score: ArrayLike) -> Estimate:
-    """The chance that a case outscores a control, with DeLong's interval.
+    """Estimate the chance that a case outscores a control, with DeLong's interval.
 
     >>> auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).estimate
     0.75
@@ -34,7 +34,7 @@ def auc(y: ArrayLike, score: ArrayLike) -> Estimate:
 
 
 def adjusted_auc(y: ArrayLike, score: ArrayLike, covariates: ArrayLike | None) -> Estimate:
-    """The AUC of what a linear regression on the covariates leaves of the score.
+    """Estimate the AUC of what a linear regression on the covariates leaves of the score.
 
     A score that only tells groups apart gets 0.5, however much their risks differ:
 
@@ -50,7 +50,7 @@ def adjusted_auc(y: ArrayLike, score: ArrayLike, covariates: ArrayLike | None) -
 
 
 def delong_test(y: ArrayLike, score_a: ArrayLike, score_b: ArrayLike) -> Test:
-    """The AUC of `score_a` minus that of `score_b`, in the same people.
+    """Test the AUC of `score_a` minus that of `score_b`, in the same people.
 
     >>> result = delong_test([0, 0, 0, 1, 1, 1], [1, 2, 4, 3, 5, 6], [1, 5, 4, 3, 2, 6])
     >>> round(result.estimate, 3), round(result.p_value, 3)
@@ -65,7 +65,7 @@ def delong_test(y: ArrayLike, score_a: ArrayLike, score_b: ArrayLike) -> Test:
 
 
 def delong_test_unpaired(y_a: ArrayLike, score_a: ArrayLike, y_b: ArrayLike, score_b: ArrayLike) -> Test:
-    """The AUC in sample a minus that in sample b, on Welch's degrees of freedom.
+    """Test the AUC in sample a minus that in sample b, on Welch's degrees of freedom.
 
     >>> y = [0, 0, 0, 1, 1, 1]
     >>> round(delong_test_unpaired(y, [1, 2, 4, 3, 5, 6], y, [1, 5, 4, 3, 2, 6]).p_value, 2)
@@ -86,7 +86,7 @@ def auc_problem(y: np.ndarray, *scores: np.ndarray) -> str:
 
 
 def area_under_curve(y: np.ndarray, score: np.ndarray) -> float:
-    """The bare AUC of complete arrays with both classes, for inner loops.
+    """Return the bare AUC of complete arrays with both classes, for inner loops.
 
     >>> area_under_curve(np.array([0, 0, 1, 1]), np.array([1, 2, 2, 3]))
     0.875
@@ -97,14 +97,14 @@ def area_under_curve(y: np.ndarray, score: np.ndarray) -> float:
 
 
 def _sorted_placements(cases: np.ndarray, controls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The share of controls that each case outscores, and the share of cases that outscore each control."""
+    """Return the share of controls that each case outscores, and the share of cases that outscore each control."""
     below, not_above = np.searchsorted(controls, cases, "left"), np.searchsorted(controls, cases, "right")
     passed = np.bincount(np.concatenate([below, not_above]), minlength=len(controls) + 1).cumsum()[:-1]
     return (below + not_above) / (2 * len(controls)), 1 - passed / (2 * len(cases))
 
 
 def _placements(y: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Placements in the people's own order, so that two scores can be paired."""
+    """Return the placements in the people's own order, so that two scores can be paired."""
     cases, controls = score[y == 1], score[y == 0]
     case_order, control_order = cases.argsort(), controls.argsort()
     cases[case_order], controls[control_order] = _sorted_placements(cases[case_order], controls[control_order])
@@ -118,7 +118,7 @@ def _standard_error(cases: np.ndarray, controls: np.ndarray) -> float:
 def bootstrap_auc(
     y: ArrayLike, score: ArrayLike, n_boot: int = 10_000, rng: np.random.Generator | int | None = None
 ) -> Estimate:
-    """The sample's AUC, with the percentile interval from resampling people without stratifying.
+    """Return the sample's AUC, with the percentile interval from resampling people without stratifying.
 
     Resamples that hold one class only are left out.
 

@@ -1,4 +1,4 @@
-"""The elastic net with glmnet's objective, for a few predictors and many people.
+"""This module fits and tunes the elastic net with glmnet's objective, for a few predictors and many people.
 
 It minimises mean loss + penalty x sum of factor_j (alpha |b_j| + (1 - alpha) b_j² / 2), on predictors standardised
 with divisor n. The loss is the negative log-likelihood, or half the squared error of the standardised outcome.
@@ -25,14 +25,14 @@ _kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"con
 
 @dataclass(frozen=True)
 class ElasticNetPath:
-    """A model for each penalty, in the order given, on the predictors' own scale."""
+    """A path holds a model for each penalty, in the order given, on the predictors' own scale."""
 
     intercepts: np.ndarray
     coefficients: np.ndarray  # penalties x predictors
     converged: np.ndarray
 
     def linear_predictors(self, x: ArrayLike) -> np.ndarray:
-        """People x penalties."""
+        """Return the linear predictors, as people x penalties."""
         return np.asarray(x, float) @ self.coefficients.T + self.intercepts
 
 
@@ -67,7 +67,7 @@ def elastic_net_paths(
     penalty_factors: ArrayLike | None,
     tolerance: float,
 ) -> Iterator[ElasticNetPath]:
-    """`elastic_net_path` for each alpha, with the predictors standardised only once."""
+    """Fit `elastic_net_path` for each alpha, with the predictors standardised only once."""
     predictors, outcome, lambdas = np.asarray(x, float), np.asarray(y, float), np.atleast_1d(penalties).astype(float)
     if not (np.isfinite(predictors).all() and np.isfinite(outcome).all()) or np.ptp(outcome) == 0:
         raise ValueError("The elastic net needs finite values and an outcome that varies.")
@@ -105,7 +105,7 @@ def _follow(
     path: np.ndarray,
     converged: np.ndarray,
 ) -> None:
-    """Newton's method for each penalty in `order`. The loss's slope and curvature carry from one to the next.
+    """Run Newton's method for each penalty in `order`. The loss's slope and curvature carry from one to the next.
 
     The people are read again only once the coefficients are `tolerance` away from where they were last read.
     """
@@ -139,7 +139,7 @@ def _distance(first: np.ndarray, second: np.ndarray) -> float:
 
 @_kernel
 def _slope(design: np.ndarray, y: np.ndarray, logistic: bool, beta: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    """The mean loss's downhill slope. `fitted` gets each person's prediction."""
+    """Compute the mean loss's downhill slope. `fitted` gets each person's prediction."""
     slope, each = np.zeros(len(beta)), 1 / len(y)
     for start in range(0, len(y), _CHUNK):
         own, outcome = fitted[start : start + _CHUNK], y[start : start + _CHUNK]
@@ -161,7 +161,7 @@ def _slope(design: np.ndarray, y: np.ndarray, logistic: bool, beta: np.ndarray, 
 
 @_kernel
 def _exp(value: float) -> float:
-    """Taylor's series for a 256th of the value, squared eight times: unlike the C library's, it is vectorised.
+    """Sum Taylor's series for a 256th of the value, and square it eight times. Unlike the C library's, it vectorises.
 
     The relative error is below 1e-9 up to 40, beyond which a probability is 0 or 1 all the same.
     """
@@ -198,7 +198,7 @@ def _curvature(design: np.ndarray, logistic: bool, fitted: np.ndarray) -> np.nda
 def _solve(
     curvature: np.ndarray, slope: np.ndarray, beta: np.ndarray, l1: np.ndarray, l2: np.ndarray, tolerance: float
 ) -> float:
-    """As `descend`, which alone would crawl along nearly collinear predictors."""
+    """Reach the optimum of `descend`, which alone would crawl along nearly collinear predictors."""
     last_change = 0.0
     for _ in range(_MAX_JUMPS):
         last_change = descend(curvature, slope, beta, l1, l2, tolerance, 3 + len(beta) // 3)
@@ -212,7 +212,7 @@ def _solve(
 
 @_kernel
 def _jump(curvature: np.ndarray, slope: np.ndarray, beta: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> bool:
-    """Go to the optimum of the coefficients that are not zero. False if one of them reached zero on the way."""
+    """Go to the optimum of the coefficients that are not zero. Return False if one of them reached zero on the way."""
     size, system, step = len(beta), curvature.copy(), np.zeros(len(beta))
     for j in range(size):
         system[j, j] += l2[j] + 1e-10
@@ -248,7 +248,7 @@ def descend(
     tolerance: float,
     max_sweeps: int,
 ) -> float:
-    """Coordinate descent on a penalised quadratic, updating `beta` and the downhill `slope` in place.
+    """Run coordinate descent on a penalised quadratic, updating `beta` and the downhill `slope` in place.
 
     Returns the largest change of the last sweep.
     """

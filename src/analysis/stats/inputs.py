@@ -1,11 +1,11 @@
-"""Turning arguments into complete float arrays, and saying when they cannot support an estimate."""
+"""This module turns arguments into complete float arrays, and says when they cannot support an estimate."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 
 def as_columns(values: ArrayLike | None, rows: int) -> np.ndarray:
-    """Rows x columns; a vector is one column, and None is no columns."""
+    """Return the values as rows x columns. A vector is one column, and None is no columns."""
     if values is None:
         return np.empty((rows, 0))
     array = np.asarray(values, float)
@@ -13,7 +13,7 @@ def as_columns(values: ArrayLike | None, rows: int) -> np.ndarray:
 
 
 def complete_rows(*values: ArrayLike) -> list[np.ndarray]:
-    """The arrays as floats, without the rows where any of them is missing or infinite."""
+    """Return the arrays as floats, without the rows where any of them is missing or infinite."""
     arrays = [np.asarray(each, float) for each in values]
     lengths = [len(each) for each in arrays]
     if len(set(lengths)) > 1:
@@ -30,7 +30,7 @@ def is_constant(values: np.ndarray) -> bool:
 
 
 def class_problem(y: np.ndarray, fewest: int = 1) -> str:
-    """Why a 0/1 outcome is of no use, or nothing. The reason gives no count, so that it can be published."""
+    """Say why a 0/1 outcome is of no use, if it is not. The reason gives no count, so that it can be published."""
     cases, controls = np.count_nonzero(y == 1), np.count_nonzero(y == 0)
     if cases + controls < len(y):
         raise ValueError("The outcome must be 1 for a case and 0 for a control, but it has other values. Recode it.")

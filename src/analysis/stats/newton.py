@@ -1,4 +1,4 @@
-"""Maximum likelihood for the logistic model, by Newton's method."""
+"""This module maximises the likelihood of the logistic model, by Newton's method."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Optimum:
 
 
 def probabilities(log_odds: np.ndarray) -> np.ndarray:
-    """The logistic function, through NumPy's vectorised exponential, which is several times faster than `expit`."""
+    """Apply the logistic function, through NumPy's vectorised exponential, several times faster than `expit`."""
     odds_against = np.negative(log_odds)
     with np.errstate(over="ignore"):
         np.exp(odds_against, out=odds_against)
@@ -36,7 +36,7 @@ def log_likelihoods(y: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
 def derivatives(
     y: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, offset: np.ndarray | None = None
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The log-likelihood, its gradient and the information matrix; `rows` is terms x people."""
+    """Return the log-likelihood, its gradient and the information matrix; `rows` is terms x people."""
     value, gradient, information = 0.0, np.zeros(len(rows)), np.zeros((len(rows), len(rows)))
     for start in range(0, len(y), _CHUNK):
         chunk = slice(start, start + _CHUNK)

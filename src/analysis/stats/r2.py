@@ -1,4 +1,4 @@
-"""The variance that a score explains beyond covariates: always the full model's R² minus the covariates' own.
+"""This module estimates the variance that a score explains beyond covariates: the full model's R² minus their own.
 
 With `n_boot` of 0, intervals come from the delta method; otherwise they are percentiles over resampled people.
 Either way they are found for a signed quantity and then folded, so that the interval of a useless score reaches 0.
@@ -23,7 +23,7 @@ _CELLS = 2**21  # of a temporary matrix
 
 @dataclass(frozen=True)
 class _Gain:
-    """An R² with the sign of the score's effect, and each person's influence on its size."""
+    """A gain is an R² with the sign of the score's effect, and each person's influence on its size."""
 
     signed: float
     influence: np.ndarray
@@ -32,7 +32,7 @@ class _Gain:
 def incremental_r2(
     y: ArrayLike, score: ArrayLike, covariates: ArrayLike | None = None, *, n_boot: int = 0, rng: Seed = None
 ) -> Estimate:
-    """R² of the linear model with the score, minus R² without it.
+    """Estimate the R² of the linear model with the score, minus the R² without it.
 
     >>> round(incremental_r2([1, 3, 4, 8, 6], [0, 1, 2, 3, 4]).estimate, 3)
     0.771
@@ -43,7 +43,7 @@ def incremental_r2(
 def nagelkerke_r2(
     y: ArrayLike, score: ArrayLike, covariates: ArrayLike | None = None, *, n_boot: int = 0, rng: Seed = None
 ) -> Estimate:
-    """Nagelkerke's R² of the logistic model with the score, minus that without it.
+    """Estimate Nagelkerke's R² of the logistic model with the score, minus that without it.
 
     >>> round(nagelkerke_r2([1] * 6 + [0] * 4 + [1] * 2 + [0] * 8, [1] * 10 + [0] * 10).estimate, 3)
     0.214
@@ -60,7 +60,7 @@ def liability_r2(
     n_boot: int = 0,
     rng: Seed = None,
 ) -> Estimate:
-    """The incremental R² of a 0/1 outcome on the liability scale, allowing for oversampled cases.
+    """Estimate the incremental R² of a 0/1 outcome on the liability scale, allowing for oversampled cases.
 
     >>> y, score = [1] * 6 + [0] * 4 + [1] * 2 + [0] * 8, [1] * 10 + [0] * 10
     >>> round(liability_r2(y, score, prevalence=0.1).estimate, 3)
@@ -82,7 +82,7 @@ def r2_difference(
     n_boot: int = 0,
     rng: Seed = None,
 ) -> Test:
-    """The incremental R² of `score_a` minus that of `score_b`, in the same people (and the same resamples).
+    """Test the incremental R² of `score_a` minus that of `score_b`, in the same people (and the same resamples).
 
     >>> signal, noise, other = np.random.default_rng(1).normal(size=(3, 500))
     >>> r2_difference(signal + noise, signal, signal + other).p_value < 0.001
@@ -107,7 +107,7 @@ def r2_difference(
 def incremental_r2_columns(
     y: ArrayLike, scores: ArrayLike, covariates: ArrayLike | None = None, *, signed: bool = False
 ) -> np.ndarray:
-    """The incremental R² of each column of people x scores, without intervals, for tuning.
+    """Return the incremental R² of each column of people x scores, without intervals, for tuning.
 
     A constant column gets 0, and one with a missing value NaN. `signed` negates scores that run against the outcome.
 
@@ -131,7 +131,7 @@ def incremental_r2_columns(
 
 
 def liability_factor(prevalence: float, case_fraction: float) -> float:
-    """What takes a small R², or a heritability, from the observed 0/1 scale to the liability scale.
+    """Return the factor that takes a small R², or a heritability, from the observed 0/1 scale to that of liability.
 
     >>> round(liability_factor(0.01, 0.5), 3)
     0.552
@@ -142,7 +142,7 @@ def liability_factor(prevalence: float, case_fraction: float) -> float:
 
 
 def on_liability_scale(observed: Estimate, prevalence: float, case_fraction: float) -> Estimate:
-    """C R² / (1 + C θ R²) for an estimate and its interval, where θ allows for the oversampling of cases.
+    """Apply C R² / (1 + C θ R²) to an estimate and its interval, where θ allows for the oversampling of cases.
 
     >>> round(on_liability_scale(Estimate(0.05, 0.04, 0.06), 0.01, 0.5).estimate, 4)
     0.0286
@@ -170,7 +170,7 @@ def linear_r2_of(added: AddedScore, *, n_boot: int = 0, rng: Seed = None) -> Est
 
 
 def correlation_of(added: AddedScore) -> Estimate:
-    """The root of the incremental R², with the sign of the score's effect."""
+    """Return the root of the incremental R², with the sign of the score's effect."""
     if added.linear_problem:
         return Estimate.not_estimable(added.linear_problem, added.n)
     r, influence = _semipartial_correlation(added)
@@ -205,7 +205,7 @@ def _with_interval(gain: _Gain, n_boot: int, rng: Seed, resample: Callable[..., 
 
 
 def _semipartial_correlation(added: AddedScore) -> tuple[float, np.ndarray]:
-    """The correlation of the outcome with the score's residuals, and each person's influence on it."""
+    """Return the correlation of the outcome with the score's residuals, and each person's influence on it."""
     y = added.baseline.y
     score, outcome, spread = added.residuals / added.residuals.std(), y - y.mean(), y.std()
     products = score * added.baseline.residuals / spread
@@ -230,7 +230,10 @@ def _nagelkerke_gain(added: AddedScore) -> _Gain:
 
 
 def _linear_replicates(scores: list[AddedScore], n_boot: int, rng: np.random.Generator) -> np.ndarray:
-    """Replicates x scores. A resample's models need only its sums of products, which are counts times products."""
+    """Return replicates x scores.
+
+    A resample's models need only its sums of products, which are counts times products.
+    """
     baseline, n = scores[0].baseline, scores[0].n
     terms = len(baseline.design.rows)
     rows = np.vstack([baseline.design.rows, baseline.y - baseline.y.mean(), *(added.rows[-1] for added in scores)])

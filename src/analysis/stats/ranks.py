@@ -1,4 +1,4 @@
-"""Ranks, and normal scores made from them."""
+"""This module gives ranks, and normal scores made from them."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,13 +6,13 @@ from scipy.special import ndtri
 
 
 def average_ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks from 1, shared among ties; `scipy.stats.rankdata` without the wait for its import."""
+    """Rank from 1, sharing among ties, as `scipy.stats.rankdata` does but without the wait for its import."""
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - (counts - 1) / 2)[position]
 
 
 def rank_inverse_normal(values: ArrayLike, offset: float = 0.375) -> np.ndarray:
-    """Normal quantiles of (rank - offset) / (n - 2 offset + 1). Missing values stay missing.
+    """Return the normal quantiles of (rank - offset) / (n - 2 offset + 1). Missing values stay missing.
 
     >>> rank_inverse_normal([10, 1000, float("nan"), 20]).round(2).tolist()
     [-0.87, 0.87, nan, 0.0]

@@ -1,4 +1,4 @@
-"""Linear and logistic regression. An intercept is always fitted, and comes first."""
+"""This module fits linear and logistic regression. An intercept is always fitted, and comes first."""
 
 from dataclasses import dataclass, replace
 from math import nan
@@ -35,7 +35,7 @@ class Fit:
 
     @property
     def estimable(self) -> bool:
-        """Whether there is a model to predict from."""
+        """Say whether there is a model to predict from."""
         return bool(np.isfinite(self.coefficients).all())
 
     @property
@@ -43,7 +43,7 @@ class Fit:
         return SEPARATION in self.problems
 
     def predict(self, predictors: ArrayLike) -> np.ndarray:
-        """The linear predictor: the outcome, or its log odds."""
+        """Return the linear predictor: the outcome, or its log odds."""
         columns = as_columns(predictors, 0)
         return combine(self.coefficients, np.vstack([np.ones(len(columns)), columns.T]))
 
@@ -51,7 +51,7 @@ class Fit:
         return probabilities(self.predict(predictors))
 
     def test(self, term: int) -> Test:
-        """Wald's test of a coefficient (t for a linear model): 0 is the intercept, -1 the last predictor."""
+        """Give Wald's test of a coefficient (t for a linear model): 0 is the intercept, -1 the last predictor."""
         if self.problems[term]:
             return Test.not_estimable(self.problems[term], self.n)
         wald = Test.wald(self.coefficients[term], np.sqrt(self.covariance[term, term]), self.n)
@@ -62,7 +62,7 @@ class Fit:
 
 
 def fit_logistic(y: ArrayLike, predictors: ArrayLike | None = None, *, offset: ArrayLike | None = None) -> Fit:
-    """Logistic regression of a 0/1 outcome on people x predictors, leaving out incomplete rows.
+    """Fit a logistic regression of a 0/1 outcome on people x predictors, leaving out incomplete rows.
 
     >>> exposed = [1] * 10 + [0] * 10
     >>> y = [1] * 6 + [0] * 4 + [1] * 2 + [0] * 8
@@ -86,7 +86,7 @@ def fit_logistic(y: ArrayLike, predictors: ArrayLike | None = None, *, offset: A
 
 
 def fit_linear(y: ArrayLike, predictors: ArrayLike | None = None) -> Fit:
-    """Least squares of an outcome on people x predictors, leaving out incomplete rows.
+    """Fit an outcome on people x predictors by least squares, leaving out incomplete rows.
 
     >>> fit = fit_linear([1, 3, 4, 8], [0, 1, 2, 3])
     >>> fit.coefficients.round(2).tolist(), round(fit.r2, 3)
@@ -105,7 +105,7 @@ def fit_linear(y: ArrayLike, predictors: ArrayLike | None = None) -> Fit:
 
 
 def residualise(values: ArrayLike, covariates: ArrayLike | None) -> np.ndarray:
-    """What a linear regression on the covariates leaves of a vector, or of each column. Incomplete rows get NaN.
+    """Return what a linear regression on the covariates leaves of a vector, or of each column. Incomplete rows get NaN.
 
     >>> residualise([1, 3, 11, 13], [0, 0, 1, 1]).round(6).tolist()
     [-1.0, 1.0, -1.0, 1.0]

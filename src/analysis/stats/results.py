@@ -1,4 +1,4 @@
-"""What the statistics return: a number with its 95% interval, or the reason why there is none."""
+"""The statistics return a number with its 95% interval, or the reason why there is none."""
 
 from dataclasses import dataclass
 from math import isnan, nan
@@ -37,13 +37,13 @@ class Estimate:
         return not isnan(self.estimate)
 
     def row(self) -> dict[str, Any]:
-        """The columns of a tidy table."""
+        """Return the columns of a tidy table."""
         return {"estimate": self.estimate, "ci_low": self.ci_low, "ci_high": self.ci_high, "note": self.note}
 
 
 @dataclass(frozen=True)
 class Test(Estimate):
-    """An estimate with a two-sided test.
+    """A test is an estimate with a two-sided test.
 
     >>> round(Test.wald(1.96, 1.0).p_value, 3)
     0.05
@@ -56,7 +56,7 @@ class Test(Estimate):
 
     @classmethod
     def wald(cls, estimate: float, se: float, n: int = 0) -> Self:
-        """The normal interval, and the test against zero."""
+        """Return the normal interval, and the test against zero."""
         estimate, se = float(estimate), float(se)
         if se == 0 and estimate != 0:
             return cls.not_estimable("the sample shows no variation to judge it by", n)

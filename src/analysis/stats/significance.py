@@ -1,4 +1,7 @@
-"""Tests across traits, the false discovery rate, and power. SciPy and statsmodels are imported on first use."""
+"""This module gives tests across traits, the false discovery rate, and power.
+
+SciPy and statsmodels are imported on first use.
+"""
 
 from dataclasses import asdict
 from functools import cache
@@ -14,7 +17,7 @@ _EXACT_UP_TO = 200
 
 
 def proportion(successes: int, n: int) -> Estimate:
-    """A share, with the exact binomial (Clopper-Pearson) interval.
+    """Estimate a share, with the exact binomial (Clopper-Pearson) interval.
 
     >>> result = proportion(6, 8)
     >>> result.estimate, round(result.ci_low, 3), round(result.ci_high, 3)
@@ -32,7 +35,7 @@ def proportion(successes: int, n: int) -> Estimate:
 
 @cache  # many pairs of scores have the same count
 def sign_test(wins: int, n: int) -> Test:
-    """The share of `n` contests won, tested exactly against one half. Leave ties out of `n`.
+    """Test the share of `n` contests won against one half, exactly. Leave ties out of `n`.
 
     >>> round(sign_test(23, 30).p_value, 3)
     0.005
@@ -47,7 +50,7 @@ def sign_test(wins: int, n: int) -> Test:
 
 
 def signed_rank_test(differences: ArrayLike) -> Test:
-    """Wilcoxon's test of paired differences, with their Hodges-Lehmann centre. Zeros are left out.
+    """Apply Wilcoxon's test to paired differences, with their Hodges-Lehmann centre. Zeros are left out.
 
     The p value is exact for up to 200 differences, or 13 with ties. Fewer than 6 cannot give a 95% interval.
 
@@ -70,11 +73,13 @@ def signed_rank_test(differences: ArrayLike) -> Test:
     low, high = (float(averages[trimmed - 1]), float(averages[-trimmed])) if trimmed else (np.nan, np.nan)
     note = "" if trimmed else "too few differences for an interval"
     p_value = min(1.0, 2 * float(min(above.pvalue, below.pvalue)))
-    return Test(float(np.median(averages)), low, high, n=n, note=note, p_value=p_value, statistic=float(above.statistic))
+    return Test(
+        float(np.median(averages)), low, high, n=n, note=note, p_value=p_value, statistic=float(above.statistic)
+    )
 
 
 def fdr(p_values: ArrayLike) -> np.ndarray:
-    """Benjamini-Hochberg adjusted p values. Missing ones stay missing and do not count as tests.
+    """Adjust p values by Benjamini and Hochberg's method. Missing ones stay missing and do not count as tests.
 
     >>> fdr([0.01, 0.04, float("nan"), 0.03]).round(3).tolist()
     [0.03, 0.04, nan, 0.04]
@@ -90,7 +95,7 @@ def fdr(p_values: ArrayLike) -> np.ndarray:
 
 
 def cohens_d(auc: float) -> float:
-    """The gap between two normal distributions of equal spread that gives this AUC: √2 probit(AUC).
+    """Return the gap between two normal distributions of equal spread that gives this AUC: √2 probit(AUC).
 
     >>> round(cohens_d(0.76), 2)
     1.0
@@ -99,7 +104,7 @@ def cohens_d(auc: float) -> float:
 
 
 def power_from_auc(auc: float, cases: int, controls: int, alpha: float = 0.05) -> float:
-    """The power of a two-sided t test of the score between cases and controls, if this is the true AUC.
+    """Return the power of a two-sided t test of the score between cases and controls, if this is the true AUC.
 
     >>> round(power_from_auc(0.6, 50, 450), 2)
     0.67

@@ -1,1 +1,1 @@
-"""The study file, the runner and the command line."""
+"""This package holds the study file, the runner and the command line."""

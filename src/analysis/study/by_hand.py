@@ -1,4 +1,4 @@
-"""How a notebook that is opened by hand finds its run, and gets the stages that it needs."""
+"""A notebook that is opened by hand finds its run here, and gets the stages that it needs."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""The command line. Exit status: 0 done, 2 bad input, 1 a stage failed."""
+"""This is the command line. Its exit status is 0 when done, 2 for bad input and 1 if a stage failed."""
 
 import argparse
 import sys

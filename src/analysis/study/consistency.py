@@ -1,4 +1,4 @@
-"""Rules of the study file that span several keys."""
+"""These are the rules of the study file that span several keys."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""What the runner tells the kernels: the study, the plan, and where each stage's results are."""
+"""The context is what the runner tells the kernels: the study, the plan, and where each stage's results are."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a stage's kernel is given: its notebook with the study's values, and its environment."""
+"""A stage's kernel is given its notebook with the study's values, and its environment."""
 
 import os
 from importlib import metadata

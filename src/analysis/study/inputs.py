@@ -1,4 +1,4 @@
-"""The files that a study names."""
+"""This module lists the files that a study names."""
 
 import re
 from pathlib import Path

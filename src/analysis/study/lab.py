@@ -1,4 +1,4 @@
-"""Working by hand: JupyterLab on a run, and a copy of the notebooks to edit."""
+"""This module serves work by hand: it opens JupyterLab on a run, and copies the notebooks for editing."""
 
 import shutil
 import tempfile

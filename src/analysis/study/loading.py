@@ -1,4 +1,4 @@
-"""From a study file and `--set` values to a checked study, with every problem listed at once."""
+"""This module turns a study file and `--set` values into a checked study, and lists every problem at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from analysis.study.stages import Stage, find_stages, notebook_folder
 
 @dataclass(frozen=True)
 class Project:
-    """A study, the notebooks that carry it out, and the folder that it is written to."""
+    """A project is a study, the notebooks that carry it out, and the folder that it is written to."""
 
     study: Study
     stages: dict[str, Stage]

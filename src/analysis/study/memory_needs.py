@@ -1,4 +1,4 @@
-"""Roughly how much memory a stage will take, from the sizes of what earlier stages made."""
+"""This module estimates roughly how much memory a stage will take, from the sizes of what earlier stages made."""
 
 import pyarrow.parquet
 

@@ -1,4 +1,4 @@
-"""What a study file may say."""
+"""These models define what a study file may say."""
 
 from datetime import date
 from pathlib import Path
@@ -79,7 +79,7 @@ class Reference(Settings):
 
 
 class LdReference(Settings):
-    """Genotypes from which LD is computed, or a folder made for PRS-CS, PRS-CSx, SBayesRC or LDpred2."""
+    """LD is computed from genotypes, or read from a folder made for PRS-CS, PRS-CSx, SBayesRC or LDpred2."""
 
     genotypes: InputPath | None = None
     keep: InputPath | None = None  # a table of the IDs to use
@@ -138,7 +138,7 @@ class Trait(TraitDefinition):
 
 
 class Variants(Settings):
-    """Files about variants, on the development cohort's build."""
+    """These are files about variants, on the development cohort's build."""
 
     keep: InputPath | None = None  # such as HapMap3
     min_info: Share | None = None

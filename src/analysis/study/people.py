@@ -1,4 +1,4 @@
-"""Who is in each cohort, from its table of people, its genotypes' sample file or its tables of scores."""
+"""A cohort's people come from its table of people, its genotypes' sample file or its tables of scores."""
 
 import pandas as pd
 

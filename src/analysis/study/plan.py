@@ -1,4 +1,4 @@
-"""Which stages run, what each depends on, and the key that tells whether its results still stand."""
+"""The plan says which stages run and what each depends on. A key tells whether a stage's results still stand."""
 
 import hashlib
 import json

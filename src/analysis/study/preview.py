@@ -1,4 +1,4 @@
-"""What a run would do, without starting a kernel or writing a file."""
+"""This module says what a run would do, without starting a kernel or writing a file."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What the modules of `steps` register: checks and summaries of the inputs, and the columns of artefacts."""
+"""The modules of `steps` register here their checks and summaries of the inputs, and the columns of artefacts."""
 
 import pkgutil
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The visible files of a run: its finished stages' exports, the report and the manifest."""
+"""This module gathers the visible files of a run: its finished stages' exports, the report and the manifest."""
 
 import json
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What a notebook holds: the study, the results of earlier stages, and the gate for its own."""
+"""A notebook holds a `Run`: the study, the results of earlier stages, and the gate for its own."""
 
 import json
 import math
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """One stage's view of a run. With `scratch`, as by hand, it may read every result and changes none."""
+    """This is one stage's view of a run. With `scratch`, as by hand, it may read every result and changes none."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The notebooks of a study: what each needs and makes, and its parameters."""
+"""This module finds the notebooks of a study: what each needs and makes, and its parameters."""
 
 import re
 import sys
@@ -24,7 +24,7 @@ _TYPE_NAMES = (
 
 
 class Declaration(settings.Settings):
-    """A notebook's `prsbook` metadata."""
+    """This is a notebook's `prsbook` metadata."""
 
     requires: list[str] = []
     needs: list[str] = []

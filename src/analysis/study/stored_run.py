@@ -1,4 +1,4 @@
-"""A run folder, opened from Python."""
+"""This module opens a run folder from Python."""
 
 import os
 import warnings
@@ -23,7 +23,7 @@ File = str | os.PathLike[str]
 
 
 class StoredRun:
-    """The published results of a study.
+    """These are the published results of a study.
 
     `tables` are as they may be shared. `exact_tables` have a private cohort's counts before rounding.
     """

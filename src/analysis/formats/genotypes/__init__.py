@@ -1,1 +1,1 @@
-"""Genotype files of every format, behind one interface."""
+"""Genotype files of every format are read through one interface."""

@@ -1,4 +1,4 @@
-"""PLINK 1 binary files: read and written."""
+"""This module reads and writes PLINK 1 binary files."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

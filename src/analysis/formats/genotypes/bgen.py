@@ -1,4 +1,4 @@
-"""BGEN, through the bgen library. The first allele is taken as REF; the harmoniser turns weights either way."""
+"""This module reads BGEN. The first allele is taken as REF; the harmoniser turns weights either way."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Opening genotype files, and keeping what was worked out from one for as long as it stays the same."""
+"""This module opens genotype files, and keeps what was worked out from one for as long as it stays the same."""
 
 import hashlib
 import shutil

@@ -1,4 +1,4 @@
-"""Between 2-bit rows in .bed coding (0 two ALT alleles, 1 missing, 2 one, 3 none), calls and dosages."""
+"""This module converts between calls, dosages and .bed's 2-bit rows (0 two ALT alleles, 1 missing, 2 one, 3 none)."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""One genotype file. A format supplies calls, packed rows or dosages; the others follow from those."""
+"""A part is one genotype file. A format supplies calls, packed rows or dosages; the others follow from those."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from analysis.runtime.errors import InputError
 
 @dataclass(frozen=True)
 class GenotypeFile(ABC):
-    """One file's genotypes. Methods take checked index arrays within it, and `people` None is everyone."""
+    """These are one file's genotypes. Methods take checked index arrays within it, and `people` None is everyone."""
 
     path: Path
     n_people: int

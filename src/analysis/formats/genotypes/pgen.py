@@ -1,4 +1,4 @@
-"""PLINK 2 binary files: read and written, through pgenlib."""
+"""This module reads and writes PLINK 2 binary files, through pgenlib."""
 
 import struct
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Dosages from genotype probabilities, which VCF and BGEN list in the same order."""
+"""This module computes dosages from genotype probabilities, which VCF and BGEN list in the same order."""
 
 import numpy as np
 

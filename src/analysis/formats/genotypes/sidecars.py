@@ -1,4 +1,4 @@
-"""The text files beside genotypes: .bim and .pvar for variants; .fam, .psam and .sample for people."""
+"""This module reads the files beside genotypes: .bim and .pvar for variants; .fam, .psam and .sample for people."""
 
 import re
 from os.path import commonprefix

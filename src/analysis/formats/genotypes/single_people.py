@@ -1,4 +1,4 @@
-"""Files that hold one person each, merged into one cohort: VCFs, gVCFs and consumer array exports."""
+"""This module merges files of one person each into one cohort: VCFs, gVCFs and consumer array exports."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _NO_CALL = np.iinfo(np.uint16).max
 
 @dataclass(frozen=True)
 class MergedPeople(GenotypeFile):
-    """Dosages stored person by person, in the folder of `variant_file`."""
+    """The dosages are stored person by person, in the folder of `variant_file`."""
 
     members: tuple[GenotypeFile, ...] = ()
 

@@ -1,4 +1,4 @@
-"""Genotypes in any format, in one file or one for each chromosome."""
+"""This module opens genotypes in any format, in one file or one for each chromosome."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ from analysis.runtime.input_files import (
 
 @dataclass(frozen=True)
 class Genotypes:
-    """A cohort's genotypes. They are read on demand, so this is cheap to send to a worker and safe across threads.
+    """A cohort's genotypes are read on demand, so this is cheap to send to a worker and safe across threads.
 
     `variants` and `people` arguments are integer index arrays, in any order. Results are variants x people and count
     the ALT allele. A record with several ALT alleles appears as one variant for each.

@@ -1,4 +1,4 @@
-"""VCF and BCF, through cyvcf2.
+"""This module reads VCF and BCF through cyvcf2, and writes VCF.
 
 Parsing text costs a hundred times what reading binary calls does, and a study makes many passes. So a file is parsed
 once, into a .pgen that keeps its dosages or its phase, and every later read goes to that. The writers need no library.

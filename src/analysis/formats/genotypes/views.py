@@ -1,4 +1,4 @@
-"""Genotypes that are made from another file's: its passing sites, its people in another order, its reference calls."""
+"""A view is made from another file's genotypes: its passing sites, its people in another order, its reference calls."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +16,7 @@ _LEAST_AGREEMENT = 0.99
 
 @dataclass(frozen=True)
 class PassingSites(GenotypeFile):
-    """A file without the sites that fail their FILTER."""
+    """This is a file without the sites that fail their FILTER."""
 
     whole: GenotypeFile
 
@@ -58,7 +58,7 @@ def passing_sites(file: GenotypeFile) -> GenotypeFile:
 
 @dataclass(frozen=True)
 class MatchedPeople(GenotypeFile):
-    """A sex chromosome's file, read for the people of the autosomes. Those whom it lacks are missing."""
+    """A sex chromosome's file is read for the people of the autosomes. Those whom it lacks are missing."""
 
     own: GenotypeFile
     autosomes: GenotypeFile
@@ -97,7 +97,7 @@ def with_people_of(first: GenotypeFile, file: GenotypeFile) -> GenotypeFile:
 
 @dataclass(frozen=True)
 class ReferenceSites(GenotypeFile):
-    """Sites that have no record of their own, but lie in a gVCF's reference blocks."""
+    """These sites have no record of their own, but lie in a gVCF's reference blocks."""
 
     source: GenotypeFile
     sites: pd.DataFrame = field(compare=False, repr=False)

@@ -1,1 +1,1 @@
-"""Polygenic scores: matching weights to genotypes, adding them up, and scoring a study's cohorts."""
+"""This package matches weights to genotypes, adds them up, and scores a study's cohorts."""

@@ -1,4 +1,4 @@
-"""Many scores frozen together: their variants, weights and frequencies, ready for any set of genotypes."""
+"""Many scores are frozen together, with their variants, weights and frequencies, ready for any set of genotypes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Weighted sums of allele counts: many scores in one pass over the genotypes.
+"""This module computes weighted sums of allele counts, for many scores in one pass over the genotypes.
 
 Calls go through table look-ups, and dosages through a matrix product.
 """
