@@ -121,6 +121,15 @@ def test_a_telling_annotation_helps_and_useless_ones_do_little_harm():
     assert telling > plain + 0.03 and useless > plain - 0.03
 
 
+def test_annotations_do_not_wear_away_a_dense_trait_in_a_weak_gwas():
+    rng = np.random.default_rng(2)
+    marked = rng.random((1200, 2)) < 0.15
+    causal = rng.random(1200) < np.where(marked.any(axis=1), 0.6, 0.1)
+    problem, _, _ = two_ancestries(causal=causal, sizes=(7000, 1500))
+    plain, annotated = (method.fit(replace(problem, annotations=each)) for each in (None, pd.DataFrame(marked)))
+    assert annotated.parameters["h2"] == pytest.approx(plain.parameters["h2"], rel=0.12)
+
+
 def test_a_prior_learnt_on_part_of_the_genome_serves_the_rest_on_any_number_of_threads(monkeypatch):
     problem, effects, ld = two_ancestries(variants=4500, sizes=(100_000, 20_000))
     whole = method.fit(problem, iterations=90)

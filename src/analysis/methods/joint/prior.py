@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
 from analysis.methods.joint.lanes import LANES
 from analysis.methods.joint.likelihood import TYPICAL_HETEROZYGOSITY
@@ -49,7 +50,7 @@ class Prior:
     correlations: np.ndarray
     exponent: float  # of heterozygosity, in the variance per allele
     annotation_weights: np.ndarray
-    annotation_offset: float = 0.0  # keeps the mean enrichment at one
+    annotation_offset: float = 0.0  # keeps the share of variants with an effect as it is
 
     @classmethod
     def start(cls, ancestries: int, people: float, variants: int, h2: float, annotations: int) -> "Prior":
@@ -117,7 +118,10 @@ class Prior:
         information = scores.T @ scores + np.eye(annotations.shape[1]) / _ANNOTATION_SD**2
         step = np.linalg.solve(information, scores.sum(axis=0) - self.annotation_weights / _ANNOTATION_SD**2)
         moved = replace(self, annotation_weights=self.annotation_weights + 0.2 * step, annotation_offset=0.0)
-        return replace(moved, annotation_offset=float(np.log(moved._enrichment(annotations).mean())))
+        # Were the mean odds held and not the mean probability, the shares would shrink a little at every step.
+        odds, rate = moved._enrichment(annotations) * (1 / self.shares[0] - 1), 1 - self.shares[0]
+        offset = brentq(lambda shift: np.mean(odds / (odds + np.exp(shift)), dtype=float) - rate, -30, 30, xtol=1e-5)
+        return replace(moved, annotation_offset=offset)
 
 
 def class_sizes(ancestries: int) -> np.ndarray:
