@@ -113,7 +113,12 @@ def test_strand_ambiguous_variants_are_left_out_of_a_file_with_flipped_ones(smok
     assert main(["apply", str(smoke_run), "--genotypes", str(vcf), "--scores-only", "--output", str(tmp_path)]) == 0
     both = pd.read_csv(tmp_path / "scores.csv").assign(id=genotypes.people["id"][7]).merge(batch[1], on=KEYS)
     lost = both["share_of_variants_y"] - both["share_of_variants_x"]
-    assert 0 < lost.max() < 0.05
+    sparse = both["score"].str.match("pt|maxct")  # in a score of a dozen variants, one is already 8%
+    assert 0 < lost[~sparse].max() < 0.05
+    weights = pd.read_csv(smoke_run / "weights" / "ldl" / "african" / "pt.txt.gz", sep="\t", comment="#")
+    ambiguous = (weights["effect_allele"].map(COMPLEMENT) == weights["other_allele"]).mean()
+    own_row = (both["trait"] == "ldl") & (both["discovery"] == "african") & (both["score"] == "pt_all")
+    assert lost[own_row].item() == pytest.approx(ambiguous)
     assert both.loc[lost == 0, "z_x"].tolist() == pytest.approx(both.loc[lost == 0, "z_y"].tolist(), abs=1e-3)
 
 

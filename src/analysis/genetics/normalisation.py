@@ -91,7 +91,9 @@ class Normalisations(dict[str, Normalisation]):
 @overload
 def normalise(scores: pd.DataFrame, people: pd.DataFrame | None = None, **options: Any) -> Normalisations: ...
 @overload
-def normalise(scores: pd.Series | np.ndarray, people: pd.DataFrame | None = None, **options: Any) -> Normalisation: ...
+def normalise(  # type: ignore[overload-cannot-match]  # without stubs, a DataFrame is Any
+    scores: pd.Series | np.ndarray, people: pd.DataFrame | None = None, **options: Any
+) -> Normalisation: ...
 def normalise(  # type: ignore[misc]
     scores: Any,
     people: pd.DataFrame | None = None,

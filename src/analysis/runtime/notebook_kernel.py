@@ -50,7 +50,7 @@ class _ForkingProvisioner(LocalProvisioner):
 
     async def launch_kernel(self, cmd: list[str], **settings: Any) -> KernelConnectionInfo:
         self.pid = self.pgid = self.fork(cmd[len(_LAUNCHER) :])
-        self.process = _ForkedProcess(self.pid)  # type: ignore[assignment]
+        self.process = _ForkedProcess(self.pid)
         return self.connection_info
 
 

@@ -48,7 +48,7 @@ def study_of(run: FinishedRun, files: NewFiles) -> Study:
             "split_column": None,
             "weight_column": None,
             "id_column": files.id_column or find_column(header, old.id_column or ""),
-            "columns": {role: column for role, column in old.columns.items() if find_column(header, column)},
+            "columns": {role: column for role, column in old.columns.items() if find_column(header, column or "")},
             "ancestry_proportions": [column for column in old.ancestry_proportions if find_column(header, column)],
         }
     )
