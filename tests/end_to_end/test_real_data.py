@@ -41,7 +41,7 @@ def test_height_weights_give_the_same_scores_in_plink(reference, finished, needs
         }
     )
     scores = pd.read_parquet(folder / "private" / "scores")
-    assert set(scores["score"]) == {"ldpred2_auto", "prscs", "sbayesrc"}
+    assert set(scores["score"]) == {"joint", "ldpred2_auto", "prscs", "sbayesrc"}
     for name, ours in scores.groupby("score", observed=True):
         weights = read_weights(folder / "weights" / "height" / "all" / f"{name}.txt.gz")
         weights[["rsid", "effect_allele", "weight"]].to_csv(tmp_path / "w.txt", sep="\t", index=False, header=False)

@@ -102,9 +102,13 @@ def test_a_swap_killed_at_any_rename_shows_no_mix_and_is_completed_by_its_next_r
     (run / "private/stages/table/notes.txt").write_text("mine")
     assert project(*DOUBLE)[0] == project()[0] == 0  # so that each attempt below only swaps
     shutil.copytree(run, saved)
-    old = {file: file.read_bytes() for file in files_under(run) if "private" not in file.relative_to(run).parts}
+
+    def shared():
+        return {file: file.read_bytes() for file in files_under(run) if "private" not in file.relative_to(run).parts}
+
+    old = shared()
     project(*DOUBLE)
-    new, whole = {file: file.read_bytes() for file in old}, results(run)
+    new, whole = shared(), results(run)
     for number in range(1, 100):
         shutil.rmtree(run)
         shutil.copytree(saved, run)
@@ -115,7 +119,7 @@ def test_a_swap_killed_at_any_rename_shows_no_mix_and_is_completed_by_its_next_r
                 break
             except Killed:
                 pass
-        left = {file: file.read_bytes() for file in old if file.exists()}
+        left = shared()
         assert left.items() <= old.items() or left.items() <= new.items()
         assert run / "manifest.json" not in left or left in (old, new)
         assert load_run(run).tables["total"]["value"].item() == 100

@@ -19,7 +19,7 @@ from analysis.simulate.settings import Simulation
 from analysis.simulate.world import create_world
 
 RECIPE = EnsembleSettings([], 0.8, Grid.spanning(11, 50, [1e-4, 10], 5), recalibrate=True)
-OUTCOMES = ["ldl", "chd", "chd_onset"]
+OUTCOMES = ["ldl", "chd", "chd_onset", "entry_age", "exit_age", "died"]  # an onset lies within its own follow-up
 SIMULATION = {
     "genome": {"variants": 300, "chromosomes": 2, "region_variants": 50},
     "reference": None,

@@ -20,7 +20,7 @@ DEFAULTS = NOTEBOOK.resolve({})
 def options_by_method(parameters):
     """What the notebook passes to each method, given these parameters."""
     names = dict(parameters)
-    exec(NOTEBOOK.sources("code", "options")[0], names)
+    exec("\n".join(NOTEBOOK.sources("code", "options")), names)
     return {name: names["options_of"](name) for name in METHODS}
 
 

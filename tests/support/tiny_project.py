@@ -1,6 +1,7 @@
 """A project of three small notebooks, for testing the runner apart from any analysis."""
 
 import json
+import zipfile
 
 import nbformat
 import pandas as pd
@@ -76,4 +77,11 @@ def shareable_files(run):
 
 def shareable_text(run):
     readable = [file for file in shareable_files(run) if file.suffix not in (".png", ".pdf", ".gz")]
-    return "\n".join(f"{file.relative_to(run)}\n{file.read_text()}" for file in readable)
+    return "\n".join(f"{file.relative_to(run)}\n{_text(file)}" for file in readable)
+
+
+def _text(file):
+    if file.suffix != ".xlsx":
+        return file.read_text()
+    with zipfile.ZipFile(file) as workbook:
+        return "\n".join(workbook.read(name).decode() for name in workbook.namelist())

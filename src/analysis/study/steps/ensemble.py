@@ -100,7 +100,7 @@ def _export(run: Run, trait: str, group: str, model: TunedModel) -> tuple[dict[s
         "genome_build": run.study.cohorts[run.study.development].build,
         "method_name": f"Weighted sum of {', '.join(model.used)}",
     }
-    write_weights(run.export(file), weights, header)
+    write_weights(run.export(file), run.show.gate.variants(weights), header)
     return {"file": file, "variants": len(weights), "note": ""}, float(frozen.constants @ mix)
 
 
