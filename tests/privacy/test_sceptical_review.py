@@ -171,6 +171,11 @@ def test_no_denominator_shows_through_the_digits(review):
             if re.fullmatch(r"-?\d+\.\d*[1-9]", text):
                 value = Decimal(text) / (100 if "percent" in statistic else 1)
                 step = max(10.0 ** value.as_tuple().exponent, 1e-13)
+                # A share of two rounded counts also fits a true n that is next to the rounded one, yet tells nothing.
+                stated = review.bounds(row[column])[1] - 4
+                tens = float(value) * stated / 10
+                if review.rounded and stated > 1000 and abs(tens - round(tens)) <= step * stated / 20:
+                    continue
                 if 0 < (chance := step * sum(sizes[key])) < 0.5:
                     fits = any(abs(float(value) * n - round(value * int(n))) <= step * n / 2 for n in sizes[key])
                     evidence.setdefault((name, statistic, column), {})[key, text] = chance, fits
