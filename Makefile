@@ -1,5 +1,5 @@
 # Each target first builds .venv if it is missing or out of date.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 STUDY ?= params/demo.yml
 BIN := .venv/bin
 READY := .venv/.installed

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from typing import Any, Literal, get_args, get_origin
 
 from analysis.runtime.errors import InputError, suggestion
@@ -11,7 +12,7 @@ def naming_misspelt_options(function: Any) -> Any:
     """Wrap a function so that an unknown keyword, or an unknown choice, is an error that names the nearest one."""
     if not inspect.isfunction(function):
         return function
-    options = inspect.signature(function).parameters
+    options = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
     if any(each.kind is each.VAR_KEYWORD for each in options.values()):  # it checks its own
         return function
 

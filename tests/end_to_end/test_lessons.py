@@ -55,7 +55,8 @@ def test_a_cell_run_twice_shows_the_same_and_leaves_the_results_as_published(sta
                 exec(compile(cell.source, f"<cell {number}>", "exec"), scope)
                 outputs.append(list(shown))
             solved |= {name: value for name, value in scope.items() if names.get(name) is not value}
-            check_parameters(scope, parameters)
+            declared = {name: each.annotation for name, each in stage.parameters.items() if name in scope}
+            check_parameters(scope, declared)
             unsteady += [f"cell {number}"] * (outputs[0] != outputs[1])
 
     for published in sorted(folder.stage(stage.name).exports.glob("tables/*.csv")):

@@ -1,6 +1,7 @@
 """Lessons opened by hand behave like any notebook, and cannot change a run."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,11 +10,12 @@ import nbformat
 import pandas as pd
 import papermill
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 from support.in_process import kernels_in_process
 from support.tiny_project import command_line, make_project, shareable_text, statuses, total, write_notebook
 
 from analysis.runtime.errors import InputError
-from analysis.runtime.parameter_cells import check_parameters, with_values
+from analysis.runtime.parameter_cells import watch_parameters, with_values
 from analysis.study import by_hand
 from analysis.study.run import open_stage
 from analysis.study.stages import bundled, find_stages
@@ -153,20 +155,24 @@ def test_in_a_real_kernel_a_later_lesson_prepares_itself_and_checks_each_paramet
 
 
 def test_the_projects_own_parameters_are_checked():
-    def variables(stage):
-        names = {}
-        for source in stage.sources("code"):
-            exec(source, names)
-            if source in stage.sources("code", "parameters"):
-                break
-        return names
+    shell = InteractiveShell.instance()
 
-    stages = {name: stage for name, stage in find_stages(bundled("notebooks")).items() if stage.parameters}
-    for stage in stages.values():
-        check_parameters(variables(stage), stage.parameters)
-    mistaken = variables(stages["benchmark"]) | {"interval": "boostrap", "false_discovery_rate": 5}
-    with pytest.raises(InputError, match=r"interval = 'boostrap'.*'bootstrap'.*\nfalse_discovery_rate = 5"):
-        check_parameters(mistaken, stages["benchmark"].parameters)
+    def error_of(code):
+        return shell.run_cell(code, store_history=True).error_in_exec
+
+    try:
+        stages = find_stages(bundled("notebooks"))
+        for stage in [*filter(lambda stage: stage.parameters, stages.values()), stages["benchmark"]]:
+            cells = stage.sources("code")
+            for source in cells[: cells.index(*stage.sources("code", "parameters")) + 1]:
+                assert error_of(source) is None
+            watch_parameters(stage.parameters)
+        error = error_of('interval = "boostrap"\nfalse_discovery_rate = 5')
+        assert re.match(r"interval = 'boostrap'.*'bootstrap'.*\nfalse_discovery_rate = 5", str(error))
+        with pytest.raises(InputError, match="boostrap"):
+            watch_parameters(stages["benchmark"].parameters)
+    finally:
+        InteractiveShell.clear_instance()
 
 
 def test_jupyterlab_gets_the_options_and_ctrl_c_and_gives_the_exit_status(project, tmp_path, monkeypatch):

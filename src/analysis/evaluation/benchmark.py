@@ -176,7 +176,7 @@ def wrong_direction(performance: pd.DataFrame) -> pd.DataFrame:
     reach = -ndtri(0.025 / tried) / Z_95 * (rows["ci_high"] - rows["estimate"])
     rows = rows[rows["estimate"] + reach < rows["metric"].map(NO_EFFECT).astype(float)]
     rows = rows.drop_duplicates(["trait", "discovery", "score"])
-    return rows.assign(label=list(map(score_label, rows["discovery"], rows["score"])))
+    return rows.assign(label=list(map(score_label, rows["discovery"], rows["score"], strict=False)))
 
 
 def correlation_pairs(samples: Sequence[Sample], shared: Collection[str] = ()) -> pd.DataFrame:

@@ -76,7 +76,7 @@ class TwoByTwoTables:
     weighting: pd.DataFrame
 
     @classmethod
-    def of(cls, rows: Iterable[Mapping[str, Any]], keys: Sequence[str]) -> "TwoByTwoTables":
+    def of(cls, rows: Iterable[Mapping[str, Any]], keys: Sequence[str]) -> TwoByTwoTables:
         """Gather rows of `tabulate`, each with its keys."""
         weighting = [*(f"{cell}_scale" for cell in CELLS), "prevalence", "stated"]
         table = pd.DataFrame(list(rows), columns=[*keys, "n", "cases", *CELLS, *weighting])

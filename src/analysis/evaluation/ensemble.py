@@ -35,7 +35,7 @@ class EnsembleSettings:
     recalibrate: bool
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> "EnsembleSettings":
+    def of(cls, parameters: Mapping[str, Any]) -> EnsembleSettings:
         """Take them from the parameters of the ensemble's notebook."""
         grid = Grid.spanning(*(parameters[name] for name in ("n_alphas", "n_penalties", "penalty_range", "folds")))
         return cls(parameters["methods"], parameters["min_coverage"], grid, parameters["recalibrate"])
@@ -106,18 +106,18 @@ class FrozenEnsemble:
     scale: str
     offset: float  # taken off the weighted sum, so that the raw value is the scoring file's sum
     normalisation: Normalisation
-    by_group: Mapping[str, "FrozenEnsemble"] = field(default_factory=dict)
+    by_group: Mapping[str, FrozenEnsemble] = field(default_factory=dict)
     correlation: Sequence[Sequence[float]] = ()  # of the z-scores of `parts`
 
     @classmethod
-    def of(cls, stored: Mapping[str, Any]) -> "FrozenEnsemble":
+    def of(cls, stored: Mapping[str, Any]) -> FrozenEnsemble:
         """Rebuild one from its stored fields."""
         by_group = {group: cls.of(each) for group, each in stored.get("by_group", {}).items()}
         model, normalisation = TunedModel(**stored["model"]), Normalisation(**stored["normalisation"])
         return cls(model, stored["scale"], stored["offset"], normalisation, by_group, stored.get("correlation", ()))
 
     @property
-    def parts(self) -> dict[str, "FrozenEnsemble"]:
+    def parts(self) -> dict[str, FrozenEnsemble]:
         """The pooled ensemble under `all`, and each group's own. A person's score blends them by ancestry."""
         return {EVERYONE: self, **self.by_group}
 
@@ -255,7 +255,7 @@ def input_scale(sample: Sample, labels: Iterable[str]) -> Literal["raw", "z"]:
     return "z" if (sample.scores.loc[list(labels), "origin"] == "table").any() else "raw"
 
 
-def ensemble_weights(scores: "ScoreModel", mix: np.ndarray) -> pd.DataFrame | None:
+def ensemble_weights(scores: ScoreModel, mix: np.ndarray) -> pd.DataFrame | None:
     """Return each variant's weight in this mix of a model's scores, or None if one of them is not additive."""
     if mix[scores.by_genotype["column"].to_numpy(int)].any():
         return None

@@ -74,7 +74,7 @@ class Evaluation:
 
     table: pd.DataFrame
     dropped: dict[str, int]
-    _everyone: "Evaluator"
+    _everyone: Evaluator
 
     @property
     def headline(self) -> pd.DataFrame:
@@ -274,7 +274,7 @@ class Evaluator:
         known = known.loc[:, known.nunique() > 1]
         return Baseline(self.y, np.hstack([self._ancestry.covariates, known.fillna(known.mean()).to_numpy()]))
 
-    def having(self, *labels: str) -> "Evaluator":
+    def having(self, *labels: str) -> Evaluator:
         """Return an evaluator without the people who lack one of these scores."""
         scored = np.all([np.isfinite(self._score(label)) for label in labels], axis=0)
         if scored.all():
@@ -366,7 +366,7 @@ class Evaluator:
         score = self._score(label)
         inside = top_group(score, self._share_in_top(score, metric))
         cells = np.bincount(2 * inside + self.y.astype(int))
-        return cells[cells > 0].min()
+        return float(cells[cells > 0].min())
 
 
 def _auc(y: np.ndarray, score: np.ndarray) -> Estimate:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ MOST_LACK_IT = "most people lack it"
 SAMPLING_WEIGHT = "sampling_weight"
 _NOTHING_LEFT = 1e-5  # of a score's SD: what rounding leaves of one that the covariates determine
 
-Table = TypeVar("Table", pd.DataFrame, pd.Series)
 Prevalence = float | Mapping[str, float] | None
 
 
@@ -33,7 +31,7 @@ def score_label(discovery: str, score: str) -> str:
     return score if discovery == EVERYONE else f"{discovery}/{score}"
 
 
-def with_distinct_names(table: pd.DataFrame, samples: Iterable["Sample"], shared: Collection[str]) -> pd.DataFrame:
+def with_distinct_names(table: pd.DataFrame, samples: Iterable[Sample], shared: Collection[str]) -> pd.DataFrame:
     """Add the trait to each `score` that is imported under a name that another trait uses too.
 
     Two traits' published_01 are two scores. A fitted method, or a name in `shared`, is one across traits.
@@ -125,7 +123,7 @@ class Sample:
         """Return what `pcs` does, and age and sex as far as they are known."""
         return self.pcs(pcs).join(self.people.filter(self.other_covariates))
 
-    def beyond_covariates(self) -> "Sample":
+    def beyond_covariates(self) -> Sample:
         """Take the own covariates' part out of the z-scores of people with an outcome, and drop those covariates.
 
         The scores keep their mean and unit. This serves models that are cross-validated, where hundreds of batches
@@ -142,24 +140,24 @@ class Sample:
                 z.loc[known, label] = values.mean() + left * (left.std() > _NOTHING_LEFT * values.std())
         return replace(self, z=z, people=self.people.drop(columns=columns))
 
-    def where(self, keep: pd.Series | np.ndarray) -> "Sample":
+    def where(self, keep: pd.Series | np.ndarray) -> Sample:
         rows = np.asarray(keep, bool)
         return self if rows.all() else replace(self, people=self.people[rows], z=self.z[rows], raw=self.raw[rows])
 
-    def with_scores(self, labels: list[str] | pd.Index) -> "Sample":
+    def with_scores(self, labels: list[str] | pd.Index) -> Sample:
         return replace(self, z=self.z[labels], raw=self.raw[labels], scores=self.scores.loc[labels])
 
-    def with_outcome(self) -> "Sample":
+    def with_outcome(self) -> Sample:
         return self.where(self.people["y"].notna())
 
-    def split(self, name: str) -> "Sample":
+    def split(self, name: str) -> Sample:
         return self if name == EVERYONE else self.where(self.people["split"] == name)
 
-    def main_scores(self) -> "Sample":
+    def main_scores(self) -> Sample:
         """Keep the imported scores, and those fitted on all the discovery data."""
         return self.with_scores(self.scores.index[self.scores["discovery"] == EVERYONE])
 
-    def held_out(self) -> "Sample":
+    def held_out(self) -> Sample:
         """Keep the people on whom all these scores can be judged: everyone if all are imported, else test people."""
         return self.split(self.held_out_split)
 
@@ -168,7 +166,7 @@ class Sample:
         made_here = self.scores["origin"].isin(["fitted", "ensemble"]).any()
         return "test" if made_here and self.people["split"].notna().any() else EVERYONE
 
-    def groups(self) -> Iterator[tuple[str, "Sample"]]:
+    def groups(self) -> Iterator[tuple[str, Sample]]:
         """Yield everyone, and then each ancestry if there are several."""
         yield EVERYONE, self
         labels = self.people["ancestry"]
@@ -215,7 +213,7 @@ def sample_of(
     return Sample("", "", "development", kind, None, people, z, z, described.assign(comparator=False), names)
 
 
-def aligned(table: Table, ids: pd.Index, name: str) -> Table:
+def aligned[Table: (pd.DataFrame, pd.Series)](table: Table, ids: pd.Index, name: str) -> Table:
     """Return the table's rows for these people, and refuse one that has none of them."""
     if len(_indexed(table, name)) and len(ids) and not table.index.equals(ids) and not ids.isin(table.index).any():
         raise InputError(
@@ -225,7 +223,7 @@ def aligned(table: Table, ids: pd.Index, name: str) -> Table:
     return table.reindex(ids)
 
 
-def _indexed(table: Table, name: str) -> Table:
+def _indexed[Table: (pd.DataFrame, pd.Series)](table: Table, name: str) -> Table:
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise InputError(f"{name} must be a pandas DataFrame or Series indexed by ID, not a {type(table).__name__}.")
     if table.index.has_duplicates:
@@ -239,7 +237,7 @@ def _outcome_of(outcome: pd.Series, ids: pd.Index, kind: Kind | None) -> pd.Seri
     y = aligned(outcome, ids, "outcome")
     try:
         y = pd.Series(y.to_numpy(float, na_value=np.nan), ids).replace([np.inf, -np.inf], np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             "outcome must be one column of numbers: a measurement, or 1 for a case and 0 for a control."
         ) from None

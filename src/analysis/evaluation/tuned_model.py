@@ -21,7 +21,7 @@ class Grid:
     folds: int
 
     @classmethod
-    def spanning(cls, n_alphas: int, n_penalties: int, penalty_range: Sequence[float], folds: int) -> "Grid":
+    def spanning(cls, n_alphas: int, n_penalties: int, penalty_range: Sequence[float], folds: int) -> Grid:
         """Space alphas evenly from 0 (ridge) to 1 (lasso), and penalties evenly in their logarithm."""
         penalties = np.geomspace(min(penalty_range), max(penalty_range), n_penalties)
         return cls(np.linspace(0, 1, n_alphas).tolist(), penalties.tolist(), folds)

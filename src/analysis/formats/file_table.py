@@ -1,13 +1,11 @@
 """A reader returns a DataFrame that carries a record of how its file was read."""
 
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import pandas as pd
 
-Reading = TypeVar("Reading")
 
-
-class FileTable(pd.DataFrame, Generic[Reading]):
+class FileTable[Reading](pd.DataFrame):
     """A table's `reading` describes its file. Any table derived from it is a plain DataFrame."""
 
     _metadata = ["reading"]

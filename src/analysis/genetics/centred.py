@@ -30,7 +30,7 @@ class Centred:
     uncalled: np.ndarray
 
     @classmethod
-    def read(cls, genotypes: Genotypes, variants: np.ndarray, people: np.ndarray) -> "Centred":
+    def read(cls, genotypes: Genotypes, variants: np.ndarray, people: np.ndarray) -> Centred:
         if not genotypes.has_dosages:
             return cls.of_packed(genotypes.packed(variants, people), len(people))
         dosages = genotypes.dosages(variants, people)
@@ -41,7 +41,7 @@ class Centred:
         return cls(dosages, len(people), mean, squares, len(people) - counts)
 
     @classmethod
-    def of_packed(cls, packed: np.ndarray, n_people: int) -> "Centred":
+    def of_packed(cls, packed: np.ndarray, n_people: int) -> Centred:
         hom_ref, het, uncalled = count_packed(packed)
         hom_alt = n_people - hom_ref - het - uncalled
         mean = (het + 2 * hom_alt) / np.maximum(n_people - uncalled, 1)
@@ -51,7 +51,7 @@ class Centred:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: np.ndarray) -> "Centred":
+    def take(self, chosen: np.ndarray) -> Centred:
         parts = self.mean[chosen], self.sum_squares[chosen], self.uncalled[chosen]
         return Centred(self.rows[chosen], self.n_people, *parts)
 

@@ -43,7 +43,7 @@ class Harmonised:
 
 def harmonise(
     table: pd.DataFrame,
-    variants: "pd.DataFrame | Genotypes",
+    variants: pd.DataFrame | Genotypes,
     *,
     same_strand: bool = False,
     autosomes_only: bool = True,

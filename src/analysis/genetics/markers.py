@@ -43,13 +43,13 @@ class MarkerSource:
     def blocks(self) -> list[np.ndarray]:
         return blocks_of(np.arange(len(self.variants)))
 
-    def take(self, markers: np.ndarray) -> "MarkerSource":
+    def take(self, markers: np.ndarray) -> MarkerSource:
         return replace(self, variants=self.variants[markers], swapped=self.swapped[markers])
 
-    def of_people(self, rows: np.ndarray) -> "MarkerSource":
+    def of_people(self, rows: np.ndarray) -> MarkerSource:
         return replace(self, people=np.asarray(rows))
 
-    def first(self, count: int) -> "MarkerSource":
+    def first(self, count: int) -> MarkerSource:
         return self.of_people(self.people[:count])
 
     def packed(self, markers: np.ndarray) -> np.ndarray:
@@ -113,7 +113,7 @@ class Markers:
     def for_fitting(self) -> MarkerSource:
         return self.reference or self.cohorts[self.base]
 
-    def keep(self, chosen: np.ndarray, step: str) -> "Markers":
+    def keep(self, chosen: np.ndarray, step: str) -> Markers:
         table = self.table.iloc[chosen].reset_index(drop=True)
         cohorts = {name: source.take(chosen) for name, source in self.cohorts.items()}
         reference = self.reference and self.reference.take(chosen)

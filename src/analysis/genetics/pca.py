@@ -57,7 +57,7 @@ class _Standardised:
     uncalled: sparse.csr_array
 
     @classmethod
-    def read(cls, source: MarkerSource) -> "_Standardised":
+    def read(cls, source: MarkerSource) -> _Standardised:
         block = Centred.of_packed(np.vstack([source.packed(places) for places in source.blocks]), source.n_people)
         starts, people = replace(block).missing  # of a copy, so that the block does not keep them too
         entries = np.ones(len(people), np.float32), people.astype(np.int32), starts.astype(np.int32)

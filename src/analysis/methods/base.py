@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,9 @@ from analysis.runtime.tasks import SERIAL, Tasks
 
 _NO_H2 = 1e-4
 _NO_CHI2_GAIN = 10  # N times h2, of which one genome-wide significant variant gives 30
-_Value = TypeVar("_Value")
 # An option that lists values to try. One number stands for a list of one.
-Values = Annotated[Sequence[_Value], BeforeValidator(lambda values: np.atleast_1d(values).tolist())]
-SomeValues = Annotated[Values[_Value], Field(min_length=1)]
+type Values[Value] = Annotated[Sequence[Value], BeforeValidator(lambda values: np.atleast_1d(values).tolist())]
+type SomeValues[Value] = Annotated[Values[Value], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Gwas:
     def variants(self) -> np.ndarray:
         return self.table["variant"].to_numpy(np.int64)
 
-    def where(self, keep: np.ndarray | pd.Series | slice) -> "Gwas":
+    def where(self, keep: np.ndarray | pd.Series | slice) -> Gwas:
         return replace(self, table=self.table[keep].reset_index(drop=True))
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -79,11 +78,11 @@ class Gwas:
         for part in runs(blocks):
             yield part, self.ld.matrix(int(blocks[part.start]), rows[part])
 
-    def chromosomes(self) -> list["Gwas"]:
+    def chromosomes(self) -> list[Gwas]:
         """Split the GWAS by chromosome, into small, picklable items for `tasks.map`."""
         return [self.where(part) for part in runs(pd.factorize(self.table["chrom"])[0])]
 
-    def pieces(self, size: int = 2500) -> list["Gwas"]:
+    def pieces(self, size: int = 2500) -> list[Gwas]:
         """Split the GWAS into at most 100 runs of whole blocks, each with about `size` variants."""
         blocks = self.table["block"].to_numpy()
         first_of_block = np.searchsorted(blocks, blocks)
@@ -107,7 +106,7 @@ class Fit:
     trace: pd.DataFrame | None = None  # `chain`, `iteration`, and a column per quantity followed, such as `h2`
     draws: np.ndarray | None = None  # float32, variants x posterior draws, on the scale of `weights`
     note: str = ""
-    by_ancestry: Mapping[str, "Fit"] = field(default_factory=dict)  # of a method with weights for each ancestry
+    by_ancestry: Mapping[str, Fit] = field(default_factory=dict)  # of a method with weights for each ancestry
 
 
 class NotFitted(Exception):

@@ -46,7 +46,7 @@ class FittedScore:
     metric: str | None = None
     accuracy: float = np.nan
     seconds: float = 0.0
-    by_ancestry: Mapping[str, "FittedScore"] = field(default_factory=dict)  # if each ancestry has its own weights
+    by_ancestry: Mapping[str, FittedScore] = field(default_factory=dict)  # if each ancestry has its own weights
     checks: Mapping[str, LdCheck] = field(default_factory=dict)  # of each GWAS that was used, against its LD
 
     @cached_property

@@ -31,7 +31,7 @@ class Tuning:
     frequencies: np.ndarray  # ALT frequency of every variant of the genotypes, which fills missing calls
     ancestry: np.ndarray | None = None  # each person's label as text, which is empty where there is none
 
-    def where(self, chosen: np.ndarray) -> "Tuning":
+    def where(self, chosen: np.ndarray) -> Tuning:
         """Return the people at these positions, or in this mask."""
         labels = None if self.ancestry is None else self.ancestry[chosen]
         return replace(

@@ -50,11 +50,11 @@ class Gated(pd.DataFrame):
     passed: frozenset[Any] = frozenset()
 
     @property
-    def _constructor(self) -> type["Gated"]:
+    def _constructor(self) -> type[Gated]:
         return Gated
 
     @classmethod
-    def of(cls, table: pd.DataFrame, counts: Collection[Any] = ()) -> "Gated":
+    def of(cls, table: pd.DataFrame, counts: Collection[Any] = ()) -> Gated:
         gated = cls(table)
         gated.counts, gated.passed = frozenset(counts), frozenset(table.columns)
         return gated

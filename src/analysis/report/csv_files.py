@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_table(file: Path) -> "pd.DataFrame":
+def read_table(file: Path) -> pd.DataFrame:
     """Read a table that a run wrote, keeping names such as `NA` and `007` as text."""
     import pandas as pd  # the runner stacks tables without it
 
@@ -40,7 +40,7 @@ class Tables(Mapping[str, "pd.DataFrame"]):
     def __init__(self, *folders: Path) -> None:
         self._files = {file.stem: file for folder in folders for file in sorted(folder.glob("*.csv"))}
 
-    def __getitem__(self, name: str) -> "pd.DataFrame":
+    def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._files:
             raise KeyError(f"The run has no table {name!r}. {suggestion(name, self._files)}")
         return read_table(self._files[name])

@@ -123,7 +123,7 @@ class Show:
 
     def figure(
         self,
-        draw: "Callable[..., Figure] | Figure",
+        draw: Callable[..., Figure] | Figure,
         name: str,
         caption: str,
         /,
@@ -151,7 +151,7 @@ class Show:
         from analysis.report.figures.labels import respell
         from analysis.report.style import save_figure
 
-        def readable() -> "Figure":
+        def readable() -> Figure:
             figure = draw(*tables) if callable(draw) else draw
             respell(figure, lambda label: label_name(label, self._own_names))
             return figure

@@ -45,7 +45,7 @@ def write_unless_edited(path: Path, notebook: nbformat.NotebookNode) -> None:
     if path.exists():
         try:
             found = _sources_digest(json.loads(path.read_bytes()))
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             found = "not a notebook"
         if found == fresh:
             return

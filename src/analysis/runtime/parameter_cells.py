@@ -2,7 +2,8 @@
 
 import ast
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -67,15 +68,14 @@ def _type_of(default: Any) -> Any:
     return Any if default is None else type(default)
 
 
-def check_parameters(variables: dict[str, Any], names: Collection[str]) -> None:
-    """Check these of a notebook's variables against the types with which its parameters cell declares them."""
+def check_parameters(variables: Mapping[str, Any], types: Mapping[str, Any]) -> None:
+    """Check a notebook's variables against the types with which its parameters cell declares them."""
     problems = []
-    for name, annotation in variables.get("__annotations__", {}).items():
-        if name in names and name in variables:
-            try:
-                TypeAdapter(annotation).validate_python(variables[name], strict=True)
-            except ValidationError as error:
-                problems.append(f"{name} = {variables[name]!r:.60}: {error.errors()[0]['msg']}.")
+    for name, annotation in types.items():
+        try:
+            TypeAdapter(annotation).validate_python(variables[name], strict=True)
+        except ValidationError as error:
+            problems.append(f"{name} = {variables[name]!r:.60}: {error.errors()[0]['msg']}.")
     if problems:
         raise InputError(*problems)
 
@@ -84,18 +84,27 @@ def check_parameters(variables: dict[str, Any], names: Collection[str]) -> None:
 class _ParameterCheck(ast.NodeTransformer):
     """Adds a check to a cell, after the last line on which it sets a parameter."""
 
-    names: list[str]
+    names: Collection[str]
+    variables: dict[str, Any]
+    # Python keeps the annotations of a kernel's last statement alone, so they are taken from the cells' source.
+    declared: dict[str, str] = field(default_factory=dict)
 
     def visit(self, node: ast.AST) -> ast.AST:
         body = getattr(node, "body", [])
         found: dict[str, int] = {}
         for at, statement in enumerate(body):
             match statement:
-                case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]):
-                    found |= {name: at} if name in self.names else {}
+                case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation) if name in self.names:
+                    found[name], self.declared[name] = at, ast.unparse(annotation)
+                case ast.Assign(targets=[ast.Name(id=name)]) if name in self.names:
+                    found[name] = at
         if found:
-            body.insert(max(found.values()) + 1, ast.parse(f"_check_parameters(globals(), {list(found)})").body[0])
+            body.insert(max(found.values()) + 1, ast.parse(f"_check_parameters({list(found)})").body[0])
         return node
+
+    def check(self, names: Collection[str]) -> None:
+        known = [name for name in names if name in self.declared and name in self.variables]
+        check_parameters(self.variables, {name: eval(self.declared[name], self.variables) for name in known})
 
 
 def watch_parameters(names: Collection[str]) -> None:
@@ -103,7 +112,11 @@ def watch_parameters(names: Collection[str]) -> None:
     from IPython.core.getipython import get_ipython
 
     if shell := get_ipython():
-        shell.user_ns["_check_parameters"] = check_parameters
+        watcher = _ParameterCheck(names, shell.user_ns)
+        for cell in shell.user_ns["_ih"]:  # the cells run so far
+            with suppress(SyntaxError):
+                watcher.visit(ast.parse(cell))
+        shell.user_ns["_check_parameters"] = watcher.check
         others = [each for each in shell.ast_transformers if not isinstance(each, _ParameterCheck)]
-        shell.ast_transformers = [*others, _ParameterCheck(list(names))]
-        check_parameters(shell.user_ns, names)
+        shell.ast_transformers = [*others, watcher]
+        watcher.check(names)

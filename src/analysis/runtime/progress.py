@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -14,10 +13,8 @@ from analysis.runtime.files import write_text
 STATUS_VARIABLE = "PRSBOOK_STATUS_FILE"
 _QUIET_SECONDS = 2.0
 
-Item = TypeVar("Item")
 
-
-def track(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
     status = os.environ.get(STATUS_VARIABLE)
     if status is None:
         yield from tqdm(items, desc=label, total=total, delay=_QUIET_SECONDS, leave=False)

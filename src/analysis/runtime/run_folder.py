@@ -61,7 +61,7 @@ class StageFolder:
     def _record(self) -> dict[str, Any]:
         try:
             return json.loads(self._record_file.read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return {"key": None, "files": {}}
 
     @property
@@ -177,7 +177,7 @@ class RunFolder:
         try:
             manifest = json.loads(self.manifest.read_bytes())
             found = manifest["format_version"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{self.root}: its manifest.json is damaged. Run the study again.") from None
         if found != FORMAT_VERSION:
             raise InputError(

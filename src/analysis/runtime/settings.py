@@ -1,7 +1,7 @@
 """These are the types that study files and notebook parameters are written in."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
@@ -39,8 +39,7 @@ InputPath = Annotated[Path, AfterValidator(_beside_study_file)]
 Build = Annotated[str, AfterValidator(canonical_build)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Names = Annotated[list[Name], BeforeValidator(_listed)]
-_Value = TypeVar("_Value")
-OneOrMore = Annotated[list[_Value], Field(min_length=1)]
+type OneOrMore[Value] = Annotated[list[Value], Field(min_length=1)]
 Kind = Literal["binary", "quantitative"]
 
 Count = Annotated[int, Field(ge=1)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -19,8 +19,6 @@ from analysis.runtime.progress import track
 if TYPE_CHECKING:
     from analysis.runtime.cache import TaskCache
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _SCHEDULER_ALLOWANCES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "PBS_NP", "LSB_DJOB_NUMPROC")
 
 
@@ -33,14 +31,14 @@ class Tasks:
 
     jobs: int = 1
     scheduler: str | None = None
-    cache: "TaskCache | None" = None
+    cache: TaskCache | None = None
 
-    def map(
+    def map[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item], label: str = "", *, cached: bool = False
     ) -> list[Result]:
         return list(self.stream(function, items, label, cached=cached))
 
-    def stream(
+    def stream[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item], label: str = "", *, cached: bool = False
     ) -> Iterator[Result]:
         """Do as `map`, but hold only a few results at a time: for sums over genotype chunks."""
@@ -49,11 +47,11 @@ class Tasks:
         results = self._run([(function, item, entry) for item, entry in zip(pending, entries, strict=True)])
         return track(results, label, len(pending)) if label else results
 
-    def local(self) -> "Tasks":
+    def local(self) -> Tasks:
         """Return the same threads without the cluster, for work on arrays that are already in this process."""
         return Tasks(self.jobs, None, self.cache)
 
-    def _run(self, calls: list[tuple[Callable[[Any], Result], Any, Path | None]]) -> Iterator[Result]:
+    def _run[Result](self, calls: list[tuple[Callable[[Any], Result], Any, Path | None]]) -> Iterator[Result]:
         if self.scheduler is None and (self.jobs == 1 or len(calls) < 2):
             with _one_blas_thread():
                 yield from (_call(*call) for call in calls)
@@ -121,12 +119,12 @@ def _one_blas_thread() -> Any:
 _one_blas_thread_for_good = functools.cache(_one_blas_thread)
 
 
-def _call_on_worker(function: Callable[[Item], Result], item: Item, entry: Path | None) -> Result:
+def _call_on_worker[Item, Result](function: Callable[[Item], Result], item: Item, entry: Path | None) -> Result:
     _one_blas_thread_for_good()  # here, as workers come and go during a run
     return _call(function, item, entry)
 
 
-def _call(function: Callable[[Item], Result], item: Item, entry: Path | None) -> Result:
+def _call[Item, Result](function: Callable[[Item], Result], item: Item, entry: Path | None) -> Result:
     if entry is None:
         return function(item)
     from analysis.runtime import cache

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from analysis.runtime.errors import suggestion
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def validate(model: type[Model], raw: dict[str, Any], base: Path) -> tuple[Model | None, list[tuple[str, str]]]:
+def validate[Model: BaseModel](
+    model: type[Model], raw: dict[str, Any], base: Path
+) -> tuple[Model | None, list[tuple[str, str]]]:
     """Return the settings and their mistakes. Wrong keys are set aside, so that the rest can still be checked."""
     try:
         return model.model_validate(raw, context={"base": base}), []

@@ -58,7 +58,7 @@ def draw_descent(
         source[:, :, mixed] = _tracts(regions, proportions, genome.admixture_generations / 100, rng)
 
     pairs = _pairs_within_ancestry(ancestry, relatives, rng)
-    relation = rng.choice(list(RELATIONS), pairs.shape[1])
+    relation = rng.choice(np.array(list(RELATIONS)), int(pairs.shape[1]))
     coin = _tracts(regions, np.full((len(relation), 2), 0.5), _SHARING_REDRAWS_PER_CM, rng)
     shared = np.where(coin == 1, np.array([[0], [1]], np.int8), np.int8(-1))
     shared[:, 1, relation != "siblings"] = -1

@@ -32,7 +32,7 @@ class Concordance:
             return Estimate(c, se=se, n=n, note="no interval: every pair is in the same order")
         return on_logit_scale(c, se, n)
 
-    def minus(self, other: "Concordance") -> Test:
+    def minus(self, other: Concordance) -> Test:
         """Return the gain over another score of the same people, with a paired test."""
         if np.isnan(self.c):
             return Test.not_estimable(_NO_PAIRS, len(self.influence))

@@ -76,7 +76,7 @@ class _PartialLikelihood:
     value: float
 
     @classmethod
-    def at(cls, sets: RiskSets, x: np.ndarray, coefficients: np.ndarray) -> "_PartialLikelihood":
+    def at(cls, sets: RiskSets, x: np.ndarray, coefficients: np.ndarray) -> _PartialLikelihood:
         linear = x @ coefficients
         with np.errstate(all="ignore"):
             risk = sets.weights * np.exp(linear)

@@ -22,7 +22,7 @@ class Design:
     unscale: np.ndarray
 
     @classmethod
-    def of(cls, predictors: np.ndarray) -> "Design":
+    def of(cls, predictors: np.ndarray) -> Design:
         people, count = predictors.shape
         rows = np.ones((count + 1, people))
         rows[1:] = predictors.T

@@ -56,7 +56,7 @@ def diagnostic_odds_ratio(tp: float, fp: float, fn: float, tn: float) -> Test:
         return Test.not_estimable("separation (the test divides cases from controls)", n)
     note = "" if cells.all() else "0.5 was added to each cell, as one is empty"
     cells += 0.5 * bool(note)
-    ratio = as_odds_ratio(Test.wald(np.log(cells) @ [1, -1, -1, 1], np.sqrt((1 / cells).sum()), n))
+    ratio = as_odds_ratio(Test.wald(float(np.log(cells) @ [1, -1, -1, 1]), np.sqrt((1 / cells).sum()), n))
     return replace(ratio, note=ratio.note or note)
 
 

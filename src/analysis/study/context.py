@@ -52,7 +52,7 @@ class Context(BaseModel):
     lab_arguments: list[str] = []  # with which a lesson has the stages that it needs prepared
 
     @classmethod
-    def read(cls, file: Path) -> "Context":
+    def read(cls, file: Path) -> Context:
         return cls.model_validate_json(file.read_bytes())
 
     def text(self) -> str:

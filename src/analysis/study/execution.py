@@ -31,7 +31,7 @@ def kernel_server(folder: RunFolder) -> KernelServer:
     return KernelServer(environment, _COMMON_MODULES)
 
 
-def parameterised(stage: Stage, parameters: dict[str, Any], *, lessons: bool) -> "NotebookNode":
+def parameterised(stage: Stage, parameters: dict[str, Any], *, lessons: bool) -> NotebookNode:
     """Return the notebook with the study's values in the place of its defaults."""
     import nbformat
 

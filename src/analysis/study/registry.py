@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from analysis.runtime.errors import InputError
 from analysis.study import steps
@@ -14,20 +14,19 @@ from analysis.study.stages import bundled, find_stages
 DROPPED = "would be dropped"  # `--check` counts the lines of a summary that say this of a score
 
 Question = Callable[[Study], Iterable[str] | None]
-Registered = TypeVar("Registered", bound=Question)
 
 _checks: list[Question] = []
 _summaries: list[Question] = []
 _columns: dict[str, tuple[Sequence[str], Sequence[str]]] = {}
 
 
-def input_check(function: Registered) -> Registered:
+def input_check[Registered: Question](function: Registered) -> Registered:
     """Register a check that runs before any stage. It returns or yields problems, or raises an InputError."""
     _checks.append(function)
     return function
 
 
-def input_summary(function: Registered) -> Registered:
+def input_summary[Registered: Question](function: Registered) -> Registered:
     """Register a function whose lines `--check` prints, once the checks have found no problem."""
     _summaries.append(function)
     return function

@@ -181,11 +181,11 @@ class Run:
             return None
         return Gate.read_back(read_table(file))
 
-    def genotypes(self, cohort: str) -> "Genotypes":
+    def genotypes(self, cohort: str) -> Genotypes:
         imputed = self.study.cohorts[cohort].impute
         return self._open(self.imputed_files(cohort)) if imputed else self.supplied_genotypes(cohort)
 
-    def supplied_genotypes(self, cohort: str) -> "Genotypes":
+    def supplied_genotypes(self, cohort: str) -> Genotypes:
         path = self.study.cohorts[cohort].genotypes
         if path is None:
             raise LookupError(f"Cohort {cohort!r} has no genotypes.")
@@ -194,12 +194,12 @@ class Run:
     def imputed_files(self, cohort: str) -> Path:
         return self._stage_folder("data").artefacts / "imputed" / file_name(cohort) / "chr{chrom}.pgen"
 
-    def reference_genotypes(self) -> "Genotypes":
+    def reference_genotypes(self) -> Genotypes:
         if self.study.reference is None:
             raise LookupError("The study names no reference panel.")
         return self._open(self.study.reference.genotypes)
 
-    def _open(self, path: GenotypeSource) -> "Genotypes":
+    def _open(self, path: GenotypeSource) -> Genotypes:
         from analysis.formats.genotypes.source import open_genotypes
 
         if path not in self._genotypes:

@@ -205,7 +205,7 @@ class Runner:
             if stepwise:
                 self._publish()
 
-    def run_stage(self, name: str, kernel: "Kernel") -> None:
+    def run_stage(self, name: str, kernel: Kernel) -> None:
         from analysis.report.page import render_page
 
         stage, folder, started = self.project.stages[name], self.folder.aside(name, self.keys[name]), time.time()

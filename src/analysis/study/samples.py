@@ -105,7 +105,7 @@ def _places(long: pd.DataFrame, ids: pd.Series) -> tuple[list[str], np.ndarray]:
     person, discovery, score = (long[name].astype("category").array for name in ("id", "discovery", "score"))
     column, pairs = pd.factorize(discovery.codes.astype(np.int32) * len(score.categories) + score.codes)
     sets, names = np.divmod(pairs, max(1, len(score.categories)))
-    labels = list(map(score_label, discovery.categories[sets], score.categories[names]))
+    labels = list(map(score_label, discovery.categories[sets], score.categories[names], strict=False))
     row = pd.Index(ids).get_indexer(person.categories.astype(str)) + 1
     return labels, column * (len(ids) + 1) + row[person.codes]
 

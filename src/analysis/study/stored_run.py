@@ -65,7 +65,7 @@ class StoredRun:
         scores_only: bool = False,
         min_called: float = 0.9,
         jobs: Jobs = None,
-    ) -> "Applied":
+    ) -> Applied:
         """Apply the stored models to new people without refitting, as `prsbook apply` does.
 
         `scores` is a table of scores, or one for each trait. The result has the tables `people`, `scores` and `risks`.

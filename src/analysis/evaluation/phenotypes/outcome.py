@@ -54,7 +54,7 @@ class Outcome:
     covariates: dict[str, pd.Series] = field(default_factory=dict)  # encoded, with the index of `people`
 
     @classmethod
-    def of(cls, trait: str, cohort: str, kind: Kind, rules: PhenotypeRules, people: pd.DataFrame) -> "Outcome":
+    def of(cls, trait: str, cohort: str, kind: Kind, rules: PhenotypeRules, people: pd.DataFrame) -> Outcome:
         values = pd.DataFrame(np.nan, people.index, ["y", "measurement", "onset_age"])
         return cls(trait, cohort, kind, rules, people, values, flow={"in the cohort": len(people)})
 
@@ -69,10 +69,10 @@ class Outcome:
     def of_people(self, column: str) -> pd.Series:
         return self.people[column].loc[self.values.index]
 
-    def with_values(self, **columns: pd.Series | np.ndarray) -> "Outcome":
+    def with_values(self, **columns: pd.Series | np.ndarray) -> Outcome:
         return replace(self, values=self.values.assign(**columns))
 
-    def keeping(self, step: str, keep: pd.Series) -> "Outcome":
+    def keeping(self, step: str, keep: pd.Series) -> Outcome:
         values = self.values[keep.loc[self.values.index]]
         return replace(self, values=values, flow=self.flow | {step: len(values)})
 

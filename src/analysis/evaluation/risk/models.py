@@ -162,7 +162,7 @@ class RiskSample:
     split: str
 
     @classmethod
-    def of(cls, ladder: Ladder, sample: Sample, split: str = "test") -> "RiskSample":
+    def of(cls, ladder: Ladder, sample: Sample, split: str = "test") -> RiskSample:
         known = sample.split(split).with_outcome()
         return cls(ladder, known.where(_features(known, ladder.features, ladder.moments).notna().all(axis=1)), split)
 

@@ -53,7 +53,7 @@ class HorizonModel:
     cases: int
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "HorizonModel":
+    def from_dict(cls, stored: dict[str, Any]) -> HorizonModel:
         built: dict[str, Any] = {"hazards": [Hazard(**each) for each in stored["hazards"]]}
         return cls(**stored | built)
 

@@ -35,7 +35,7 @@ class _Group:
         self.problem = "too few diagnoses after entry" if self.cases.sum() < min_cases else ""
         self.counts = {"n": len(people), "cases": int(self.cases.sum())}
 
-    def having(self, *labels: str) -> "_Group":
+    def having(self, *labels: str) -> _Group:
         for label in labels:
             if label not in self.sample.z:
                 raise InputError(f"No score is named {label!r}. {suggestion(label, self.sample.z)}")

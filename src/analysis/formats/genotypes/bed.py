@@ -60,8 +60,8 @@ class BedFile(GenotypeFile):
         self.check_size()
         width = row_bytes(self.n_people)
         if len(variants) and (np.diff(variants) == 1).all():
-            rows = np.fromfile(self.path, np.uint8, len(variants) * width, offset=len(MAGIC) + int(variants[0]) * width)
-            rows = rows.reshape(len(variants), width)
+            flat = np.fromfile(self.path, np.uint8, len(variants) * width, offset=len(MAGIC) + int(variants[0]) * width)
+            rows = flat.reshape(len(variants), width)
         else:  # mapped afresh each time, so that pages already read do not stay in this process's memory
             mapped = np.memmap(self.path, np.uint8, "r", len(MAGIC), (self.n_variants, width))
             rows = np.asarray(mapped).take(variants, axis=0)

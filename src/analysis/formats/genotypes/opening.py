@@ -7,14 +7,12 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, wraps
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 
 from analysis.runtime.errors import InputError
 from analysis.runtime.source import source_hash
 
-Parsed = TypeVar("Parsed")
 _last_opened = threading.local()
 
 
@@ -23,7 +21,7 @@ def stamp(path: Path) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def read_once(read: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
+def read_once[Parsed](read: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
     """Remember what was parsed from a file until the file changes."""
     remembered = lru_cache(maxsize=128)(lambda path, _stamp: read(path))
     lock = threading.Lock()
@@ -36,7 +34,7 @@ def read_once(read: Callable[[Path], Parsed]) -> Callable[[Path], Parsed]:
     return current
 
 
-def kept_open(path: Path, open_reader: Callable[[], Parsed]) -> Parsed:
+def kept_open[Parsed](path: Path, open_reader: Callable[[], Parsed]) -> Parsed:
     """A reader has a position, so each thread has its own; opening one loads an index, so the last is kept."""
     key = (path, stamp(path))
     if getattr(_last_opened, "key", None) != key:

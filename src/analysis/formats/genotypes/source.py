@@ -95,7 +95,7 @@ class Genotypes:
         changes = [np.diff(part.read_variants()["site"].to_numpy(), prepend=-1) != 0 for part in self.parts]
         return np.flatnonzero(np.concatenate([*changes, [True]]))
 
-    def with_reference_sites(self, sites: pd.DataFrame) -> "Genotypes":
+    def with_reference_sites(self, sites: pd.DataFrame) -> Genotypes:
         """Add, after the other variants, those of `sites` that lie in a gVCF's reference blocks.
 
         `sites` has chrom, pos, ref and alt, and may have rsid. Its alleles may be the wrong way round, if they all

@@ -58,7 +58,7 @@ class LocalAncestry:
         shares = (1 - _OPEN_MIND) * prior.T + _OPEN_MIND / len(self.labels)
         return expected_copies(likelihoods, self.unbroken, shares.astype(np.float32, order="C"))
 
-    def _chromosomes(self) -> list[tuple["LocalAncestry", np.ndarray]]:
+    def _chromosomes(self) -> list[tuple[LocalAncestry, np.ndarray]]:
         cells = np.append(0, np.cumsum(np.diff(self.edges) ** 2))
         chromosomes = []
         for first, last in pairwise([*np.flatnonzero(self.unbroken == 0), len(self.unbroken)]):

@@ -74,10 +74,10 @@ class AlignedGwas:
     def n_is_effective(self) -> bool:
         return self.reading is not None and self.reading.n_kind == "effective"
 
-    def noting(self, note: str, **changes: object) -> "AlignedGwas":
+    def noting(self, note: str, **changes: object) -> AlignedGwas:
         return replace(self, notes=(*self.notes, note) if note else self.notes, **changes)  # type: ignore[arg-type]
 
-    def left_out(self, why: str) -> "AlignedGwas":
+    def left_out(self, why: str) -> AlignedGwas:
         return self.noting(f"left out: {why}", used=False)
 
     def load(self, *columns: str) -> pd.DataFrame:

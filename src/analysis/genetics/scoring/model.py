@@ -122,7 +122,7 @@ class ScoreModel:
 
     def with_frequencies(
         self, genotypes: Genotypes, located: pd.DataFrame, people: np.ndarray | None, tasks: Tasks = SERIAL
-    ) -> "ScoreModel":
+    ) -> ScoreModel:
         """Freeze these people's frequencies for the variants that have none yet."""
         frequency = self.variants["alt_freq"].to_numpy(copy=True)
         open_rows = located[np.isnan(frequency[located["row"]])]

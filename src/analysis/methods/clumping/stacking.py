@@ -88,7 +88,7 @@ class Paths:
         loss = np.logaddexp(0, fitted) - y * fitted if self._logistic else (y - fitted) ** 2 / 2
         return np.bincount(model, loss) / np.bincount(model)
 
-    def only(self, models: np.ndarray) -> "Paths":
+    def only(self, models: np.ndarray) -> Paths:
         """Return these models' paths, on the same predictors."""
         part = copy(self)
         part.fold, part.alpha, part.beta = self.fold[models], self.alpha[models], self.beta[models]

@@ -53,7 +53,7 @@ class Prior:
     annotation_offset: float = 0.0  # keeps the share of variants with an effect as it is
 
     @classmethod
-    def start(cls, ancestries: int, people: float, variants: int, h2: float, annotations: int) -> "Prior":
+    def start(cls, ancestries: int, people: float, variants: int, h2: float, annotations: int) -> Prior:
         sizes = class_sizes(ancestries)[1:]
         part = np.where(np.arange(len(sizes)) < len(SHARED_SIZES), 0.2, 0.02)  # of the heritability
         shares = (part * h2 * people / variants / sizes).clip(max=0.5 / len(sizes))
@@ -79,7 +79,7 @@ class Prior:
         log_odds = np.dot(annotations, self.annotation_weights.astype(np.float32))
         return np.exp(log_odds.clip(max=_LARGEST_LOG_ENRICHMENT) - self.annotation_offset)
 
-    def learnt(self, sample: Sample, log_heterozygosity: np.ndarray, annotations: np.ndarray) -> "Prior":
+    def learnt(self, sample: Sample, log_heterozygosity: np.ndarray, annotations: np.ndarray) -> Prior:
         """Return the prior after one step towards the sample."""
         sizes, chains = class_sizes(len(self.correlations)), len(sample.classes)
         counts = np.ones(len(sample.probabilities), np.float32) @ sample.probabilities
@@ -110,7 +110,7 @@ class Prior:
         sd = np.sqrt(products.diagonal())
         return 0.998 * products / np.outer(sd, sd) + 0.002 * identity
 
-    def _with_annotations(self, sample: Sample, annotations: np.ndarray) -> "Prior":
+    def _with_annotations(self, sample: Sample, annotations: np.ndarray) -> Prior:
         """Take a damped scoring step. Information is summed by window, as LD spreads one effect over its neighbours."""
         odds = self._enrichment(annotations) * (1 / self.shares[0] - 1)
         surplus = (1 / (1 + odds) - sample.probabilities[:, 0]).astype(np.float32)

@@ -38,7 +38,7 @@ class FinishedRun:
     keys: dict[str, str]  # of the stages, when the run was opened
 
     @classmethod
-    def open(cls, root: Path) -> "FinishedRun":
+    def open(cls, root: Path) -> FinishedRun:
         folder = RunFolder(root)
         folder.finish_swap()
         if not (folder.manifest.is_file() and folder.context.is_file()):
