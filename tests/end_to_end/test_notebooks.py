@@ -40,6 +40,18 @@ def test_the_analysis_does_not_depend_on_the_lessons(stage):
     assert not (names(lessons, ast.Store) - names(analysis, ast.Store) - arguments) & names(analysis, ast.Load)
 
 
+@each_stage
+@pytest.mark.parametrize("run", ["smoke_run", "awkward_run"])
+def test_a_page_opens_with_its_answer(stage, run, request):
+    answers = set(stage.sources("code", "answer"))
+    assert answers and not answers & set(stage.sources("code", "lesson"))
+    page = (request.getfixturevalue(run) / "report" / f"{stage.path.stem}.html").read_text()
+    if "<p>Not run." not in page:
+        answer = page.partition('</h1><section class="answer"')[2].partition("</section>")[0]
+        assert 1 <= answer.count('<div class="result">') <= 8
+        assert answer.count("<img ") in ([1] if run == "smoke_run" else [0, 1])
+
+
 def test_all_that_a_notebook_needs_is_made_before_it():
     made = {"claims"}
     for stage in STAGES.values():

@@ -169,3 +169,17 @@ def test_a_short_table_without_a_file_sorts_and_downloads_under_its_caption(page
     page.click("text=Sort and filter")
     page.click("th button")
     assert page.locator("tbody td:last-child").all_inner_texts() == list("bdac")
+
+
+def test_the_answer_is_lifted_under_the_title_and_a_folded_table_goes_under_its_figure(show, outputs):
+    table = show.table(pd.DataFrame({"estimate": [0.5]}), "t", "The <numbers>. More words.", folded=True)
+    show.text("The finding.")
+    show.figure(lambda _: canvas()[0], "f", "The figure.", alt="Nothing.", data=table)
+    cells = [
+        {"cell_type": "markdown", "source": "# Why?\n\nThe lesson.", "metadata": {}},
+        {"cell_type": "code", "source": "the_code", "metadata": {"tags": ["answer"]}, "outputs": outputs},
+    ]
+    body = render_page({"cells": cells})["body"]
+    order = ["Why?", "The finding.", "The figure.", "<summary>Table: The &lt;numbers&gt;<", "The lesson.", "the_code"]
+    assert sorted(order, key=body.index) == order
+    assert body.count("The finding.") == 1

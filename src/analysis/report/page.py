@@ -27,9 +27,14 @@ _MARKDOWN = MarkdownIt("commonmark").enable("table").use(dollarmath_plugin, rend
 
 
 def render_page(notebook: dict[str, Any]) -> dict[str, Any]:
-    """Return the body of the notebook's page, its section headings and the tables that it wrote."""
-    body = "\n".join(map(_cell, notebook["cells"]))
-    body = _NEIGHBOURING_CODE.sub("", body)
+    """Return the body of the notebook's page, its section headings and the tables that it wrote.
+
+    What the cells tagged `answer` show is lifted to stand under the title, although it is computed last.
+    """
+    body = _NEIGHBOURING_CODE.sub("", "\n".join(map(_cell, notebook["cells"])))
+    if answer := "".join(_outputs(cell) for cell in notebook["cells"] if "answer" in _tags(cell)):
+        title, end, rest = body.partition("</h1>")
+        body = f'{title}{end}<section class="answer" aria-label="The answer">{answer}</section>{rest}'
     sections: list[tuple[str, str]] = []
 
     def anchor(title: re.Match[str]) -> str:
@@ -50,8 +55,17 @@ def _markdown(text: str) -> str:
     return markup.replace("<table>", '<div class="scroll"><table>').replace("</table>", "</table></div>")
 
 
+def _tags(cell: dict[str, Any]) -> list[str]:
+    return cell["metadata"].get("tags", [])
+
+
+def _outputs(cell: dict[str, Any]) -> str:
+    """A folded table goes under the figure that is drawn from it, although it has to be made first."""
+    return "".join(map(_output, sorted(cell.get("outputs", []), key=lambda output: "folded" in _mark(output))))
+
+
 def _cell(cell: dict[str, Any]) -> str:
-    source, tags = "".join(cell["source"]), cell["metadata"].get("tags", [])
+    source, tags = "".join(cell["source"]), _tags(cell)
     if cell["cell_type"] == "markdown":
         content = _markdown(source)
         if "solution" in tags:
@@ -60,7 +74,9 @@ def _cell(cell: dict[str, Any]) -> str:
     if cell["cell_type"] != "code" or not source.strip():
         return ""
     code = highlight(source, PythonLexer(), HtmlFormatter(cssclass="source"))
-    outputs = "".join(map(_output, cell["outputs"]))
+    if "answer" in tags:
+        return _folded("code", "Code of the answer", code)
+    outputs = _outputs(cell)
     if "solution" in tags:
         return _folded("solution", "Solution", code + outputs)
     label = "Parameters" if "parameters" in tags else "Set by this study" if "injected-parameters" in tags else "Code"
@@ -98,7 +114,12 @@ def _table(output: dict[str, Any]) -> str:
         caption, rows = html.escape(caption or heading(name.removesuffix(".csv"))), ""
     whole = f' data-scripts="{html.escape(mark["script"])}" data-rows="{mark["rows"]}"' if "script" in mark else ""
     link = f'<p class="links"><a href="{address}" download="{html.escape(name)}">Download {html.escape(name)}</a></p>'
-    return f'<figure class="table"{whole}><figcaption>{caption}</figcaption>{rows}{link}</figure>'
+    table = f'<figure class="table"{whole}><figcaption>{caption}</figcaption>{rows}{link}</figure>'
+    return _folded("numbers", f"Table: {html.escape(_first_sentence(output))}", table) if "folded" in mark else table
+
+
+def _first_sentence(output: dict[str, Any]) -> str:
+    return re.split(r"[.:;] ", _caption(output))[0].rstrip(".")
 
 
 def _file_name(caption: str) -> str:

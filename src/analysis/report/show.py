@@ -89,6 +89,7 @@ class Show:
         /,
         *,
         display: bool = True,
+        folded: bool = False,
         omit: Sequence[str] = (),
         empty: str = "",
         toy: bool = False,
@@ -96,9 +97,9 @@ class Show:
     ) -> Gated:
         """Write `tables/NAME.csv`, show its first rows, and return what was published, to draw figures from.
 
-        With no name, the table is on its page alone. Columns to `omit` are left to the file. With no rows there is no
-        file, and `empty` is said instead. The keywords of `Columns` declare what the columns are, and any others fill
-        in the caption.
+        With no name, the table is on its page alone. Columns to `omit` are left to the file. On the page, a `folded`
+        table is closed, under its cell's figure. With no rows there is no file, and `empty` is said instead. The
+        keywords of `Columns` declare what the columns are, and any others fill in the caption.
         """
         declared = {key: values.pop(key) for key in _DECLARATIONS if key in values}
         shown = Gated.of(table) if toy else self.gate.table(table, **declared)
@@ -116,7 +117,8 @@ class Show:
             mark["script"] = self._write_whole(readable, name or "table", own)
         if display:
             markup, plain = table_html(readable.drop(columns=list(omit)), caption, own)
-            _publish({"text/html": markup, "text/plain": plain}, {"kind": "table", **mark}, toy=toy)
+            mark |= {"kind": "table"} | ({"folded": True} if folded else {})
+            _publish({"text/html": markup, "text/plain": plain}, mark, toy=toy)
         elif file:
             _publish({"text/plain": f"Wrote {file}"}, {"kind": "file", "caption": caption, **mark}, toy=toy)
         return shown

@@ -75,5 +75,5 @@ addEventListener("resize", () => {
   if (fittedWidth !== innerWidth) fit();
   fittedWidth = innerWidth;
 });
-document.addEventListener("toggle", ({ target }) => target.matches(".solution") && fit(target), true);
+document.addEventListener("toggle", ({ target }) => target.matches(".solution, .numbers") && fit(target), true);
 fit();
