@@ -25,7 +25,7 @@ _HOMES = {
     "normalise": "analysis.genetics.normalisation:normalise",
     "evaluate": "analysis.evaluation.performance:evaluate",
     "ensemble": "analysis.evaluation.ensemble:ensemble",
-    "agreement": "analysis.evaluation.agreement:agreement",
+    "agreement": "analysis.evaluation.agreement.measures:agreement",
     "survival": "analysis.evaluation.survival.association:survival",
     "added_value": "analysis.evaluation.risk.added_value:added_value",
     "subgroups": "analysis.evaluation.subgroups:subgroups",

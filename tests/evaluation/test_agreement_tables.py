@@ -9,7 +9,11 @@ from support.score_matrices import correlated_scores, matrix_of
 from support.scored_samples import scored_sample
 
 import prsbook as prs
-from analysis.evaluation import agreement
+from analysis.evaluation.agreement.measures import agreement, both_tails_by_number, independent_rates, tail_patterns
+from analysis.evaluation.agreement.pairs import by_source_table, pair_table, pair_test, pair_tests
+from analysis.evaluation.agreement.sets import contrary_scores, with_headline
+from analysis.evaluation.agreement.spread import bootstrap_median, person_spread
+from analysis.evaluation.agreement.tables import agreement_table, judged_rows, over_traits
 from analysis.evaluation.equivalence import NEGATIVE
 from analysis.privacy.gate import Gate
 from analysis.study.stages import bundled, find_stages
@@ -30,13 +34,13 @@ def measured(matrices):
 
 @r_values.for_each("individual_spread")
 def test_the_spread_within_a_person_is_that_of_r(args, value, data):
-    medians = agreement.person_spread(data.to_numpy()).median()
+    medians = person_spread(data.to_numpy()).median()
     assert medians.tolist() == r_values.agrees(value, "median_mean", "median_sd", "median_cv")
 
 
 @r_values.for_each("individual_tails")
 def test_the_shares_in_the_tails_are_those_of_r(args, value, data):
-    patterns = agreement.tail_patterns(data.to_numpy(), args["tail"])
+    patterns = tail_patterns(data.to_numpy(), args["tail"])
     assert {name: flags.mean() for name, flags in patterns.items()} == pytest.approx(value)
 
 
@@ -45,7 +49,7 @@ def test_the_medians_bootstrap_is_that_of_resampling_people(n):
     rng = np.random.default_rng(1)
     values = rng.exponential(size=n)
     resampled = np.median(rng.choice(values, (40_000, n)), axis=1)
-    result = agreement.bootstrap_median(values, n_boot=40_000, rng=rng)
+    result = bootstrap_median(values, n_boot=40_000, rng=rng)
     assert result.se == pytest.approx(resampled.std(), rel=0.02)
     for end, share in ((result.ci_low, 0.025), (result.ci_high, 0.975)):
         assert (resampled < end - 1e-12).mean() - 0.004 < share < (resampled <= end + 1e-12).mean() + 0.004
@@ -54,23 +58,23 @@ def test_the_medians_bootstrap_is_that_of_resampling_people(n):
 def test_the_share_in_both_tails_is_averaged_over_every_choice_of_scores():
     values = matrix_of(sample_of(n=400)).percentiles.to_numpy()
     expected = [
-        np.mean([agreement.tail_patterns(values[:, each], 20)["top_and_bottom"] for each in choices])
+        np.mean([tail_patterns(values[:, each], 20)["top_and_bottom"] for each in choices])
         for choices in (combinations(range(6), size) for size in range(1, 7))
     ]
-    assert agreement.both_tails_by_number(values, 20) == pytest.approx(expected)
+    assert both_tails_by_number(values, 20) == pytest.approx(expected)
 
 
 def test_independent_scores_meet_the_rates_for_independence():
-    patterns = agreement.tail_patterns(np.random.default_rng(1).uniform(0, 100, (100_000, 3)), 20)
-    for name, rate in agreement.independent_rates(3, 20).items():
+    patterns = tail_patterns(np.random.default_rng(1).uniform(0, 100, (100_000, 3)), 20)
+    for name, rate in independent_rates(3, 20).items():
         assert patterns[name].mean() == pytest.approx(rate, abs=4 * np.sqrt(rate / 100_000))
 
 
 def test_pitfall_01_a_minority_of_reversed_scores_is_named():
     z = sample_of().z
-    assert agreement.contrary_scores(z) == []
-    assert set(agreement.contrary_scores(z * [1, -1, 1, 1, -1, 1])) == {"b", "e"}
-    assert agreement.contrary_scores(z[["a", "b"]] * [1, -1]) == []
+    assert contrary_scores(z) == []
+    assert set(contrary_scores(z * [1, -1, 1, 1, -1, 1])) == {"b", "e"}
+    assert contrary_scores(z[["a", "b"]] * [1, -1]) == []
 
 
 @pytest.mark.parametrize(
@@ -82,8 +86,8 @@ def test_the_headline_set_is_the_scores_not_shown_to_be_worse(verdicts, headline
     columns = {"associated": True, "accuracy": 0.6, "note": "", "verdict": [words[each] for each in verdicts]}
     matrix = matrix_of(sample, pd.DataFrame(columns, sample.z.columns))
     assert (matrix.headline, matrix.sets["all"]) == (list(headline), list("abcdef"))
-    judged = agreement.judged(agreement.agreement_table(measured([matrix])), [matrix])
-    assert agreement.over_traits(judged[judged["metric"] == "icc"]).estimable == ("u" in verdicts)
+    judged = judged_rows(agreement_table(measured([matrix])), [matrix])
+    assert over_traits(judged[judged["metric"] == "icc"]).estimable == ("u" in verdicts)
 
 
 @pytest.mark.parametrize(("twin", "poor"), [("undecided", False), ("worse", True)])
@@ -98,8 +102,8 @@ def test_agreement_is_shown_to_be_poor_only_if_no_undecided_score_could_change_t
         "verdict": ["equivalent", "undecided", "undecided", twin],
     }
     matrix = matrix_of(sample, pd.DataFrame(columns, sample.z.columns))
-    table = agreement.agreement_table(measured([matrix]))
-    result = agreement.over_traits(agreement.judged(table[table["metric"] == "icc"], [matrix]))
+    table = agreement_table(measured([matrix]))
+    result = over_traits(judged_rows(table[table["metric"] == "icc"], [matrix]))
     assert result.estimate < 0.2 and (result.ci_high < 0.5) == poor
 
 
@@ -112,13 +116,13 @@ def test_scores_that_run_against_the_outcome_make_no_consensus_even_as_a_majorit
     verdicts["verdict"] = np.where(right, "equivalent", "worse")
     matrix = matrix_of(sample, pd.DataFrame(verdicts, sample.z.columns))
     assert (matrix.headline, matrix.contrary) == (["a"], list(names[1:]))
-    assert agreement.with_headline([matrix]) == []
+    assert with_headline([matrix]) == []
 
 
 def test_one_score_or_a_tiny_group_gets_a_note():
     ancestry = np.where(np.arange(2000) < 2, "MID", "EUR")
     matrices = [matrix_of(sample_of("a", trait="alone")), matrix_of(sample_of(ancestry=ancestry))]
-    table = agreement.agreement_table(measured(matrices))
+    table = agreement_table(measured(matrices))
     assert set(table.loc[table["trait"] == "alone", "note"]) == {"not estimable: agreement needs two scores or more"}
     assert set(table.loc[table["group"] == "MID", "note"]) == {"not estimable: too few people"}
     assert table.loc[table["group"] == "EUR", "estimate"].between(0.1, 0.7).all()
@@ -130,8 +134,8 @@ def test_scores_of_one_publication_are_found_to_agree_more():
         sample.z[second] = 0.8 * sample.z[first] + 0.4 * rng.normal(size=2000)
     dates = pd.to_datetime(["2015-01-01"] * 4 + ["2020-06-01"] * 3 + [None])
     matrix = matrix_of(sample, publication=list("PPQQRRSS"), date=dates)
-    pairs = agreement.pair_table([matrix])
-    tests = agreement.pair_tests(pairs, test="permutation", permutations=1999, seed=1).set_index("explanation")
+    pairs = pair_table([matrix])
+    tests = pair_tests(pairs, test="permutation", permutations=1999, seed=1).set_index("explanation")
     # Eight scores can be paired in 105 ways, and this is the most extreme one.
     assert tests.at["same_publication", "p_value"] == pytest.approx(1 / 105, abs=0.007)
     assert tests.at["same_publication", "rho"] == pytest.approx(
@@ -139,7 +143,7 @@ def test_scores_of_one_publication_are_found_to_agree_more():
     )
     assert tests.at["earlier_year", "pairs"] == 21
     assert "fewer than 4 scores" in tests.at["performance_gap", "note"]
-    sources = agreement.by_source_table([matrix], kind="agreement").set_index(["selection", "source"])
+    sources = by_source_table([matrix], kind="agreement").set_index(["selection", "source"])
     assert sources.loc["since year", "n_scores"].to_dict() == {"2015": 7, "2020": 3}
     assert sources.loc["publication", "estimate"].min() > sources.loc["in year", "estimate"].max()
 
@@ -152,7 +156,7 @@ def test_permuting_scores_keeps_the_false_positive_rate_and_independent_pairs_do
         pairs = pd.DataFrame({"score": first, "other": second, "correlation": quality[first] * quality[second]})
         pairs["earlier_year"] = np.minimum(years[first], years[second])
         for test in rejected:
-            rejected[test] += agreement.pair_test(pairs, "earlier_year", test, 99, rng).p_value <= 0.05
+            rejected[test] += pair_test(pairs, "earlier_year", test, 99, rng).p_value <= 0.05
     assert rejected["permutation"] <= 15 < 45 < rejected["independent_pairs"]
 
 
@@ -160,7 +164,7 @@ def test_pitfall_29_the_kappa_of_two_scores_is_withheld_if_few_people_divide_the
     sample = sample_of("ab")
     sample.z["b"] = sample.z["a"].copy()
     sample.z.loc[sample.z["a"].nlargest(5).index, "b"] = 0  # five people alone are in the top by just one score
-    table = agreement.agreement_table(measured([matrix_of(sample)]))
+    table = agreement_table(measured([matrix_of(sample)]))
     shown = Gate().table(table, numbers=["n_scores"], rests_on=["smallest_cell"])
     assert shown.groupby("metric")["estimate"].count().to_dict() == {"icc": 2, "light_kappa": 0}
 
@@ -196,7 +200,7 @@ def test_bad_input_to_agreement_is_named(columns, options, message):
 def test_the_notebooks_defaults_are_the_functions():
     stage, signature = (
         find_stages(bundled("notebooks"))["agreement"].resolve({}),
-        inspect.signature(agreement.agreement),
+        inspect.signature(agreement),
     )
     for name in ("thresholds", "tails", "icc_kind"):
         assert np.array_equal(stage[name], signature.parameters[name].default)

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtr
 from support.scored_samples import scored_sample
 
-from analysis.evaluation.agreement import score_matrix
+from analysis.evaluation.agreement.sets import score_matrix
 
 
 def matrix_of(sample, verdicts=None, **about_scores):

@@ -11,7 +11,9 @@ from support.in_process import run_in_process
 from support.scored_samples import scored_sample
 
 import prsbook as prs
-from analysis.evaluation import agreement, consensus, equivalence
+from analysis.evaluation import consensus, equivalence
+from analysis.evaluation.agreement.sets import score_matrix
+from analysis.evaluation.agreement.tables import agreement_table, judged_rows, over_traits
 from analysis.report.claims import CLAIMS
 from analysis.report.findings import UNTESTED, verdict
 from analysis.runtime.run_folder import RunFolder
@@ -97,11 +99,11 @@ def verdicts_of(people, scores):
     contrasts = equivalence.contrast_table(fitted, CRITERIA)
     sets = equivalence.equivalent_sets(equivalence.association_table(fitted), contrasts, CRITERIA)
     sets = equivalence.with_verdicts(sets, fitted, contrasts, CRITERIA, 0.05)
-    matrix = agreement.score_matrix(sample, 100 * ndtr(scores), sets.set_index("score"))
+    matrix = score_matrix(sample, 100 * ndtr(scores), sets.set_index("score"))
     result = prs.agreement(matrix.percentiles, scale="percentile", sets=matrix.sets, thresholds=[], tails=[], jobs=1)
-    table = agreement.agreement_table([(matrix, result)])
+    table = agreement_table([(matrix, result)])
     claims = {
-        "icc_poor": agreement.over_traits(agreement.judged(table, [matrix])),
+        "icc_poor": over_traits(judged_rows(table, [matrix])),
         "mostly_equivalent": equivalence.share_equivalent(sets),
     }
     row = {key: verdict(CLAIMS[key], each.estimate, each.ci_low, each.ci_high) for key, each in claims.items()}
@@ -144,7 +146,7 @@ def test_over_seeds_the_consensus_covers_in_every_group(heritability, most):
         people, scores = cohort(rng, 12_000, groups.map(accuracies).to_numpy(), prevalence=0.1)
         people, scores = oversampled(rng, people.assign(ancestry=groups), scores, controls_kept=0.3)
         sample = sample_of(people, scores, prevalence=0.1, ancestry=people["ancestry"])
-        matrix = agreement.score_matrix(sample, 100 * ndtr(scores), None)
+        matrix = score_matrix(sample, 100 * ndtr(scores), None)
         found = consensus.find_consensus(matrix, heritability, cutoff=95, pcs=4, min_cases=30)
         assert (found.calibration.dropna(subset="accuracy")["note"] == consensus.WIDER).all() == (most == 1)
         for group, own in found.people.dropna(subset="low").join(people[["genetic", "chd"]]).groupby("ancestry"):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from analysis.evaluation.agreement import NO_PREDICTION, ScoreMatrix
+from analysis.evaluation.agreement.sets import NO_PREDICTION, ScoreMatrix
 from analysis.evaluation.risk.population import has_weights
 from analysis.evaluation.sample import EVERYONE, demographics, pc_columns
 from analysis.evaluation.sampling import sampling_weights

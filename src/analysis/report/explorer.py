@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment
 
-from analysis.evaluation.agreement import publication_years
+from analysis.evaluation.agreement.sets import publication_years
 from analysis.evaluation.consensus import Consensus
 from analysis.report.names import score_name, value_name
 from analysis.runtime.files import file_name

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.evaluation.agreement import ScoreMatrix, profile_table, score_matrix
+from analysis.evaluation.agreement.sets import ScoreMatrix, score_matrix
+from analysis.evaluation.agreement.spread import profile_table
 from analysis.evaluation.consensus import Consensus
 from analysis.evaluation.equivalence import comparable, imported_on_everyone, main_rows
 from analysis.evaluation.sample import EVERYONE, Sample

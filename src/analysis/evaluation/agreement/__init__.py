@@ -1,0 +1,1 @@
+"""Do several scores say the same about one person?"""
