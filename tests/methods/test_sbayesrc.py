@@ -13,6 +13,9 @@ from analysis.methods.sbayesrc.prior import draw_latents, empty_sums, redraw, sh
 from analysis.methods.sbayesrc.sampler import likelihood, sample, starting_state
 from analysis.methods.sbayesrc.statistics import imputed, leading_eigen, passing_qc
 from analysis.methods.sbayesrc.sweep import sweep
+from analysis.runtime.kernels import kernel
+
+sweep, draw_latents, redraw = map(kernel, (sweep, draw_latents, redraw))
 
 
 def one_block(y, ld, n):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from analysis.methods.sbayesrc.inlining import inlined_kernel
+from analysis.runtime.kernels import inlined
 
 STARTING_SHARES = np.array([0.990, 0.005, 0.003, 0.001, 0.001])
 LEVELS = len(STARTING_SHARES) - 1
@@ -46,7 +46,7 @@ def empty_sums(prior: Prior) -> np.ndarray:
     return np.zeros((LEVELS, width + 1, width), np.float32)
 
 
-@inlined_kernel
+@inlined
 def redraw(prior: Prior, counts: np.ndarray, sums: np.ndarray, rng: np.random.Generator) -> None:
     """Redraw the prior from the classes' sizes or, with annotations, the sums of `draw_latents` over all variants."""
     width = prior.design.shape[1]
@@ -65,7 +65,7 @@ def redraw(prior: Prior, counts: np.ndarray, sums: np.ndarray, rng: np.random.Ge
         prior.onward[level], above = above / at_least, at_least
 
 
-@inlined_kernel
+@inlined
 def linear_predictor(design: np.ndarray, j: int, alpha: np.ndarray, level: int) -> float:
     total = np.float32(0.0)
     for a in range(design.shape[1]):
@@ -73,7 +73,7 @@ def linear_predictor(design: np.ndarray, j: int, alpha: np.ndarray, level: int) 
     return np.float64(total)
 
 
-@inlined_kernel
+@inlined
 def draw_latents(prior: Prior, classes: np.ndarray, rng: np.random.Generator, sums: np.ndarray) -> None:
     """Draw each level's latent normals, and keep only their `sums`: design' design, then design' residual."""
     design, alpha, width = prior.design, prior.alpha, prior.design.shape[1]
@@ -104,7 +104,7 @@ def draw_latents(prior: Prior, classes: np.ndarray, rng: np.random.Generator, su
                 _add_outer_product(design, j, gram)
 
 
-@inlined_kernel
+@inlined
 def _add_outer_product(design: np.ndarray, j: int, gram: np.ndarray) -> None:
     for a in range(len(gram)):
         value = design[j, a]
@@ -113,7 +113,7 @@ def _add_outer_product(design: np.ndarray, j: int, gram: np.ndarray) -> None:
                 gram[a, b] += value * design[j, b]
 
 
-@inlined_kernel
+@inlined
 def _redraw_coefficients(
     gram: np.ndarray,
     products: np.ndarray,

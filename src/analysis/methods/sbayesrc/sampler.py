@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.genetics.ld.packed import PADDING, PackedLd, pack
-from analysis.methods.sbayesrc.inlining import inlined_kernel
 from analysis.methods.sbayesrc.prior import LEVELS, Prior, draw_latents, empty_sums, redraw, sharing, starting_prior
 from analysis.methods.sbayesrc.sweep import State, sweep
+from analysis.runtime.kernels import inlined, kernel
 from analysis.runtime.progress import track
 
 CLASS_VARIANCES = 0.01 * np.array([0.0, 0.001, 0.01, 0.1, 1.0])  # as shares of the genetic variance
@@ -145,14 +145,14 @@ def _advance_together(
 ) -> None:
     """Sweep once for each entry of `in_model`; `h2` starts with the value before the first."""
     for step in range(len(in_model)):
-        h2[step + 1] = sum(over(_sweep_segment, segments, streams, repeat(max(h2[step], floor))))
+        h2[step + 1] = sum(over(_compiled_sweep, segments, streams, repeat(max(h2[step], floor))))
         counts = np.sum([each.counts for each in segments], axis=0)
         sums = np.sum([each.latent_sums for each in segments], axis=0)
         in_model[step] = np.sum(counts[1:])
-        redraw(segments[0].prior, counts, sums, streams[0])
+        _compiled_redraw(segments[0].prior, counts, sums, streams[0])
 
 
-@inlined_kernel
+@kernel
 def _advance_alone(
     segment: Segment, rng: np.random.Generator, floor: float, h2: np.ndarray, in_model: np.ndarray
 ) -> None:
@@ -163,7 +163,7 @@ def _advance_alone(
         redraw(segment.prior, segment.counts, segment.latent_sums, rng)
 
 
-@inlined_kernel
+@inlined
 def _sweep_segment(segment: Segment, rng: np.random.Generator, h2: float) -> float:
     """Return the variance that the segment explains.
 
@@ -185,3 +185,6 @@ def _sweep_segment(segment: Segment, rng: np.random.Generator, h2: float) -> flo
             draw = (errors + 2) / (2 * rng.standard_gamma((data.rank[block] + 4) / 2))
             error_variance[block] = draw if draw > 0.7 else 1.0
     return total
+
+
+_compiled_sweep, _compiled_redraw = kernel(_sweep_segment), kernel(redraw)

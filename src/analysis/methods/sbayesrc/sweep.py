@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.genetics.ld.packed import STEPS, PackedLd
-from analysis.methods.sbayesrc.inlining import inlined_kernel
 from analysis.methods.sbayesrc.prior import LEVELS, Prior, linear_predictor
+from analysis.runtime.kernels import inlined
 
 _BATCH = 4
 _SMALLEST_PROBABILITY = 1e-16
@@ -28,7 +28,7 @@ class State(NamedTuple):
     totals: np.ndarray  # of beta over all sweeps
 
 
-@inlined_kernel
+@inlined
 def sweep(
     ld: PackedLd,
     projected: np.ndarray,
@@ -84,7 +84,7 @@ def sweep(
     return counts, block_sums
 
 
-@inlined_kernel
+@inlined
 def _subtract_rows(matrix: np.ndarray, rows: np.ndarray, steps: np.ndarray, residual: np.ndarray) -> None:
     """Apply the batch, and empty it."""
     a, b, c, d = rows[0], rows[1], rows[2], rows[3]
@@ -97,12 +97,12 @@ def _subtract_rows(matrix: np.ndarray, rows: np.ndarray, steps: np.ndarray, resi
         rows[at], steps[at] = 0, 0.0
 
 
-@inlined_kernel
+@inlined
 def _normal_cdf(x: float) -> float:
     return 0.5 * math.erfc(-x * math.sqrt(0.5))
 
 
-@inlined_kernel
+@inlined
 def _surely_null(z2: float, entry: float, uniform: float) -> bool:
     """Say whether `_choose_class` would surely give class 0 for this uniform, without taking an exponential."""
     if not z2 < len(_LARGEST_BAYES_FACTOR) / 4:
@@ -110,7 +110,7 @@ def _surely_null(z2: float, entry: float, uniform: float) -> bool:
     return uniform * (1.0 - entry + entry * _LARGEST_BAYES_FACTOR[int(4.0 * z2)]) < 1.0 - entry
 
 
-@inlined_kernel
+@inlined
 def _choose_class(
     z2: float, onward: np.ndarray, shrink: np.ndarray, spread: np.ndarray, uniform: float, cumulative: np.ndarray
 ) -> int:
@@ -126,7 +126,7 @@ def _choose_class(
     return chosen
 
 
-@inlined_kernel
+@inlined
 def _sum_block(beta: np.ndarray, projected: np.ndarray, residual: np.ndarray, block: int, sums: np.ndarray) -> None:
     explained = squares = fitted = np.float32(0.0)
     for j in range(len(beta)):
