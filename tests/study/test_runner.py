@@ -152,3 +152,17 @@ def test_check_says_what_would_run_and_writes_nothing(project, tmp_path):
     assert "01_table                 will run" in printed
     assert "will not run: needs a cohort with `genotypes`" in printed
     assert not (tmp_path / "run").exists()
+
+
+def test_independent_stages_run_side_by_side_and_one_failure_keeps_the_others_work(project, tmp_path):
+    def meet(own, other):
+        wait = f"for _ in range(600):\n    if os.path.exists({str(tmp_path / other)!r}): break\n    time.sleep(0.05)"
+        return f"import os, time\nopen({str(tmp_path / own)!r}, 'w')\n{wait}\nelse: raise TimeoutError"
+
+    write_notebook(tmp_path, "00_overview", meet("first", "second"), "time.sleep(0.5)", makes=["total"])
+    write_notebook(tmp_path, "01_table", meet("second", "first"), "1 / 0")
+    write_notebook(tmp_path, "03_later", "pass", needs=["total"])
+    status, printed = project("--jobs", "2")
+    assert status == 1 and "ZeroDivisionError" in printed
+    found = statuses(tmp_path / "run")
+    assert [found[name] for name in ("overview", "table", "later")] == ["finished", "failed", "not run yet"]

@@ -133,9 +133,9 @@ class RunFolder:
     def digests(self) -> Path:
         return self.private / "digests.json"
 
-    @property
-    def status(self) -> Path:
-        return self.private / "status.json"
+    def status(self, stage: str) -> Path:
+        """Return the file in which a running stage says how far it has got."""
+        return self.scratch / f"{stage}.status"
 
     @property
     def scratch(self) -> Path:
@@ -198,9 +198,15 @@ class RunFolder:
     def cache(self, stage: str) -> Path:
         return self.private / "cache" / stage
 
-    def kernel_lock(self) -> FileLock:
-        """Return the lock of the kernel that is writing, which outlives a killed runner by a moment."""
-        return FileLock(self.private / "kernel.lock")
+    def kernel_lock(self, stage: str) -> FileLock:
+        """Return the lock of the kernel that is writing this stage."""
+        return FileLock(self.private / "logs" / f"{stage}.lock")
+
+    def wait_for_kernels(self) -> None:
+        """Wait for the kernels of a killed runner, which outlive it by a moment."""
+        for file in self.private.glob("logs/*.lock"):
+            with FileLock(file):
+                pass
 
     def check_usable(self) -> None:
         if self.root.exists() and not self.root.is_dir():

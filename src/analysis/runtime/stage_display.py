@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from contextlib import ContextDecorator
 from pathlib import Path
 from types import TracebackType
 
@@ -13,7 +14,7 @@ from analysis.runtime.progress import read_status
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
-class StageDisplay:
+class StageDisplay(ContextDecorator):
     """It shows a live line on a terminal, and a line now and then in a log.
 
     Either way, one line follows the stage's end.
@@ -32,10 +33,7 @@ class StageDisplay:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._ended.set()
         self._watcher.join()
-        print(
-            f"{self._label:<32} {'stopped' if error else 'done'} in {time.monotonic() - self._started:.1f} s",
-            flush=True,
-        )
+        _say(f"{self._label:<32} {'stopped' if error else 'done'} in {time.monotonic() - self._started:.1f} s")
 
     def _watch(self) -> None:
         live = sys.stdout.isatty()
@@ -46,4 +44,9 @@ class StageDisplay:
                 if live:
                     line.set_description_str(text)
                 else:
-                    print(text, flush=True)
+                    _say(text)
+
+
+def _say(line: str) -> None:
+    tqdm.write(line)  # above the live lines of other stages
+    sys.stdout.flush()

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from analysis.runtime.kernel_server import KernelServer
 from analysis.runtime.parameter_cells import with_values
-from analysis.runtime.progress import STATUS_VARIABLE
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.context import RUN_VARIABLE
 from analysis.study.stages import Stage
@@ -26,7 +25,7 @@ _COMMON_MODULES = (
 
 def kernel_server(folder: RunFolder) -> KernelServer:
     environment = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"} | dict(os.environ) | ONE_BLAS_THREAD
-    environment |= {RUN_VARIABLE: str(folder.root), STATUS_VARIABLE: str(folder.status)}
+    environment |= {RUN_VARIABLE: str(folder.root)}
     environment |= {"PYTHONHASHSEED": "0"}  # so that the order of a set cannot change a table
     return KernelServer(environment, _COMMON_MODULES)
 

@@ -21,7 +21,7 @@ def prepare_lab(runner: Runner, wanted: list[str], arguments: list[str]) -> Inpu
     try:
         runner.prepare(wanted)
     except (InputError, StageError) as error:
-        if runner.failed is None:
+        if not runner.failed:
             raise
         failure = error
     write_text(runner.folder.lab_context, runner.building.model_copy(update={"lab_arguments": arguments}).text())

@@ -21,7 +21,7 @@ def visible_files(
     project: Project,
     plans: dict[str, StagePlan],
     finished: dict[str, StageFolder],
-    failed: str | None,
+    failed: set[str],
     input_hashes: dict[str, str],
 ) -> dict[str, Content]:
     """Return each file of the run folder, by its place there."""
@@ -38,7 +38,7 @@ def visible_files(
             chapters.append(Chapter(notebook.stem, plan.title, None, f"Needs {plan.lacks}."))
             stages[name] = {"notebook": notebook.name, "status": NOT_APPLICABLE, "needs": plan.lacks}
         else:
-            status = "failed" if name == failed else "not run yet"
+            status = "failed" if name in failed else "not run yet"
             chapters.append(Chapter(notebook.stem, plan.title, None, f"This stage is {status}."))
             stages[name] = {"notebook": notebook.name, "status": status}
     files: dict[str, Content] = {

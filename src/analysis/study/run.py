@@ -25,6 +25,7 @@ from analysis.runtime.files import atomic, file_name, write_text
 from analysis.runtime.input_files import GenotypeSource
 from analysis.runtime.parameter_cells import watch_parameters
 from analysis.runtime.parquet import read_rows
+from analysis.runtime.progress import STATUS_VARIABLE
 from analysis.runtime.run_folder import RunFolder, StageFolder
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import Tasks
@@ -256,7 +257,8 @@ def open_stage(stage: str) -> Run:
     if root := os.environ.get(RUN_VARIABLE):
         folder = RunFolder(Path(root))
         if not _locks:
-            _locks.append(folder.kernel_lock().acquire())
+            _locks.append(folder.kernel_lock(stage).acquire())
+        os.environ[STATUS_VARIABLE] = str(folder.status(stage))
         run = Run(folder, stage, context=folder.building_context)
     else:
         session = by_hand.open_session(stage)

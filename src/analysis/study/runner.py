@@ -6,7 +6,10 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +21,7 @@ from analysis.runtime.files import write_text
 from analysis.runtime.memory import GB, PeakMemory, memory_notice
 from analysis.runtime.publishing import Content, Replacement, write_copy
 from analysis.runtime.run_folder import StageFolder
+from analysis.runtime.scheduling import MOST_AT_ONCE, run_when_ready
 from analysis.runtime.source import PACKAGE
 from analysis.runtime.stage_display import StageDisplay
 from analysis.study.context import Context
@@ -48,7 +52,7 @@ class Runner:
         )
         self.digests = Digests(self.folder.digests)
         self._server = kernel_server(self.folder)
-        self.failed: str | None = None
+        self.failed: set[str] = set()
         self.current: set[str] = set()  # the stages whose results are up to date, whether published or aside
 
     def stage_named(self, given: str, option: str) -> str:
@@ -124,10 +128,10 @@ class Runner:
                 self.check_name()
             earlier = self.folder.published_keys()
             try:
-                with self.folder.kernel_lock():
-                    self.digests = Digests(self.folder.digests)
-                    self.find_keys()
-                    self._prune()
+                self.folder.wait_for_kernels()
+                self.digests = Digests(self.folder.digests)
+                self.find_keys()
+                self._prune()
                 yield
             except BaseException as error:
                 if earlier and earlier.items() <= self.folder.published_keys().items():
@@ -180,28 +184,40 @@ class Runner:
         from analysis.study.memory_needs import estimate_bytes
 
         kernels: dict[str, Kernel] = {}
-        published = time.monotonic()
+        at_once, positions, published = min(self.jobs, MOST_AT_ONCE), count(1), time.monotonic()
+
+        def kernel(name: str) -> Kernel:
+            if name not in kernels:
+                stage, log = self.project.stages[name], self.folder.private / "logs" / f"{name}.log"
+                kernels[name] = Kernel(self._server, stage.modules, stage.path.parent, log)
+            return kernels[name]
+
+        def start(name: str, memory: float) -> Future[None]:
+            label = f"[{next(positions)}/{len(names)}] {self.project.stages[name].path.stem}"
+            if notice := memory_notice(memory):
+                print(f"{label:<32} {notice}", flush=True)
+            return threads.submit(StageDisplay(label, self.folder.status(name))(self.run_stage), name, kernel(name))
+
+        def between(waiting: list[str], idle: bool) -> None:
+            nonlocal published
+            for name in self.current.intersection(kernels):
+                kernels.pop(name).stop()
+            for name in waiting[: at_once - 1]:  # with a core to spare, the next kernel starts up ahead of time
+                kernel(name)
+            # Publishing moves the stages' folders, so it waits until no kernel reads them.
+            if stepwise and idle and time.monotonic() - published > _SECONDS_BETWEEN_PUBLISHING:
+                self._publish()
+                published = time.monotonic()
+
+        threads = ThreadPoolExecutor(at_once)
         try:
-            for position, name in enumerate(names):
-                # With a core to spare, the next kernel starts up while this one works.
-                for upcoming in names[position : position + min(self.jobs, 2)]:
-                    if upcoming not in kernels:
-                        stage, log = self.project.stages[upcoming], self.folder.private / "logs" / f"{upcoming}.log"
-                        kernels[upcoming] = Kernel(self._server, stage.modules, stage.path.parent, log)
-                label = f"[{position + 1}/{len(names)}] {self.project.stages[name].path.stem}"
-                if notice := memory_notice(estimate_bytes(name, self.building, self.folder)):
-                    print(f"{label:<32} {notice}", flush=True)
-                try:
-                    with StageDisplay(label, self.folder.status):
-                        self.run_stage(name, kernels[name])
-                finally:
-                    kernels.pop(name).stop()
-                if stepwise and time.monotonic() - published > _SECONDS_BETWEEN_PUBLISHING:
-                    self._publish()
-                    published = time.monotonic()
+            upstream = {name: self.plans[name].upstream for name in names}
+            bytes_of = partial(estimate_bytes, context=self.building, folder=self.folder)
+            run_when_ready(upstream, at_once=at_once, bytes_of=bytes_of, start=start, between=between)
         finally:
-            for kernel in kernels.values():
-                kernel.stop()
+            for each in kernels.values():
+                each.stop()
+            threads.shutdown()
             if stepwise:
                 self._publish()
 
@@ -215,7 +231,7 @@ class Runner:
         with PeakMemory(kernel.pid) as peak:
             failure = kernel.execute(notebook, folder.notebook)
         if failure:
-            self.failed = name
+            self.failed.add(name)
             where = f"{stage.path.name} stopped at cell {failure.cell} (`{failure.first_line}`)"
             if failure.error == InputError.__name__:
                 raise InputError(*failure.message.splitlines(), where)
