@@ -32,7 +32,6 @@ example: $(READY)
 	mkdir -p outputs/example
 	rm -f outputs/example/*.ipynb
 	cp outputs/demo/notebooks/*.ipynb outputs/example/
-	cp outputs/demo/figures/summary_best_scores.png docs/
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -25,7 +25,8 @@ def test_links_lead_somewhere(page):
 
 
 def example_studies():
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "own-data.md").read_text(), re.DOTALL)
+    pages = (ROOT / "README.md").read_text() + (ROOT / "docs" / "own-data.md").read_text()
+    examples = re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL)
     return [*examples, *(file.read_text() for file in sorted((ROOT / "params").glob("*_template.yml")))]
 
 

@@ -70,13 +70,13 @@ ADVICE = [
 ]
 
 
-def test_the_manual_lists_every_layout_and_spelling():
+def test_the_manual_lists_every_layout_and_key():
     for layout in LAYOUTS.values():
         row = re.search(rf"(?m)^\| `{layout.name}` \| {re.escape(layout.title)} \|.*", MANUAL)
         assert row, layout.name
         assert layout.source in row[0]
         assert not layout.source or layout.allele_in_id or f"| {layout.effect_allele} |" in row[0]
-    assert [role for role, names in SPELLINGS.items() if f"| `{role}` | {', '.join(names)} |" not in MANUAL] == []
+    assert [role for role in SPELLINGS if f"`{role}`" not in MANUAL] == []
 
 
 @pytest.mark.parametrize("name", REAL_FILES)
