@@ -57,6 +57,7 @@ _LOOK: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
+    "axes.titley": 1.0,  # left to itself, every drawing measures all the ticks to place a title
     "axes.edgecolor": GREY,
     "figure.constrained_layout.use": True,
     "figure.figsize": (WIDTH, 3.6),
@@ -66,6 +67,7 @@ _LOOK: dict[Any, Any] = {
     "legend.fontsize": 8,
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
+    "text.hinting": "no_hinting",
     "text.parse_math": False,  # a dollar sign in a user's name stays text
 }
 
@@ -135,6 +137,7 @@ def shared_legend(figure: Figure, title: str | None = None) -> None:
 def save_figure(draw: Callable[..., Figure] | Figure, png: IO[bytes], pdf: IO[bytes], *data: object) -> int:
     """Draw in our style, write both forms reproducibly, and return the width at which to show it, in CSS pixels."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.backends.backend_pdf import FigureCanvasPdf
 
     figure = draw(*data) if callable(draw) else draw
     for axes in figure.axes:
@@ -148,5 +151,6 @@ def save_figure(draw: Callable[..., Figure] | Figure, png: IO[bytes], pdf: IO[by
     picture = Image.frombuffer("RGBA", drawing.get_width_height(), drawing.buffer_rgba()).convert("RGB")
     picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "PNG")
     figure.set_layout_engine("none")  # the layout just computed serves the PDF too
-    figure.savefig(pdf, format="pdf", dpi=200, metadata={"CreationDate": None})
+    figure.set_dpi(200)  # of any part that is not drawn as vectors
+    FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})  # savefig would draw it twice
     return round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)

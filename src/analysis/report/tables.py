@@ -45,7 +45,10 @@ def csv_text(table: pd.DataFrame) -> str:
     def inert(cell: Any) -> Any:
         return spreadsheet_text(cell) if isinstance(cell, str) else cell
 
-    safe = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(inert))
+    safe = pd.DataFrame(table)
+    for at, kind in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(kind) and (cells := table.iloc[:, at].tolist()) != [*map(inert, cells)]:
+            safe.isetitem(at, [*map(inert, cells)])
     return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
 
 

@@ -16,10 +16,12 @@ from pathlib import Path
 from typing import NoReturn
 
 CAN_FORK = sys.platform == "linux"  # Windows cannot, and macOS's own libraries are not safe after a fork
+YOUNG_OBJECTS = 50_000  # between collections: imports, figures and tables make many objects, and little garbage
 
 
 class KernelServer:
     def __init__(self, environment: Mapping[str, str], modules: Sequence[str]) -> None:
+        """Each module is imported at the start. One written `module:function` has that function called as well."""
         self.environment = dict(environment)
         self._modules = modules
         self._process: subprocess.Popen[str] | None = None
@@ -79,7 +81,10 @@ def _serve(common: Sequence[str]) -> None:
 def _import(modules: Sequence[str]) -> None:
     for module in modules:
         with suppress(Exception):  # the notebook meets the same error, and reports it with its cell
-            import_module(module)
+            name, _, function = module.partition(":")
+            imported = import_module(name)
+            if function:
+                getattr(imported, function)()
 
 
 def _become_kernel(arguments: list[str], cwd: str, log: str) -> NoReturn:
@@ -91,6 +96,7 @@ def _become_kernel(arguments: list[str], cwd: str, log: str) -> NoReturn:
         for stream, target in enumerate([os.open(os.devnull, os.O_RDONLY), output, output]):
             os.dup2(target, stream)
         gc.enable()
+        gc.set_threshold(YOUNG_OBJECTS)
         sys.argv[1:] = [*arguments, f"--IPKernelApp.parent_handle={os.getppid()}"]
         import_module("ipykernel.kernelapp").launch_new_instance()
     finally:

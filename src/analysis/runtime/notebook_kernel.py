@@ -66,7 +66,7 @@ class Kernel:
         self._manager = AsyncKernelManager(connection_file=str(self._sockets / "kernel.json"), **transport)
         self._manager._kernel_spec = spec = KernelSpec(
             argv=[*_LAUNCHER, "-f", "{connection_file}", "--HistoryManager.enabled=False", "--Completer.use_jedi=False"]
-            + [f"--IPKernelApp.exec_lines=import {module}" for module in modules if not CAN_FORK],
+            + [f"--IPKernelApp.exec_lines=import {module.partition(':')[0]}" for module in modules if not CAN_FORK],
             language="python",
             metadata={"supported_encryption": ["curve"]},
         )

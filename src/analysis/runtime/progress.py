@@ -12,6 +12,7 @@ from analysis.runtime.files import write_text
 
 STATUS_VARIABLE = "PRSBOOK_STATUS_FILE"
 _QUIET_SECONDS = 2.0
+COMPILING = "compiling, which a machine does once"
 
 
 def track[Item](items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
@@ -29,8 +30,23 @@ def track[Item](items: Iterable[Item], label: str, total: int) -> Iterator[Item]
         yield item
 
 
+def note_compiling(compiling: bool) -> None:
+    if status := os.environ.get(STATUS_VARIABLE):
+        _compiling_note(Path(status)).write_text(COMPILING * compiling)
+
+
+def has_compiled(status: Path) -> bool:
+    return _compiling_note(status).exists()
+
+
+def _compiling_note(status: Path) -> Path:
+    return status.with_suffix(".compiling")
+
+
 def read_status(status: Path) -> str:
     """Say what the stage that writes this file is doing, or nothing between its pieces of long work."""
+    if has_compiled(status) and (text := _compiling_note(status).read_text()):
+        return text
     if not status.exists():
         return ""
     state = json.loads(status.read_bytes())

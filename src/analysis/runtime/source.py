@@ -34,13 +34,17 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
     return hashlib.sha256(code.encode()).hexdigest(), frozenset(imports)
 
 
+def reached_modules(modules: Iterable[str]) -> set[str]:
+    """List these modules and every module of the package that they reach by import."""
+    reached, pending = set(), list(modules)
+    while pending:
+        if (module := pending.pop()) not in reached:
+            reached.add(module)
+            pending.extend(_read(module)[1])
+    return reached
+
+
 def source_hash(modules: Iterable[str]) -> str:
     """Hash these modules and every module of the package that they reach by import."""
-    digests: dict[str, str] = {}
-    pending = list(modules)
-    while pending:
-        module = pending.pop()
-        if module not in digests:
-            digests[module], imports = _read(module)
-            pending.extend(imports)
-    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()
+    digests = [(module, _read(module)[0]) for module in sorted(reached_modules(modules))]
+    return hashlib.sha256(repr(digests).encode()).hexdigest()

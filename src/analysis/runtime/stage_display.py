@@ -9,7 +9,7 @@ from types import TracebackType
 
 from tqdm import tqdm
 
-from analysis.runtime.progress import read_status
+from analysis.runtime.progress import COMPILING, has_compiled, read_status
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -33,7 +33,8 @@ class StageDisplay(ContextDecorator):
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._ended.set()
         self._watcher.join()
-        _say(f"{self._label:<32} {'stopped' if error else 'done'} in {time.monotonic() - self._started:.1f} s")
+        took = f"{'stopped' if error else 'done'} in {time.monotonic() - self._started:.1f} s"
+        _say(f"{self._label:<32} {took}{f', partly {COMPILING}' if has_compiled(self._status) else ''}")
 
     def _watch(self) -> None:
         live = sys.stdout.isatty()

@@ -1,11 +1,13 @@
 """This is the command line. Its exit status is 0 when done, 2 for bad input and 1 if a stage failed."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from analysis.runtime.errors import InputError, report_failure
+from analysis.runtime.kernel_server import YOUNG_OBJECTS
 from analysis.runtime.notebook_file import parameter_listing
 from analysis.runtime.settings import canonical_build
 from analysis.runtime.tasks import available_cpus
@@ -17,6 +19,7 @@ from analysis.study.stages import bundled, find_stages, notebook_folder
 def main(arguments: Sequence[str] | None = None) -> int:
     # nbformat's validator would spend seconds building this optional grammar of IRIs, which no notebook holds.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    gc.set_threshold(YOUNG_OBJECTS)
     parser = _parser()
     given = list(sys.argv[1:] if arguments is None else arguments)
     own = given[: given.index("--")] if given[:1] == ["lab"] and "--" in given else given

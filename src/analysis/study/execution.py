@@ -1,12 +1,14 @@
 """A stage's kernel is given its notebook with the study's values, and its environment."""
 
 import os
+import re
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from analysis.runtime.kernel_server import KernelServer
 from analysis.runtime.parameter_cells import with_values
 from analysis.runtime.run_folder import RunFolder
+from analysis.runtime.source import reached_modules
 from analysis.study.context import RUN_VARIABLE
 from analysis.study.stages import Stage
 
@@ -28,6 +30,13 @@ def kernel_server(folder: RunFolder) -> KernelServer:
     environment |= {RUN_VARIABLE: str(folder.root)}
     environment |= {"PYTHONHASHSEED": "0"}  # so that the order of a set cannot change a table
     return KernelServer(environment, _COMMON_MODULES)
+
+
+def preloaded(stage: Stage) -> list[str]:
+    """List what the server loads before it forks this stage's kernel, so that later kernels need not load it again."""
+    slow = re.findall(r"^(?:import|from) (statsmodels[\w.]*)", "\n".join(stage.sources("code")), re.MULTILINE)
+    compiled = "analysis.runtime.kernels" in reached_modules(stage.modules)
+    return [*stage.modules, *slow, *["analysis.runtime.compiling:warm_up"] * compiled]
 
 
 def parameterised(stage: Stage, parameters: dict[str, Any], *, lessons: bool) -> NotebookNode:

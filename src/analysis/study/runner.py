@@ -13,8 +13,6 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from analysis.privacy.notebooks import shareable
-from analysis.privacy.text import folder_remover
 from analysis.runtime.digests import Digests
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.files import write_text
@@ -25,7 +23,7 @@ from analysis.runtime.scheduling import MOST_AT_ONCE, run_when_ready
 from analysis.runtime.source import PACKAGE
 from analysis.runtime.stage_display import StageDisplay
 from analysis.study.context import Context
-from analysis.study.execution import kernel_server, parameterised
+from analysis.study.execution import kernel_server, parameterised, preloaded
 from analysis.study.loading import Project
 from analysis.study.plan import plan_stages, stage_keys
 from analysis.study.registry import check_inputs
@@ -189,7 +187,7 @@ class Runner:
         def kernel(name: str) -> Kernel:
             if name not in kernels:
                 stage, log = self.project.stages[name], self.folder.private / "logs" / f"{name}.log"
-                kernels[name] = Kernel(self._server, stage.modules, stage.path.parent, log)
+                kernels[name] = Kernel(self._server, preloaded(stage), stage.path.parent, log)
             return kernels[name]
 
         def start(name: str, memory: float) -> Future[None]:
@@ -222,6 +220,8 @@ class Runner:
                 self._publish()
 
     def run_stage(self, name: str, kernel: Kernel) -> None:
+        from analysis.privacy.notebooks import shareable
+        from analysis.privacy.text import folder_remover
         from analysis.report.page import render_page
 
         stage, folder, started = self.project.stages[name], self.folder.aside(name, self.keys[name]), time.time()
