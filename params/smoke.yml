@@ -3,6 +3,7 @@
 name: smoke
 title: A small simulated study
 seed: 1
+compare_with_papers: true
 
 simulate:
   genome: {variants: 1500, chromosomes: 2}

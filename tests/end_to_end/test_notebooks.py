@@ -43,8 +43,7 @@ def test_the_analysis_does_not_depend_on_the_lessons(stage):
 @each_stage
 @pytest.mark.parametrize("run", ["smoke_run", "awkward_run"])
 def test_a_page_opens_with_its_answer(stage, run, request):
-    answers = set(stage.sources("code", "answer"))
-    assert answers and not answers & set(stage.sources("code", "lesson"))
+    assert set(stage.sources("code", "answer")) - set(stage.sources("code", "lesson"))
     page = (request.getfixturevalue(run) / "report" / f"{stage.path.stem}.html").read_text()
     if "<p>Not run." not in page:
         answer = page.partition('</h1><section class="answer"')[2].partition("</section>")[0]

@@ -89,7 +89,7 @@ def test_users_names_stay_text(awkward_run):
         cells = {cell for row in csv.reader(file.read_text().splitlines()) for cell in row}
         assert [cell for cell in cells if re.match(r"[=+@]|-(?!\d|inf)", cell)] == [], file.name
     assert f"'{DISEASE}" in (awkward_run / "tables" / "performance.csv").read_text()
-    assert f"For {html.escape(DISEASE)}, the leading score" in (awkward_run / "report" / "index.html").read_text()
+    assert f" for {html.escape(DISEASE)}" in (awkward_run / "report" / "index.html").read_text()
     for file in [*(awkward_run / "report").glob("*.html"), *(awkward_run / "private").glob("*.html")]:
         assert not re.search(r'<script>alert|<img src=x|<b>few|<i>european|href="http://example', file.read_text()), (
             file

@@ -16,7 +16,7 @@ def finished(tmp_path, run_study):
         (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
         process, folder = run_study(tmp_path / "study.yml")
         assert process.returncode == 0, process.stderr
-        assert "What did this run find?" in (folder / "report" / "index.html").read_text()
+        assert "<strong>Question.</strong>" in (folder / "report" / "index.html").read_text()
         return folder
 
     return run

@@ -5,8 +5,7 @@ import re
 import pandas as pd
 import pytest
 
-from analysis.report.claims import CLAIMS
-from analysis.report.findings import verdict
+from analysis.report.claims import CLAIMS, verdict
 from analysis.report.page import render_page
 from analysis.report.tables import table_html, write_csv
 from analysis.report.text import SentenceFormatter

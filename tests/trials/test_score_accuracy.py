@@ -45,8 +45,7 @@ def test_forty_scores_of_noise_give_no_finding(tmp_path):
     run = run_study(tmp_path, *noise_alone(0), "ensemble")
     assert table(run, "benchmark_winners")["verdict"].item() == benchmark.NO_SIGNAL
     assert not (run / "tables" / "benchmark_power.csv").exists()
-    [(sentence, _)] = findings.accuracy_findings(table(run, "leading_scores"))
-    assert "not shown to predict" in sentence
+    assert findings.predicted_traits(table(run, "leading_scores").query("group == 'all'")).empty
 
 
 @pytest.mark.slow

@@ -14,8 +14,7 @@ import prsbook as prs
 from analysis.evaluation import consensus, equivalence
 from analysis.evaluation.agreement.sets import score_matrix
 from analysis.evaluation.agreement.tables import agreement_table, judged_rows, over_traits
-from analysis.report.claims import CLAIMS
-from analysis.report.findings import UNTESTED, verdict
+from analysis.report.claims import CLAIMS, UNTESTED, verdict
 from analysis.runtime.run_folder import RunFolder
 from analysis.stats import Estimate
 

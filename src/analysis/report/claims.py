@@ -1,8 +1,15 @@
-"""The papers' main claims, and what a run must measure to bear each one out."""
+"""The papers' main claims, what a run must measure to bear each one out, and its verdicts."""
 
+import math
 from dataclasses import dataclass
-from math import inf
+from typing import Any
 
+import pandas as pd
+
+from analysis.report.tables import with_interval
+
+UNTESTED = "cannot be tested here"
+VERDICTS = ("agrees", "inconclusive", "disagrees", UNTESTED)
 PAPERS = {
     "ensemble": "Optimization of multi-ancestry polygenic risk score disease prediction models",
     "all_of_us": "All of Us diversity and scale improve polygenic prediction contextually with greatest improvements "
@@ -20,8 +27,8 @@ class Claim:
     published: str
     measure: str
     needs: str
-    low: float = -inf
-    high: float = inf
+    low: float = -math.inf
+    high: float = math.inf
 
 
 # fmt: off
@@ -102,3 +109,45 @@ CLAIMS = {
         "several scores with an outcome, and enough such people to report", low=0.1),
 }
 # fmt: on
+
+
+def verdict(claim: Claim, estimate: float, ci_low: float, ci_high: float) -> str:
+    """Judge a claim on the whole interval, or on the estimate where the measure has none."""
+    if math.isnan(estimate):
+        return UNTESTED
+    if math.isnan(ci_low) or math.isnan(ci_high):
+        ci_low = ci_high = estimate
+    if claim.low < ci_low and ci_high < claim.high:
+        return "agrees"
+    return "disagrees" if ci_high <= claim.low or ci_low >= claim.high else "inconclusive"
+
+
+def claims_table(measured: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    rows = []
+    for key, claim in CLAIMS.items():
+        found = measured.get(key, {})
+        numbers = {name: found.get(name, math.nan) for name in ("estimate", "ci_low", "ci_high")}
+        about = {"paper": claim.paper, "claim": claim.statement, "in_the_paper": claim.published}
+        note = found.get("detail", f"Needs {claim.needs}.")
+        judged = {"holds_if": _condition(claim), "verdict": verdict(claim, **numbers), "note": note}
+        rows.append(about | {"measure": claim.measure} | numbers | judged)
+    return pd.DataFrame(rows)
+
+
+def for_reading(claims: pd.DataFrame, paper: str) -> pd.DataFrame:
+    """Return one paper's claims, with this run's figure and interval in words."""
+    rows = claims[claims["paper"] == paper]
+    this_run = [_in_words(row) for row in rows.itertuples()]
+    return rows[["claim", "verdict", "in_the_paper"]].assign(this_run=this_run)
+
+
+def _condition(claim: Claim) -> str:
+    return f"above {claim.low:g}" if math.isfinite(claim.low) else f"below {claim.high:g}"
+
+
+def _in_words(row: Any) -> str:
+    if math.isnan(row.estimate):
+        return row.note
+    value = with_interval(row.estimate, row.ci_low, row.ci_high)
+    detail = f" {row.note[0].upper()}{row.note[1:].rstrip('.')}." if row.note else ""
+    return f"{row.measure[0].upper()}{row.measure[1:]}: {value}.{detail}"

@@ -96,6 +96,7 @@ _PATTERNS = {
     r"icc_([A-Z].*)": r"ICC, \1",
     r"pc(\d+)": r"PC\1",
 }
+_PART = re.compile(rf"({'|'.join(METHOD_TITLES)}|ensemble)_([A-Z][A-Za-z]+|admixed|all)")  # one ancestry's weights
 _CAPITALS = "auc ci cv dor gwas hr icc id idi ld maf n npv nri pc ppv prs qc sd se"
 _WORDS = {word: word.upper() for word in _CAPITALS.split()} | {
     "pcs": "PCs",
@@ -122,7 +123,13 @@ def score_name(label: str) -> str:
     No supplied score may take a method's name, so these are always ours.
     """
     parts = (each.rpartition("/") for each in label.split(", "))
-    return ", ".join(discovery + slash + METHOD_TITLES.get(name, name) for discovery, slash, name in parts)
+    return ", ".join(discovery + slash + _title(name) for discovery, slash, name in parts)
+
+
+def _title(score: str) -> str:
+    if part := _PART.fullmatch(score):
+        return f"{_title(part[1])} ({'pooled' if part[2] == 'all' else part[2]})"
+    return METHOD_TITLES.get(score, score)
 
 
 def value_name(column: str, value: str) -> str:

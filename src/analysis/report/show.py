@@ -16,8 +16,8 @@ from analysis.privacy.gate import Gate, flattened
 from analysis.privacy.rounding import DisclosureError
 from analysis.privacy.tables import Columns, Gated
 from analysis.report.names import CODE_COLUMNS, SCORE_COLUMNS, USERS_COLUMNS, label_name, score_name, value_name
-from analysis.report.tables import ROWS_SHOWN, csv_text, table_html, table_script, write_csv
-from analysis.report.text import SentenceFormatter, Trusted, markdown_text
+from analysis.report.tables import ROWS_SHOWN, csv_text, table_html, table_script, with_interval, write_csv
+from analysis.report.text import NAMES_SHOWN, SentenceFormatter, Trusted, listed, markdown_text
 from analysis.runtime.files import atomic, file_name, write_text
 
 if TYPE_CHECKING:
@@ -71,6 +71,25 @@ class Show:
         for row in rows.to_dict("records"):
             self.text(template, **(values | row))
         self._say_if_empty(rows, empty, values)
+
+    def words(self, template: str, /, **values: Any) -> Trusted:
+        """Fill in a template as `text` does, and return it to be a value in another."""
+        return Trusted(self._formatter.format(template, **values))
+
+    def phrases(self, template: str, rows: pd.DataFrame, /, *, most: int = NAMES_SHOWN, **values: Any) -> Trusted:
+        """Return the words for each row as "a, b and c", cut short if there are more than `most`.
+
+        `{interval}` is the row's `estimate` in bold, with `ci_low` and `ci_high`, to the digits that a table gives.
+        """
+
+        def phrase(row: dict[Any, Any]) -> str:
+            if "{interval}" in template:
+                numbers = (self.gate.statistic(row[name]) for name in ("estimate", "ci_low", "ci_high"))
+                estimate, space, ends = with_interval(*numbers).partition(" ")
+                row["interval"] = Trusted(f"**{estimate or 'not available'}**{space}{ends}")
+            return self.words(template, **(values | row))
+
+        return Trusted(listed(map(phrase, rows.to_dict("records")), most))
 
     def notes(self, notes: Iterable[str]) -> None:
         """Show each text as a note."""

@@ -120,7 +120,7 @@ def _columns(table: pd.DataFrame, own: Collection[str]) -> list[_Column]:
         name = str(label)
         if name in intervals:
             rows = table[[name, *intervals[name]]].to_numpy(float, na_value=np.nan).tolist()
-            texts = [_with_interval(*row) for row in rows]
+            texts = [with_interval(*row) for row in rows]
             columns.append(_Column(name, f"{heading(name, own)} (95% interval)", True, texts))
         elif name not in ends:
             numeric = _is_numeric(values) or (values.dtype == object and values.isin([SMALL_TEXT]).any())
@@ -146,7 +146,7 @@ def _intervals(table: pd.DataFrame) -> dict[str, tuple[str, str]]:
     return {name: ends for name, ends in found.items() if set(ends) <= set(names)}
 
 
-def _with_interval(estimate: float, low: float, high: float) -> str:
+def with_interval(estimate: float, low: float, high: float) -> str:
     """The digits depend on these three numbers alone, so a result reads the same in every table."""
     sizes = sorted(abs(each) for each in (estimate, low, high) if math.isfinite(each) and each)
     size = sizes[len(sizes) // 2] if sizes else 1

@@ -7,7 +7,7 @@ from typing import Any
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>&#$|~!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|^[-+]")
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NAMES_SHOWN = 12
+NAMES_SHOWN = 12
 
 
 class Trusted(str):
@@ -27,11 +27,11 @@ def from_spreadsheet_text(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA_START.match(text[1:]) else text
 
 
-def listed(names: Iterable[object]) -> str:
+def listed(names: Iterable[object], most: int = NAMES_SHOWN) -> str:
     """Write the names as `a, b and c`, and cut a long list short."""
     words = [str(name) for name in names]
-    if len(words) > _NAMES_SHOWN:
-        words = [*words[: _NAMES_SHOWN - 2], f"{len(words) - _NAMES_SHOWN + 2} more"]
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])) or "none"
 
 

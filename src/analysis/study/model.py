@@ -156,6 +156,7 @@ class Study(Settings):
     title: str | None = None
     seed: CountOrZero = 1
     lessons: bool = True
+    compare_with_papers: bool = False
     simulate: Simulation | None = None
     cohorts: dict[Name, Cohort] = {}
     reference: Reference | None = None

@@ -54,6 +54,7 @@ REQUIREMENTS: dict[str, tuple[Callable[[Study], bool], str]] = {
     "scores": (_any_scores, "`scores`, `weights`, or `gwas` with genotypes"),
     "several_scores": (_any_scores, "at least two scores for a trait"),
     "carriers": (_any_trait(lambda trait: trait.carriers), "a trait with `carriers`"),
+    "papers": (lambda study: study.compare_with_papers, "`compare_with_papers: true`"),
 }
 
 
@@ -87,7 +88,7 @@ def stage_keys(project: Project, plans: dict[str, StagePlan], input_hashes: dict
     described = {}
     for ignored, plan in {tuple(plan.ignores): plan for plan in plans.values()}.items():
         study = plan.visible(project.study)
-        dumped = study.model_dump(exclude={"parameters", "title"})
+        dumped = study.model_dump(exclude={"parameters", "title", "compare_with_papers"})
         hashes = [
             input_hashes[label] for each in find_inputs(study, project.folder.simulation) for label in each.labelled
         ]

@@ -2,20 +2,10 @@
 
 import pandas as pd
 
-from analysis.evaluation.sample import EVERYONE, pc_columns
+from analysis.evaluation.sample import pc_columns
 from analysis.report.methods_text import methods_sentences, software_sentence
 from analysis.runtime.versions import versions
 from analysis.study.run import Run
-
-
-def published_at_home(run: Run, table: str, *stages: str, **equal_to: str) -> pd.DataFrame:
-    """Return the rows about everyone in the development cohort, from these stages' tables."""
-    found = [each for stage in stages if (each := run.published(stage, table)) is not None]
-    if not found:
-        return run.show.gate.table(pd.DataFrame(columns=["trait", "split", "score", "metric", "estimate", "ci_low"]))
-    rows = pd.concat(found, ignore_index=True)
-    wanted = {"cohort": run.study.development, "group": EVERYONE, **equal_to}
-    return rows[(rows[list(wanted)] == pd.Series(wanted)).all(axis=1)]
 
 
 def scores_made(run: Run) -> pd.DataFrame:
