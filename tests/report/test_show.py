@@ -171,6 +171,20 @@ def test_a_short_table_without_a_file_sorts_and_downloads_under_its_caption(page
     assert page.locator("tbody td:last-child").all_inner_texts() == list("bdac")
 
 
+def test_methods_and_their_parts_are_named_in_words_wherever_they_stand(show, outputs):
+    note = "prscs beat joint_AFR and diverse/sct for pt; see `ldpred2_auto` or all/sbayesrc.txt.gz"
+    show.table(pd.DataFrame({"score": ["joint_AFR", "ensemble_all", "joint_pain"], "reason": note}), None)
+    words = "PRS-CS beat Joint (AFR) and diverse/SCT for pt; see `ldpred2_auto` or all/sbayesrc.txt.gz"
+    assert texts(outputs[0], "td") == ["Joint (AFR)", words, "ensemble (pooled)", words, "joint_pain", words]
+
+
+def test_rows_are_joined_into_one_sentence_with_a_tables_digits(show):
+    rows = pd.DataFrame({"trait": ["*a*", "b", "c", "d"], "estimate": 0.7123, "ci_low": 0.68, "ci_high": 0.7449})
+    assert (
+        show.phrases("{interval} for {trait}", rows, most=2) == "**0.712** (0.680 to 0.745) for &#42;a&#42; and 3 more"
+    )
+
+
 def test_the_answer_is_lifted_under_the_title_and_a_folded_table_goes_under_its_figure(show, outputs):
     table = show.table(pd.DataFrame({"estimate": [0.5]}), "t", "The <numbers>. More words.", folded=True)
     show.text("The finding.")

@@ -22,11 +22,26 @@ _INTERVAL = ["estimate", "ci_low", "ci_high"]
 _KEYS = ["trait", "cohort", "split", "group", "discovery", "score"]
 _NAMED = 3  # more traits than this are summed up by their range
 _ROLES = {"development": "to develop and test scores", "discovery": "for GWAS alone", "external": "as an outside check"}
+_ANCESTRIES = {
+    "AFR": "African",
+    "AMR": "admixed American",
+    "CSA": "Central and South Asian",
+    "EAS": "East Asian",
+    "EUR": "European",
+    "MID": "Middle Eastern",
+    "SAS": "South Asian",
+}
 _MEASURES = {
     "auc": "The score alone has an AUC of",
     "or_per_sd": "The odds ratio per SD is",
     "r2": "The variance that the score explains beyond the covariates (R²) is",
 }
+
+
+def spelled_out(groups: Collection[str]) -> str:
+    """Return a key to those of the usual ancestry labels that are among these."""
+    known = [f"{group}, {name}" for group, name in _ANCESTRIES.items() if group in set(groups)]
+    return f"{'; '.join(known)}." if known else ""
 
 
 def predicted_traits(leading: pd.DataFrame) -> pd.Series:
@@ -100,7 +115,7 @@ class Findings:
         methods = scores.loc[fitted & scores["part_of"].isna(), "score"].nunique()
         gwas = len(self._table("meta_analysis", "meta_studies", used=True))
         sources = [f"scores fitted by {_some(methods, 'method')} to {gwas:,} GWAS"] * bool(methods)
-        sources += [_some((~fitted).sum(), "imported score")] * (not fitted.all())
+        sources += [_some((~fitted).sum(), "imported score")] * bool((~fitted).any())
         if not sources:
             return self.show.words("Who is in this study? It has no polygenic score.")
         has = " The study has " + ", and ".join(sources) + "."
@@ -138,7 +153,7 @@ class Findings:
         return _joined(*said, "[Get the weights](../report/tables.html#weight-files)." * has_weights)
 
     def accuracy(self) -> Trusted:
-        """Say how well the leading scores predict among everyone, and then in each ancestry."""
+        """Say how well the leading scores predict among everyone."""
         words, main = self.show.words, _where(self._main, cohort=self.home, group=EVERYONE)
         said, others = [], main[~main["trait"].isin(self.predicted)]
         measured = pd.concat([main, _where(self.leading, metric="or_per_sd")]).dropna(subset="estimate")
@@ -149,9 +164,10 @@ class Findings:
             said.append(words("For {traits}, **the leading score is not shown to predict**.", traits=traits))
         if len(traits := others.loc[others["estimate"].isna(), "trait"]):
             said.append(words("For {traits}, there is no estimate: the table says why.", traits=traits))
-        return _joined(*said, self._by_ancestry())
+        return _joined(*said)
 
-    def _by_ancestry(self) -> Trusted:
+    def by_ancestry(self) -> Trusted:
+        """Say in which ancestries they predict, with the numbers if there is one trait."""
         rows = _where(self._leading, cohort=self.home)
         rows = rows[rows["trait"].isin(self.predicted) & rows["metric"].isin(["auc", "r"])]
         rows = rows[~rows["group"].isin([EVERYONE, POOLED])]
@@ -161,14 +177,19 @@ class Findings:
         unsure = measured.drop(index=predicted_traits(measured).index)
         unsure = unsure.groupby("group", sort=False)["trait"].agg(list).reset_index()
         said = []
-        if sure := [group for group in measured["group"].unique() if group not in {*unsure["group"]}]:
-            said.append(self.show.words("By ancestry, it predicts in {group} wherever it was measured.", group=sure))
+        if len(self.predicted) == 1 and len(measured):
+            main = _where(self._main, cohort=self.home, trait=self.predicted[0])
+            main = main[main["group"].isin(measured["group"])]
+            name = "AUC" if main["metric"].iloc[0] == "auc" else "R²"
+            said.append(f"The {name} is {self.show.phrases('{interval} in {group}', main)}.")
+        elif sure := [group for group in measured["group"].unique() if group not in {*unsure["group"]}]:
+            said.append(self.show.words("In {group}, it predicts each trait that could be measured.", group=sure))
         if len(unsure):
             each = "{group} ({trait})" if len(self.predicted) > 1 else "{group}"
             unsure["trait"] = [names if len(names) <= _NAMED else f"{len(names)} traits" for names in unsure["trait"]]
             said.append(f"It is not shown to predict in {self.show.phrases(each, unsure)}.")
         if lacking := [group for group in rows["group"].unique() if group not in {*measured["group"]}]:
-            said.append(self.show.words("There are too few people or cases to tell in {group}.", group=lacking))
+            said.append(self.show.words("Too few people or cases are {group} to tell.", group=lacking))
         return _joined(*said)
 
     def added_value(self) -> Trusted:
@@ -258,4 +279,4 @@ def _joined(*sentences: str) -> Trusted:
 
 
 def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -15,7 +15,16 @@ from IPython.display import display as display_output
 from analysis.privacy.gate import Gate, flattened
 from analysis.privacy.rounding import DisclosureError
 from analysis.privacy.tables import Columns, Gated
-from analysis.report.names import CODE_COLUMNS, SCORE_COLUMNS, USERS_COLUMNS, label_name, score_name, value_name
+from analysis.report.names import (
+    CODE_COLUMNS,
+    PROSE_COLUMNS,
+    SCORE_COLUMNS,
+    USERS_COLUMNS,
+    label_name,
+    prose,
+    score_name,
+    value_name,
+)
 from analysis.report.tables import ROWS_SHOWN, csv_text, table_html, table_script, with_interval, write_csv
 from analysis.report.text import NAMES_SHOWN, SentenceFormatter, Trusted, listed, markdown_text
 from analysis.runtime.files import atomic, file_name, write_text
@@ -44,6 +53,8 @@ class _ReadableFormatter(SentenceFormatter):
             return [self._readable(field, each) for each in value] if isinstance(value, Iterable) else value
         if field in (*SCORE_COLUMNS, *CODE_COLUMNS):
             return value_name(field, value)
+        if field in PROSE_COLUMNS:
+            return prose(value, self._own_names)
         return value if value in self._own_names else score_name(value)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.privacy.rounding import SMALL_TEXT
-from analysis.report.names import heading, value_name
+from analysis.report.names import PROSE_COLUMNS, heading, prose, value_name
 from analysis.report.text import spreadsheet_text
 from analysis.runtime.files import write_text
 
@@ -68,7 +68,7 @@ def table_html(table: pd.DataFrame, caption: str, own: Collection[str] = ()) -> 
     cells = zip(*map(_cells, columns), strict=True)
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in cells)
     across = f'<tr><td colspan={len(columns) or 1} style="text-align:left">{{}}</td></tr>'.format
-    foot = "".join(across(html.escape(note)) for note in notes)
+    foot = "".join(across(html.escape(prose(note, own))) for note in notes)
     rows = f"<thead><tr>{head}</tr></thead><tbody>{body or across('No rows.')}</tbody>"
     rows += f"<tfoot>{foot}</tfoot>" if foot else ""
     markup = f"<table><caption>{html.escape(caption)}{cut}</caption>{rows}</table>"
@@ -124,7 +124,10 @@ def _columns(table: pd.DataFrame, own: Collection[str]) -> list[_Column]:
             columns.append(_Column(name, f"{heading(name, own)} (95% interval)", True, texts))
         elif name not in ends:
             numeric = _is_numeric(values) or (values.dtype == object and values.isin([SMALL_TEXT]).any())
-            columns.append(_Column(name, heading(name, own), bool(numeric), _texts(values, name)))
+            texts = _texts(values, name)
+            if name in PROSE_COLUMNS:
+                texts = list(map({text: prose(text, own) for text in set(texts)}.__getitem__, texts))
+            columns.append(_Column(name, heading(name, own), bool(numeric), texts))
     return [each for each in columns if any(each.texts)] or columns
 
 

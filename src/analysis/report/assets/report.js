@@ -1,15 +1,13 @@
 "use strict";
 
 const button = document.getElementById("show-code");
-if (button) {
-  let shown = false;
+function showCode(shown) {
+  for (const cell of document.querySelectorAll("details.code")) [cell.open, cell.hidden] = [shown, !shown];
+  button.textContent = shown ? "Hide the code" : "Show the code";
+  button.onclick = () => showCode(!shown);
   button.hidden = false;
-  button.addEventListener("click", () => {
-    shown = !shown;
-    for (const cell of document.querySelectorAll("details.code")) cell.open = shown;
-    button.textContent = shown ? "Hide all code" : "Show all code";
-  });
 }
+if (button) showCode(false);
 
 const narrow = matchMedia("(max-width: 60rem)");
 const fitContents = () => (document.getElementById("contents").open = !narrow.matches);
@@ -37,14 +35,15 @@ const SMALLEST_ON_SCREEN = 0.88;
 const UNBROKEN = /[^\s-]{25}/;
 let printing = false;
 
-// Nothing may be cut off. A table or formula that is too wide shrinks a little, and then a table turns into cards.
+// Nothing may be cut off. A table that is too wide puts each interval on a second line, then shrinks a little, as a
+// formula does, and then turns into cards.
 // Only on a wide screen does a table scroll instead, as columns are easier to compare.
 function fit(root = document) {
   const room = (each) => (printing ? PRINTED_WIDTH : each.parentElement.clientWidth);
   const tables = [...root.querySelectorAll(".scroll > table")];
   const formulas = [...root.querySelectorAll(".math.block > math")];
   for (const each of [...tables, ...formulas]) {
-    each.classList.remove("cards");
+    each.classList.remove("cards", "tight");
     each.style.cssText = "width: min-content";
   }
   for (const table of tables) {
@@ -52,9 +51,11 @@ function fit(root = document) {
     for (const cell of table.querySelectorAll("tbody td:not([colspan])")) {
       cell.dataset.heading = headings[cell.cellIndex];
       cell.toggleAttribute("data-unbroken", UNBROKEN.test(cell.textContent));
+      if (cell.style.textAlign === "right") cell.textContent = cell.textContent.replace(" (", "\n(");
     }
   }
   const scale = (each) => Math.min(1, (0.97 * room(each)) / each.getBoundingClientRect().width || 1);
+  for (const table of tables.filter((each) => scale(each) < 1)) table.classList.add("tight");
   const scales = new Map([...tables, ...formulas].map((each) => [each, scale(each)]));
   for (const [each, size] of scales) {
     const tooWide = each.matches("table") && size < (printing ? SMALLEST_PRINT : SMALLEST_ON_SCREEN);
