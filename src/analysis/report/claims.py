@@ -10,12 +10,6 @@ from analysis.report.tables import with_interval
 
 UNTESTED = "cannot be tested here"
 VERDICTS = ("agrees", "inconclusive", "disagrees", UNTESTED)
-PAPERS = {
-    "ensemble": "Optimization of multi-ancestry polygenic risk score disease prediction models",
-    "all_of_us": "All of Us diversity and scale improve polygenic prediction contextually with greatest improvements "
-    "for under-represented populations",
-    "agreement": "Evaluating Performance and Agreement of Coronary Heart Disease Polygenic Risk Scores",
-}
 
 
 @dataclass(frozen=True)

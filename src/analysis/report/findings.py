@@ -14,7 +14,7 @@ from analysis.evaluation.performance import COLUMNS, NO_EFFECT
 from analysis.evaluation.risk.models import COVARIATES
 from analysis.evaluation.risk.validation import SCORE_GAIN
 from analysis.evaluation.sample import EVERYONE
-from analysis.privacy.tables import POOLED, Gated
+from analysis.privacy.tables import Gated
 from analysis.report.show import Show
 from analysis.report.text import Trusted
 
@@ -170,7 +170,7 @@ class Findings:
         """Say in which ancestries they predict, with the numbers if there is one trait."""
         rows = _where(self._leading, cohort=self.home)
         rows = rows[rows["trait"].isin(self.predicted) & rows["metric"].isin(["auc", "r"])]
-        rows = rows[~rows["group"].isin([EVERYONE, POOLED])]
+        rows = rows[rows["group"] != EVERYONE]
         if rows["group"].nunique() < 2:
             return Trusted()
         measured = rows.dropna(subset="estimate")
@@ -189,7 +189,7 @@ class Findings:
             unsure["trait"] = [names if len(names) <= _NAMED else f"{len(names)} traits" for names in unsure["trait"]]
             said.append(f"It is not shown to predict in {self.show.phrases(each, unsure)}.")
         if lacking := [group for group in rows["group"].unique() if group not in {*measured["group"]}]:
-            said.append(self.show.words("Too few people or cases are {group} to tell.", group=lacking))
+            said.append(self.show.words("These groups are too small to tell: {group}.", group=lacking))
         return _joined(*said)
 
     def added_value(self) -> Trusted:

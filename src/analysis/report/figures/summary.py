@@ -30,7 +30,7 @@ def accuracy_by_ancestry(headline: pd.DataFrame, home: str) -> Figure:
 
 def _by_trait(rows: pd.DataFrame) -> Figure:
     order = list(rows.sort_values("place", kind="stable")["label"].unique())
-    figure, grid = panels(list(rows["trait"].unique()), height=forest_height(len(order)) - 0.2)
+    figure, grid = panels(list(rows["trait"].unique()), height=forest_height(len(order)) - 0.2, sharey=True)
     for trait, own in rows.groupby("trait"):
         axes, metric, y = grid[str(trait)], own["metric"].iloc[0], own["label"].map(order.index)
         tints = [GREY if row.place > 1 else colour(str(row.group)) for row in own.itertuples()]
