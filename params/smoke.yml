@@ -12,14 +12,22 @@ simulate:
     national:                         # large and European; used for GWAS alone
       role: discovery
       people: 2500
+      sites: 2
+      batches: 2
     diverse:                          # split into discovery, tuning, ensemble and test people
       people: 5000
       ancestries: {EUR: 45, AFR: 30, AMR: 15, EAS: 5, SAS: 5}
       extra_noise: 0.15               # its traits are measured less well
+      sites: 2
+      batches: 3
+      missing: {pce: 0.1}             # share of people with a blank
     hospital:                         # sees only finished scores
       role: external
       people: 1000
       ancestries: {EUR: 60, AFR: 40}
+      sites: 2
+      batches: 2
+      missing: {smoking: 0.05}
   traits:
     ldl:
       kind: quantitative
@@ -37,6 +45,7 @@ simulate:
       polygenicity: 0.08
       male_effect: 0.3
       risk_factors: {ldl: 0.25, smoking: 0.2}
+      clinical_score: pce             # a column: the ten-year risk from age, sex and the risk factors
       rare_variants: {carriers: 0.03, effect: 1}   # far commoner than in life, so that a small study has some
       published: {scores: 4, gwas_n: [1000, 6000]}
     diabetes:
@@ -56,7 +65,12 @@ traits:
       diverse_eur: {studies: [diverse], ancestries: [EUR]}
   chd:
     subgroups: [sex, age]
+    clinical_score: pce
+    horizon: 10
+    risk_thresholds: [0.075, 0.2]
     comparators: [published_04]       # compared with the ensemble instead of entering it
+  diabetes:
+    covariates: [site, batch]
 
 parameters:
   ancestry: {local_ancestry: true}         # off by default

@@ -251,3 +251,35 @@ def test_admixed_people_mix_african_and_european_alleles_and_environments(tmp_pa
         truth(files, "heritability")["h2"].item(), abs=0.03
     )
     assert set(truth(files, "tracts")["ancestry"]) == {"AFR", "EUR"}
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    cohort = {"people": 20_000, "sites": 4, "batches": 5, "faulty_variants": 0.2, "follow_up": (10, 12)}
+    cohort |= {"age": (30, 55), "missing": {"smoking": 0.05, "bmi": 0.1}}
+    traits = {
+        "bmi": {"kind": "quantitative", "heritability": 0, "age_effect": 0, "site_effect": 0.3},
+        "heart": DISEASE | {"male_effect": 0.4, "risk_factors": {"smoking": 0.3, "bmi": 0.2}, "clinical_score": "pce"},
+    }
+    genome = {"variants": 100, "region_variants": 20, "founders": 30}
+    folder = tmp_path_factory.mktemp("clinic")
+    return simulate(folder, cohorts={"main": cohort}, traits=traits, genome=genome, reference=None, gwas_n=None)
+
+
+def test_a_faulty_batch_gives_false_associations_that_go_when_it_is_adjusted_for(clinic):
+    table, calls = people(clinic), pd.DataFrame(dosages(clinic, "main").T)
+    assert table.groupby("site")["bmi"].mean().std(ddof=0) == pytest.approx(0.3, abs=0.03)
+    assert table["batch"].value_counts().to_dict() == dict.fromkeys(range(1, 6), 4000)
+    within = calls - calls.groupby(table["batch"]).transform("mean")
+    z, adjusted = (each.corrwith(table["bmi"]).abs() * np.sqrt(len(table)) for each in (calls, within))
+    assert 0.05 < (z > 4).mean() < 0.3  # a fifth are faulty, and the rarer of them move little
+    assert adjusted.max() < 4
+
+
+def test_the_clinical_score_is_a_ten_year_risk_and_is_blank_without_its_factors(clinic):
+    table = people(clinic)
+    assert table[["smoking", "bmi"]].isna().mean().tolist() == pytest.approx([0.05, 0.1], abs=0.01)
+    assert table["pce"].isna().equals(table[["smoking", "bmi"]].isna().any(axis=1))
+    well = table.dropna(subset="pce").query("not heart_onset <= age")
+    by_half = well.assign(onset=well["heart_onset"] <= well["age"] + 10).groupby(pd.qcut(well["pce"], 2))
+    assert by_half["onset"].mean().tolist() == pytest.approx(by_half["pce"].mean().tolist(), rel=0.15)

@@ -21,12 +21,23 @@ ONE = {"a": {"people": 1}}
         ({"y": MEASURE, "x": DISEASE | {"heritability": 0, "risk_factors": {"y": 0.5}}}, "weaken them"),
         ({"x": DISEASE | {"icd10": ["I2"]}}, "whole ICD category"),
         ({"age": MEASURE}, "its own column"),
+        ({"y": MEASURE, "x": DISEASE | {"clinical_score": "y"}}, "its own column `y`"),
+        ({"x": MEASURE | {"clinical_score": "pce"}}, "clinical_score would have no effect"),
         ({"../x": MEASURE}, "should match pattern"),
     ],
 )
 def test_impossible_traits_are_refused(traits, message):
     with pytest.raises(ValidationError, match=message):
         Simulation(cohorts=ONE, traits=traits)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({"missing": {"bmi": 0.1}}, "names bmi; it may name smoking, y"), ({"faulty_variants": 0.1}, "several `batches`")],
+)
+def test_impossible_cohorts_are_refused(keys, message):
+    with pytest.raises(ValidationError, match=message):
+        Simulation(cohorts={"a": {"people": 1} | keys}, traits={"y": MEASURE})
 
 
 def named_paths(entry):
@@ -41,6 +52,7 @@ def test_the_study_entries_name_files_that_are_written_even_for_one_person(tmp_p
         "y": MEASURE,
         "z": {"kind": "binary", "threshold_of": "y", "threshold": 1},
         "x": DISEASE | {"sex": "male", "icd10": "I21", "rare_variants": {}, "published": {"format": form}},
+        "w": DISEASE | {"sex": "female", "clinical_score": "pce", "risk_factors": {"y": 0.1}},
     }
     simulation = Simulation(genome={"variants": 40, "founders": 20}, cohorts=ONE, traits=traits, genotyped=genotyped)
     write_biobank(create_world(simulation, 1), tmp_path)

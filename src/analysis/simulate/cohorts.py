@@ -22,12 +22,13 @@ from analysis.simulate.haplotypes import (
     Descent,
     ancestry_labels,
     draw_descent,
+    drop_alleles,
     lose_calls,
     region_haplotypes,
 )
-from analysis.simulate.outcomes import draw_lives, draw_outcomes
+from analysis.simulate.outcomes import as_recorded, draw_lives, draw_outcomes, draw_sites_and_batches
 from analysis.simulate.records import diagnoses, gene_haplotypes, gene_variants
-from analysis.simulate.settings import ANCESTRIES, GROUPS, Panel
+from analysis.simulate.settings import ANCESTRIES, GROUPS, Panel, SimulatedCohort
 from analysis.simulate.world import World
 
 
@@ -69,6 +70,7 @@ def write_cohort(world: World, name: str, files: Biobank, tasks: Tasks) -> tuple
     ancestry = ancestry_labels(cohort.people, cohort.ancestries, rng)
     group = Group(name, draw_descent(world.regions, simulation.genome, ancestry, rng, relatives=cohort.relatives))
     people = draw_lives(cohort, stream(world.seed, "lives", name))
+    people = people.join(draw_sites_and_batches(cohort, stream(world.seed, "sites", name)))
     people.insert(0, "id", group.ids)
 
     sums = _write_genotypes(world, group, people, files, tasks)
@@ -81,7 +83,7 @@ def write_cohort(world: World, name: str, files: Biobank, tasks: Tasks) -> tuple
     _write_score_tables(world, group, sums[:, len(world.effects) :], files)
     carriers = _write_rare_variants(world, group, files)
     people = people.join(draw_outcomes(simulation, name, people, shares, genetic, carriers, world.seed))
-    _write_people(world, group, people, files)
+    _write_people(world, group, as_recorded(simulation, name, people, world.seed), files)
     return group, genetic
 
 
@@ -92,13 +94,14 @@ def _haplotypes(world: World, group: Group) -> Iterator[np.ndarray]:
 
 
 def _region_calls(
-    seed: int, group: Group, missing: float, piece: tuple[Region, np.ndarray]
+    seed: int, group: Group, cohort: SimulatedCohort, last_batch: np.ndarray, piece: tuple[Region, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     region, effects = piece
     rng = stream(seed, "haplotypes", group.name, region.index)
     calls = region_haplotypes(region, group.descent, rng).sum(axis=1, dtype=np.int8)
     observed = calls[region.genotyped]
-    lose_calls(observed, missing, rng)
+    drop_alleles(observed, last_batch, cohort.faulty_variants, stream(seed, "faults", group.name, region.index))
+    lose_calls(observed, cohort.missing_calls, rng)
     return observed, genetic_values(calls, effects, group.descent.ancestry)
 
 
@@ -120,7 +123,8 @@ def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Bi
     sums = np.zeros((cohort.people, effects[0].shape[2]))
 
     def chunks() -> Iterator[np.ndarray]:
-        draw = partial(_region_calls, world.seed, group, cohort.missing_calls)
+        last_batch = np.flatnonzero(people.get("batch", 1) == cohort.batches)
+        draw = partial(_region_calls, world.seed, group, cohort, last_batch)
         for calls, values in tasks.local().stream(draw, pieces, f"Genotypes of {group.name}"):
             sums[:] += values
             yield calls

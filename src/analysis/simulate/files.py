@@ -8,7 +8,7 @@ BUILD = "simulated"
 REFERENCE = "reference"
 SMOKING = "smoking"
 INDEX_DATE = date(2010, 1, 1)  # everyone enters on this day
-PEOPLE_COLUMNS = ("id", "age", "sex", "entry_age", "exit_age", "died", SMOKING, "ancestry")
+PEOPLE_COLUMNS = ("id", "age", "sex", "entry_age", "exit_age", "died", SMOKING, "ancestry", "site", "batch")
 
 
 @dataclass(frozen=True, repr=False)

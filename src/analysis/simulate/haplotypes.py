@@ -111,6 +111,12 @@ def lose_calls(calls: np.ndarray, rate: float, rng: np.random.Generator) -> None
     calls[np.repeat(np.arange(len(calls)), counts), rng.integers(calls.shape[1], size=counts.sum())] = -1
 
 
+def drop_alleles(calls: np.ndarray, people: np.ndarray, share: float, rng: np.random.Generator) -> None:
+    """Read half of these people's ALT alleles as REF, in place, at this share of the variants of `calls`."""
+    faulty = np.ix_(np.flatnonzero(rng.random(len(calls)) < share), people)
+    calls[faulty] = rng.binomial(calls[faulty], 0.5)
+
+
 def _tracts(regions: list[Region], shares: np.ndarray, redraws_per_cm: float, rng: np.random.Generator) -> np.ndarray:
     """Draw two Markov chains along the genome per row of `shares` (people x states), as (region, 2, people)."""
     bounds = shares.cumsum(axis=1)[:, :-1]

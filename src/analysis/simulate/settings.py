@@ -63,14 +63,20 @@ class SimulatedCohort(Settings):
     extra_noise: NonNegative = 0  # environmental variance added to traits whose variance is 1
     age: tuple[Positive, Positive] = (30, 70)  # at entry
     follow_up: tuple[Positive, Positive] = (5, 15)  # years
+    sites: Annotated[int, Field(ge=1, le=500)] = 1  # of recruitment
+    batches: Annotated[int, Field(ge=1, le=500)] = 1  # of genotyping, roughly in the order of the sites
+    faulty_variants: Share = 0  # share of variants at which the last batch reads half of the ALT alleles as REF
+    missing: dict[Identifier, Share] = {}  # share of people with a blank, by column
     ancestry_column: bool = False  # give the true labels in the people table
     kinship_table: bool = True  # a small genome has too few variants to tell relatives from strangers
     phased: bool = False  # the study reads a phased VCF instead of the .bed
 
     @model_validator(mode="after")
-    def _ordered_ranges(self) -> Self:
+    def _consistent(self) -> Self:
         if self.age[0] > self.age[1] or self.follow_up[0] > self.follow_up[1]:
             raise ValueError("`age` and `follow_up` are ranges, written [lowest, highest]")
+        if self.faulty_variants and (self.batches == 1 or self.phased):
+            raise ValueError("`faulty_variants` needs several `batches`, in a cohort that is not `phased`")
         return self
 
 
@@ -139,6 +145,7 @@ class SimulatedTrait(Settings):
     age_effect: float = 0.25  # SD per decade, at age 60
     male_effect: float = 0  # SD
     ancestry_effects: dict[Ancestry, float] = {}  # environmental differences between groups, in SD
+    site_effect: NonNegative = 0  # the SD of the sites' environments, which rise from the first site to the last
     risk_factors: dict[Identifier, float] = {}  # `smoking` or quantitative traits above this one, in SD per SD
     sex: Literal["female", "male"] | None = None
 
@@ -146,6 +153,7 @@ class SimulatedTrait(Settings):
     icd10: Names = []  # a disease with codes is found in the table of diagnoses, and has no column
     icd9: Names = []
     rare_variants: RareVariants | None = None
+    clinical_score: Identifier | None = None  # a column with the ten-year risk from age, sex and the risk factors
 
     mean: float = 0  # of a quantitative trait
     sd: Positive = 1
@@ -166,6 +174,7 @@ class SimulatedTrait(Settings):
                 "threshold",
                 "threshold_of",
                 "rare_variants",
+                "clinical_score",
             }
         elif self.threshold_of:
             unused = self.model_fields_set - {"kind", "threshold_of", "threshold", "sex", "gwas", "published"}
@@ -201,8 +210,6 @@ class Simulation(Settings):
             raise ValueError(f"`{REFERENCE}` names the reference panel; give the cohort another name")
         measurements = []
         for name, trait in self.traits.items():
-            if name.lower() in (*PEOPLE_COLUMNS, "cohort", "split") or name.endswith("_onset"):
-                raise ValueError(f"the people table has its own column `{name}`; give the trait another name")
             for source in [trait.threshold_of] if trait.threshold_of else trait.risk_factors.keys() - {SMOKING}:
                 if source not in measurements:
                     raise ValueError(f"{name} depends on `{source}`, which must be a quantitative trait above it")
@@ -212,6 +219,19 @@ class Simulation(Settings):
                 raise ValueError(f"without genotypes, the published scores of {name} need `format: table`")
             if trait.kind == "quantitative":
                 measurements.append(name)
+        return self
+
+    @model_validator(mode="after")
+    def _columns_are_distinct(self) -> Self:
+        clinical = [trait.clinical_score for trait in self.traits.values() if trait.clinical_score]
+        names = [*self.traits, *clinical]
+        for name in names:
+            if name.lower() in (*PEOPLE_COLUMNS, "cohort", "split") or name.endswith("_onset") or names.count(name) > 1:
+                raise ValueError(f"the people table has its own column `{name}`; choose another name")
+        optional = [SMOKING, *(name for name, trait in self.traits.items() if trait.kind == "quantitative"), *clinical]
+        for name, cohort in self.cohorts.items():
+            if unknown := sorted(cohort.missing.keys() - set(optional)):
+                raise ValueError(f"`missing` of {name} names {', '.join(unknown)}; it may name {', '.join(optional)}")
         return self
 
     def own_variances(self, name: str) -> tuple[float, float]:
