@@ -82,15 +82,16 @@ def simulate(
 def write_biobank(world: World, folder: Path, tasks: Tasks = SERIAL) -> Biobank:
     """Write the files that `Simulation.study_entries(folder)` describes."""
     simulation, files = world.simulation, Biobank(folder, world.simulation.development)
-    write_table(files.genetic_map, world.genotyped[["chrom", "pos", "cm"]])
-    write_table(files.annotations, world.genotyped[["chrom", "pos", "rsid"]].join(world.annotations))
+    if simulation.genotyped:
+        write_table(files.genetic_map, world.genotyped[["chrom", "pos", "cm"]])
+        write_table(files.annotations, world.genotyped[["chrom", "pos", "rsid"]].join(world.annotations))
     for gene, (name, rare) in enumerate(simulation.genes.items()):
         pathogenic = gene_variants(rare, gene).query("pathogenic")
         write_table(files.pathogenic_variants(name), pathogenic[["chrom", "pos", "ref", "alt"]])
     for name, trait in simulation.traits.items():
         if trait.published:
             _write_published(world, name, trait.published, files)
-    if simulation.reference:
+    if simulation.genotyped and simulation.reference:
         write_reference(world, simulation.reference, files)
 
     cohorts = [write_cohort(world, name, files, tasks) for name in simulation.cohorts]

@@ -1,5 +1,6 @@
 """Draws each group of people and writes its files, one region of the genome at a time."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -115,7 +116,7 @@ def _tabled_traits(world: World) -> dict[str, list[str]]:
 
 
 def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Biobank, tasks: Tasks) -> np.ndarray:
-    """Write the genotypes, and return each person's genetic values and then the scores that go in tables."""
+    """Write the genotypes, if the study gets any, and return each person's genetic values and then the scores that go in tables."""
     cohort = world.simulation.cohorts[group.name]
     tabled = [np.repeat(world.published[name][:, None], len(GROUPS), axis=1) for name in _tabled_traits(world)]
     effects = by_region(world.regions, np.dstack([*world.effects.values(), *tabled]).astype(np.float32))
@@ -129,6 +130,9 @@ def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Bi
             sums[:] += values
             yield calls
 
+    if not world.simulation.genotyped:
+        deque(chunks(), maxlen=0)
+        return sums
     samples = people[["id"]].assign(sex=(people["sex"] == "male").astype(float))
     write_bed(files.genotypes(group.name).with_suffix(""), world.genotyped, samples, chunks())
     if cohort.phased:

@@ -104,11 +104,13 @@ class CatalogueEntry(NamedTuple):
 
 
 class Published(Settings):
-    """The scores come from a consortium whose European GWAS grows over ten years."""
+    """The scores come from European GWAS that grow over ten years, and draw on one consortium."""
 
     scores: Annotated[int, Field(ge=1, le=500)] = 3
     per_publication: Count = 2
     gwas_n: tuple[Count, Count] = (1000, 20000)  # effective size at the first publication and at the last
+    overlap: Share = 1  # share of each GWAS that is the consortium's people; the rest are its own
+    coverage: tuple[Share, Share] = (0.3, 1)  # range of the share of variants that a score may use
     reversed: CountOrZero = 0  # scores whose weights have the wrong sign
     format: Literal["weights", "table"] = "weights"
 
@@ -116,8 +118,8 @@ class Published(Settings):
     def _consistent(self) -> Self:
         if self.reversed > self.scores:
             raise ValueError("more scores are `reversed` than there are `scores`")
-        if self.gwas_n[0] > self.gwas_n[1]:
-            raise ValueError("`gwas_n` is a range, written [lowest, highest]")
+        if self.gwas_n[0] > self.gwas_n[1] or self.coverage[0] > self.coverage[1]:
+            raise ValueError("`gwas_n` and `coverage` are ranges, written [lowest, highest]")
         return self
 
     @property

@@ -6,7 +6,7 @@ import pandas as pd
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.simulate.cohorts import Group
 from analysis.simulate.haplotypes import AFRICAN_EUROPEAN, AMR
-from analysis.simulate.large_sample import LargeSample
+from analysis.simulate.large_sample import STANDARD, LargeSample
 from analysis.simulate.settings import ANCESTRIES, GROUPS
 from analysis.simulate.world import World
 
@@ -78,9 +78,14 @@ def true_heritability(world: World, tasks: Tasks = SERIAL) -> pd.DataFrame:
 
 
 def true_architecture(world: World) -> pd.DataFrame:
-    """Return each trait's settings and its number of causal variants, including those of its risk factors."""
+    """Return each trait's settings and its number of causal variants, including those of its risk factors.
+
+    `half_h2_variants` is the fewest of them that carry half of the sum of 2p(1 - p) x effect squared, in EUR.
+    """
+    frequency = np.concatenate([region.frequencies[STANDARD] for region in world.regions])
     rows = []
     for name, effects in world.effects.items():
+        variances = np.sort(frequency * (1 - frequency) * effects[:, STANDARD] ** 2)[::-1]
         trait, causal = world.simulation.underlying(name), effects.any(axis=1)
         rows.append(
             {
@@ -91,6 +96,7 @@ def true_architecture(world: World) -> pd.DataFrame:
                 "cross_ancestry_rg": trait.cross_ancestry_rg,
                 "causal_variants": causal.sum(),
                 "causal_genotyped": (causal & world.variants["genotyped"]).sum(),
+                "half_h2_variants": (variances.cumsum() - variances < variances.sum() / 2).sum(),
                 "large_variant_in": trait.large_variant.ancestry if trait.large_variant else "",
             }
         )

@@ -36,10 +36,6 @@ def create_world(simulation: Simulation, seed: int, tasks: Tasks = SERIAL) -> Wo
     variants = variant_table(regions, simulation.genome.palindromic, stream(seed, "alleles"))
     annotations = draw_annotations(len(variants), stream(seed, "annotations"))
     effects = trait_effects(simulation, regions, annotations, seed, tasks)
-    sampler = LargeSample(simulation.genome, seed)
-    published = {
-        name: published_weights(trait.published, name, effects[name], regions, sampler, tasks)
-        for name, trait in simulation.traits.items()
-        if trait.published
-    }
+    catalogues = {name: trait.published for name, trait in simulation.traits.items() if trait.published}
+    published = published_weights(catalogues, effects, regions, LargeSample(simulation.genome, seed), tasks)
     return World(simulation, seed, regions, variants, annotations, effects, published)

@@ -41,6 +41,7 @@ _TRUTH_COLUMNS = {
         "cross_ancestry_rg",
         "causal_variants",
         "causal_genotyped",
+        "half_h2_variants",
         "large_variant_in",
     ],
 }
