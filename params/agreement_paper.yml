@@ -5,6 +5,7 @@
 name: agreement_paper
 title: Do equivalent scores agree about a person?
 seed: 1
+compare_with_papers: true
 
 simulate:
   genome: {variants: 11000, chromosomes: 10, spacing_kb: 1}   # a hundredth of a real one
@@ -34,16 +35,16 @@ simulate:
     chd:
       kind: binary
       prevalence: 0.1
-      heritability: 0.2
+      heritability: 0.25
       polygenicity: 0.01
       age_effect: 0.4
       male_effect: 0.4
       gwas: false
       # Each publication has a larger GWAS than the last. As in the paper, two scores point the wrong way.
-      published: {scores: 48, gwas_n: [400, 4000], overlap: 0.5, coverage: [0.02, 0.3], reversed: 2, format: table}
+      published: {scores: 48, gwas_n: [400, 4000], overlap: 0.7, coverage: [0.02, 0.3], reversed: 2, format: table}
 
 traits:
-  chd: {heritability: 0.09}           # in these biobanks: 0.2 / (1 + 1.2). It calibrates the consensus's interval
+  chd: {heritability: 0.114}          # in these biobanks: 0.25 / (1 + 1.2). It calibrates the consensus's interval
 
 parameters:                           # as published
   benchmark:

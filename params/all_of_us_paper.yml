@@ -5,6 +5,7 @@
 name: all_of_us_paper
 title: Which discovery data serves which ancestry?
 seed: 1
+compare_with_papers: true
 
 simulate:
   genome: {variants: 11000, chromosomes: 10, spacing_kb: 1}   # a hundredth of a real one, as is each GWAS

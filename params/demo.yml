@@ -4,6 +4,7 @@
 name: demo
 title: Polygenic scores in three simulated biobanks
 seed: 1
+compare_with_papers: true
 
 simulate:
   genome: {variants: 11000, chromosomes: 10, spacing_kb: 1}
@@ -59,7 +60,7 @@ simulate:
     chd:
       kind: binary
       prevalence: 0.1
-      heritability: 0.2
+      heritability: 0.25
       polygenicity: 0.01
       age_effect: 0.4
       male_effect: 0.4
@@ -67,7 +68,7 @@ simulate:
       risk_factors: {bmi: 0.15, smoking: 0.2}
       clinical_score: pce             # a column: the ten-year risk from age, sex and those factors
       rare_variants: {carriers: 0.01, effect: 0.8}
-      published: {scores: 12, gwas_n: [400, 4000], overlap: 0.5, coverage: [0.02, 0.3], reversed: 1}
+      published: {scores: 12, gwas_n: [400, 4000], overlap: 0.7, coverage: [0.02, 0.3], reversed: 1}
     diabetes:                         # found in a table of dated diagnoses
       kind: binary
       prevalence: 0.15
@@ -85,7 +86,7 @@ simulate:
       polygenicity: 0.005
       S: -0.7
       rare_variants: {carriers: 0.01, effect: 1.2}
-      published: {scores: 2, per_publication: 1, gwas_n: [400, 4000], overlap: 0.5, coverage: [0.02, 0.3]}
+      published: {scores: 2, per_publication: 1, gwas_n: [400, 4000], overlap: 0.7, coverage: [0.02, 0.3]}
 
 # Keys given here are added to the description of the simulated files.
 cohorts:

@@ -6,6 +6,7 @@
 name: ensemble_paper
 title: From six methods to a diagnostic test, for thirty diseases
 seed: 1
+compare_with_papers: true
 
 simulate:
   genome: {variants: 5500, chromosomes: 5, spacing_kb: 1}   # a two-hundredth of a real one, as is each GWAS

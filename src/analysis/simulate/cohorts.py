@@ -116,7 +116,7 @@ def _tabled_traits(world: World) -> dict[str, list[str]]:
 
 
 def _write_genotypes(world: World, group: Group, people: pd.DataFrame, files: Biobank, tasks: Tasks) -> np.ndarray:
-    """Write the genotypes, if the study gets any, and return each person's genetic values and then the scores that go in tables."""
+    """Write any genotypes, and return each person's genetic values and then the scores that go in tables."""
     cohort = world.simulation.cohorts[group.name]
     tabled = [np.repeat(world.published[name][:, None], len(GROUPS), axis=1) for name in _tabled_traits(world)]
     effects = by_region(world.regions, np.dstack([*world.effects.values(), *tabled]).astype(np.float32))
