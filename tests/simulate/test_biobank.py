@@ -139,6 +139,13 @@ def test_effects_follow_the_architecture(files, world):
     assert causal[world.annotations["conserved"] == 1].mean() > 1.4 * causal.mean()
 
 
+def test_few_of_the_causal_variants_carry_half_of_the_variance(files):
+    traits = truth(files, "architecture").set_index("trait")
+    assert traits.at["cells", "half_h2_variants"] <= 1
+    # Equal normal effects would give 12%; unequal frequencies give fewer.
+    assert 0.05 < traits.at["height", "half_h2_variants"] / traits.at["height", "causal_variants"] < 0.13
+
+
 def test_the_large_variant_matters_in_one_ancestry(files):
     variance = people(files).groupby("ancestry")["true_cells"].var()
     assert variance["AFR"] == pytest.approx(0.2, abs=0.03)
@@ -187,6 +194,26 @@ def test_published_scores_improve_share_their_errors_and_may_be_reversed(files):
     assert accuracy.abs().iloc[-4:].mean() > accuracy.abs().iloc[:4].mean() + 0.1
     errors = (scores * np.sign(accuracy)).apply(lambda score: score - value * score.cov(value) / value.var())
     assert errors.iloc[:, 0].corr(errors.iloc[:, 1]) > 0.2
+
+
+def published_errors(published):
+    """Return the scores of a trait with no genetic value, which are nothing but their GWAS' errors."""
+    trait = {"kind": "quantitative", "heritability": 0, "published": published | {"per_publication": 1}}
+    genome = {"variants": 400, "region_variants": 20, "founders": 20}
+    return create_world(Simulation(genome=genome, cohorts={"a": {"people": 1}}, traits={"y": trait}), 1).published["y"]
+
+
+def test_published_gwas_share_their_errors_as_far_as_they_overlap():
+    def correlation(overlap):
+        weights = published_errors({"scores": 12, "gwas_n": (1000, 1000), "coverage": (1, 1), "overlap": overlap})
+        return np.corrcoef(weights.T)[np.triu_indices(12, 1)].mean()
+
+    none, half, whole = map(correlation, (0, 0.5, 1))
+    assert abs(none) < 0.05 < 0.2 * whole < half < 0.6 * whole
+
+
+def test_a_published_score_has_a_variant_even_if_none_passes_its_threshold():
+    assert np.count_nonzero(published_errors({"scores": 30, "coverage": (0.02, 0.02)}), axis=0).min() == 1
 
 
 def test_a_published_weight_file_predicts_its_trait(files):

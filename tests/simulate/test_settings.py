@@ -61,4 +61,5 @@ def test_the_study_entries_name_files_that_are_written_even_for_one_person(tmp_p
     assert len(paths) >= 7
     assert [path for path in paths if not path.is_file()] == []
     assert bool(study.cohorts["a"].genotypes) == bool(study.traits["x"].gwas) == genotyped
+    assert any(tmp_path.rglob("*.bed")) == genotyped
     assert Simulation.model_validate_json(simulation.model_dump_json()) == simulation

@@ -1,7 +1,7 @@
 """Founder haplotypes from the coalescent. A chromosome is a row of regions, with LD within each and none between."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,7 @@ def _even_parts(total: int, parts: int) -> list[int]:
     return [total // parts + (part < total % parts) for part in range(parts)]
 
 
+@cache
 def _demography() -> Any:
     """Return round numbers that give Fst of the size seen between continents. They estimate no human history."""
     msprime = optional_library("msprime", "The simulation")
@@ -113,6 +114,7 @@ def _founder_region(genome: Genome, seed: int, site: _Site) -> Region:
         demography=_demography(),
         recombination_rate=recombination,
         model="smc_prime",
+        record_provenance=False,
         random_seed=rng.integers(1, 2**31),
     )
     wanted = round(site.genotyped / (1 - genome.ungenotyped))
@@ -130,10 +132,14 @@ def _array_variants(trees: Any, wanted: int, rng: np.random.Generator) -> tuple[
     rate = 2e-5 * wanted / trees.sequence_length
     while True:
         mutated = msprime.sim_mutations(trees, rate=rate, model="binary", random_seed=rng.integers(1, 2**31))
-        alleles = mutated.genotype_matrix().astype(np.uint8)
-        frequency = alleles.mean(axis=1)
-        weight = np.where(np.minimum(frequency, 1 - frequency) >= _MIN_MAF, frequency * (1 - frequency), 0)
+        # Diversity is 2p(1 - p) without replacement. It spares us decoding the sites that are not chosen.
+        diversity = mutated.diversity(windows="sites", span_normalise=False) * (1 - 1 / mutated.num_samples)
+        weight = np.where(diversity > 2 * _MIN_MAF * (1 - _MIN_MAF) - 1e-9, diversity, 0)
         if np.count_nonzero(weight) >= 2 * wanted:
             chosen = np.sort(rng.choice(len(weight), wanted, replace=False, p=weight / weight.sum()))
-            return mutated.sites_position[chosen].astype(np.int64), alleles[chosen]
+            variant, alleles = next(mutated.variants(copy=False)), np.empty((wanted, mutated.num_samples), np.uint8)
+            for row, site in enumerate(chosen):
+                variant.decode(site)
+                alleles[row] = variant.genotypes
+            return mutated.sites_position[chosen].astype(np.int64), alleles
         rate *= 2
