@@ -63,3 +63,34 @@ def test_over_seeds_the_stated_median_and_95th_percentile_are_unbiased_in_each_g
     errors = pd.DataFrame(errors)
     print(probes[["ancestry", "truth"]].assign(bias=errors.mean(), se=errors.sem(), sd=errors.std()))
     assert (errors.mean().abs() < 3 * errors.sem()).all()
+
+
+def dominated(seed, people):
+    """One variant holds half of the score's variance in AFR and EAS, at other frequencies, and is absent in EUR."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"id": range(people), "ancestry": rng.choice(["AFR", "EAS", "EUR"], people)})
+    frequency = table["ancestry"].map({"AFR": 0.15, "EAS": 0.03, "EUR": 0.0}).to_numpy()
+    large = rng.binomial(2, frequency) / np.sqrt(2 * frequency * (1 - frequency)).clip(min=0.1)
+    return table.assign(pgs=large + rng.normal(size=people))
+
+
+def test_a_score_that_one_variant_dominates_has_one_in_a_hundred_above_its_99th_percentile(tmp_path):
+    people, new = dominated(1, 15_000), dominated(2, 60_000)
+    for name, table in (("", people), ("new_", new)):
+        table[["id", "ancestry"]].to_csv(tmp_path / f"{name}people.csv", index=False)
+        table[["id", "pgs"]].to_csv(tmp_path / f"{name}scores.csv", index=False)
+    study = {
+        "cohorts": {"home": {"people": "people.csv"}},
+        "traits": {"ad": {"kind": "binary", "scores": ["scores.csv"]}},
+    }
+    (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
+    run = run_in_process(tmp_path / "study.yml", tmp_path / "run", "scoring")
+
+    applied = prs.load_run(run).apply(people=tmp_path / "new_people.csv", scores=tmp_path / "new_scores.csv").scores
+    for stated, whose in ((pd.read_parquet(run / "private" / "scores"), people), (applied, new)):
+        stated = stated.astype({"id": int}).merge(whose, on="id")
+        for level, error in ((99, 0.5), (95, 1.1), (50, 2.5), (5, 1.1)):  # three standard errors
+            above = 100 * (stated["percentile"] > level).groupby(stated["ancestry"]).mean()
+            assert (above - (100 - level)).abs().max() < error
+    on_the_curve = prs.normalise(people["pgs"], people).z(new["pgs"], new) > norm.ppf(0.99)
+    assert on_the_curve[new["ancestry"] == "EAS"].mean() > 0.04

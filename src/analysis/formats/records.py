@@ -113,7 +113,7 @@ def _listed_codes(path: Path, cells: pd.Series, role: str) -> tuple[pd.Series, n
     if not (date_columns := _ukb_arrays(names, date_field)):
         return written, None
     wide = read_table(path, columns=[*date_columns.values(), names[0]], text_columns=date_columns.values())
-    dated = np.full(len(written), np.datetime64("NaT"), "datetime64[us]")
+    dated = np.full(len(written), np.datetime64("NaT", "us"))
     for place, name in date_columns.items():
         if wide[name].notna().any():
             dated[places == place] = dates(wide[name], path).to_numpy()[written.index[places == place]]

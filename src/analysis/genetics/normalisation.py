@@ -1,6 +1,6 @@
 """From raw scores to z-scores and percentiles that mean the same in every ancestry. Fitting is apart from applying."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from analysis.genetics.ancestry.columns import pc_columns
+from analysis.genetics.score_shape import Shape, fit_shapes, on_normal_curve
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Jobs, as_tasks
 
@@ -18,6 +19,7 @@ FEWEST_FOR_OWN_SD = 30
 FEWEST_FOR_OWN_MEAN = 3
 _WIDEST_SD_RATIO = 20  # beyond it the variance model is chasing a group in which the score hardly varies
 _MOST_STEPS = 100
+_NOT_NORMAL = "the normal curve does not fit, so percentiles are ranks among these people"
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +27,8 @@ class Normalisation:
     """z = (score - mean) / SD. For a person with PCs, the mean and log variance are linear in them (intercept first).
 
     Anyone else gets the mean and SD of their ancestry in `groups`, or failing that `overall`. With `sexes`,
-    z is then standardised again by the mean and SD of the person's sex.
+    z is then standardised again by the mean and SD of the person's sex. Percentiles are read off the normal
+    curve, unless the score has other `shapes`.
     """
 
     method: str
@@ -36,6 +39,7 @@ class Normalisation:
     log_variance: Sequence[float] = ()
     note: str = ""
     sexes: Sequence[Sequence[float]] = ()  # of women, then of men
+    shapes: dict[str, Shape] = field(default_factory=dict)  # by ancestry
     furthest_z: float = field(default=0.0, compare=False)  # among a study's people, whose tails may be heavy
 
     @property
@@ -47,8 +51,13 @@ class Normalisation:
         return f"Normalisation: {'; '.join(filter(None, [self.method, ', '.join(self.pcs), self.note]))}"
 
     def percentiles(self, scores: Any, people: pd.DataFrame | None = None) -> Any:
-        """Return the percentiles that the z-scores have on the normal curve."""
-        return percentile_of(self.z(scores, people))
+        """Return percentiles, from 0 to 100, for anyone. The arguments are those of `z`."""
+        found = self.percentiles_of(self.z(np.asarray(scores, float), people := _described(scores, people)), people)
+        return pd.Series(found, scores.index, name=scores.name) if isinstance(scores, pd.Series) else found
+
+    def percentiles_of(self, z: np.ndarray, people: pd.DataFrame) -> np.ndarray:
+        """Return the percentiles of these people's z-scores."""
+        return percentile_of(on_normal_curve(z, _described(z, people)["ancestry"], self.shapes))
 
     def z(self, scores: Any, people: pd.DataFrame | None = None) -> Any:
         """Return z-scores, for anyone. `scores` and `people` are as in `normalise`, and nothing is fitted to them."""
@@ -78,14 +87,17 @@ class Normalisations(dict[str, Normalisation]):
 
     def z(self, scores: pd.DataFrame, people: pd.DataFrame | None = None) -> pd.DataFrame:
         """Return a table of z-scores like `scores`, for anyone. Nothing is fitted to these people."""
+        return self._each(Normalisation.z, scores, people)
+
+    def percentiles(self, scores: pd.DataFrame, people: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Return a table of percentiles, from 0 to 100, like `scores`."""
+        return self._each(Normalisation.percentiles, scores, people)
+
+    def _each(self, scale: Callable[..., Any], scores: pd.DataFrame, people: pd.DataFrame | None) -> pd.DataFrame:
         if unknown := [name for name in scores if name not in self]:
             raise InputError(f"The score {unknown[0]!r} was not among those normalised: {', '.join(map(str, self))}.")
         people = _described(scores, people)
-        return pd.DataFrame({name: self[name].z(scores[name].to_numpy(), people) for name in scores}, scores.index)
-
-    def percentiles(self, scores: pd.DataFrame, people: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Return the percentiles that the z-scores have on the normal curve."""
-        return percentile_of(self.z(scores, people))
+        return pd.DataFrame({name: scale(self[name], scores[name].to_numpy(), people) for name in scores}, scores.index)
 
 
 @overload
@@ -115,10 +127,11 @@ def normalise(  # type: ignore[misc]
     should be normalised `within_sex`, for which `people` has `sex`: 1 for men and 0 for women.
 
     Give sampling `weights`, one for each score, if these people are not a fair sample, as when cases were sought out.
-    The percentiles are then the population's.
+    The percentiles are then the population's. They are read off the normal curve, except in an ancestry where that
+    does not fit, as when one variant dominates the score: there they are ranks among these people.
 
-    >>> people = pd.DataFrame({"ancestry": ["AFR", "EUR"] * 50})
-    >>> fitted = normalise(np.tile([1.0, 11.0, 3.0, 13.0], 25), people)
+    >>> people = pd.DataFrame({"ancestry": ["AFR", "EUR"] * 40})
+    >>> fitted = normalise(np.tile([1.0, 11.0, 3.0, 13.0], 20), people)
     >>> fitted
     Normalisation: within ancestry
     >>> fitted.percentiles(np.array([3.0, 12.0]), people[:2]).round().tolist()
@@ -132,7 +145,12 @@ def normalise(  # type: ignore[misc]
         known = np.isfinite(raw) & (weights > 0)
         raw, own, shares = (raw, people, weights) if known.all() else (raw[known], people[known], weights[known])
         fitted = _fit(raw, own, shares, names, variance)
-        return _within_sex(fitted, raw, own, shares) if within_sex and fitted.method != "none" else fitted
+        if fitted.method == "none":
+            return fitted
+        fitted = _within_sex(fitted, raw, own, shares) if within_sex else fitted
+        if shapes := fit_shapes(fitted.z(raw, own), own["ancestry"], shares):
+            return replace(fitted, shapes=shapes, note="; ".join(filter(None, [fitted.note, _NOT_NORMAL])))
+        return fitted
 
     if not isinstance(scores, pd.DataFrame):
         return fit(np.asarray(scores, float))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from analysis.genetics.ancestry.columns import ADMIXED, UNASSIGNED, pc_columns
 
@@ -77,6 +78,10 @@ class Blend:
         weights = shares.to_numpy()
         total = np.where(weights > 0, weights * z[shares.columns].to_numpy(), 0).sum(axis=1)
         return total / np.sqrt(((weights @ np.asarray(self.correlation)) * weights).sum(axis=1))
+
+    def percentiles(self, percentiles: pd.DataFrame, shares: pd.DataFrame) -> np.ndarray:
+        """Blend the parts' percentiles, each as its point on the normal curve."""
+        return 100 * ndtr(self.z(ndtri(percentiles / 100), shares))
 
 
 def fit_blend(z: pd.DataFrame, parts: Mapping[str, str]) -> Blend:

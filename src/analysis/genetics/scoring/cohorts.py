@@ -95,7 +95,7 @@ class CohortScore:
     z: np.ndarray
     normalisation: Normalisation
     fitted_on: str = ""
-    raw_is_percentile: bool = False
+    ranks: np.ndarray | None = None  # the percentiles, where they are not those of z on the normal curve
     blend: Blend | None = None
 
     @property
@@ -104,7 +104,7 @@ class CohortScore:
 
     @property
     def percentile(self) -> np.ndarray:
-        return self.raw if self.raw_is_percentile else percentile_of(self.z)
+        return percentile_of(self.z) if self.ranks is None else self.ranks
 
     @property
     def stored_normalisation(self) -> Normalisation:
@@ -136,9 +136,10 @@ class RawScore:
         (trait, discovery, score), values, name = self.key, np.ascontiguousarray(self.values), self.cohort.name
         if normalisation is not None:
             z = normalisation.z(values, self.cohort.people)
-            return CohortScore(trait, discovery, score, name, values, z, normalisation, self.reference.name)
-        ranked, given = self.scale == "percentile", Normalisation(f"given as {self.scale}")
-        return CohortScore(trait, discovery, score, name, values, z_of(values) if ranked else values, given, "", ranked)
+            ranks = normalisation.percentiles_of(z, self.cohort.people) if normalisation.shapes else None
+            return CohortScore(trait, discovery, score, name, values, z, normalisation, self.reference.name, ranks)
+        z, ranks = (z_of(values), values) if self.scale == "percentile" else (values, None)
+        return CohortScore(trait, discovery, score, name, values, z, Normalisation(f"given as {self.scale}"), "", ranks)
 
 
 @dataclass(frozen=True)
@@ -254,21 +255,18 @@ def blended_scores(
     memberships: Mapping[str, Memberships],
 ) -> list[tuple[ScoreInfo, CohortScore]]:
     """Blend the z-scores of each score that has parts by ancestry. The pooled part fills in for any missing."""
-    described, z, blends = list(described), {(each.cohort, *each.key): each.z for each in scored}, []
+    described, found, blends = list(described), {(each.cohort, *each.key): each for each in scored}, []
     for pooled in (info for info in described if info.for_ancestry == POOLED):
         whole = replace(pooled, score=str(pooled.part_of), part_of=None, for_ancestry=None)
         parts = [info for info in described if (info.trait, info.discovery, info.part_of) == whole.key]
-        for name, cohort in ((name, cohort) for name, cohort in cohorts.items() if (name, *pooled.key) in z):
-            held = [info for info in parts if (name, *info.key) in z]
-            table = pd.DataFrame({info.score: z[name, *info.key] for info in held})
+        for name, cohort in ((name, cohort) for name, cohort in cohorts.items() if (name, *pooled.key) in found):
+            held = [info for info in parts if (name, *info.key) in found]
+            table = pd.DataFrame({info.score: found[name, *info.key].z for info in held})
+            percentiles = pd.DataFrame({info.score: found[name, *info.key].percentile for info in held})
             blend = fit_blend(table[cohort.fitting], {str(info.for_ancestry): info.score for info in held})
-            values = blend.z(table, blend.shares(memberships[name], cohort.people))
-            blends.append(
-                (
-                    whole,
-                    CohortScore(whole.trait, whole.discovery, whole.score, name, values, values, BLENDED, blend=blend),
-                )
-            )
+            shares = blend.shares(memberships[name], cohort.people)
+            z, ranks = blend.z(table, shares), blend.percentiles(percentiles, shares)
+            blends.append((whole, CohortScore(*whole.key, name, z, z, BLENDED, ranks=ranks, blend=blend)))
     return blends
 
 

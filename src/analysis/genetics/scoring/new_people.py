@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import chdtr
 
 from analysis.formats.genotypes.source import Genotypes
-from analysis.genetics.normalisation import Normalisation, percentile_of, z_of
+from analysis.genetics.normalisation import Normalisation, z_of
 from analysis.genetics.scoring.blending import Blend
 from analysis.genetics.scoring.matching import KEYS, Key
 from analysis.genetics.scoring.model import ScoreModel
@@ -115,7 +115,8 @@ def normalised(raw: np.ndarray, normalisation: Normalisation, people: pd.DataFra
 def _checked(raw: np.ndarray, z: np.ndarray, normalisation: Normalisation, people: pd.DataFrame) -> pd.DataFrame:
     far = np.abs(z) > max(_FURTHEST_Z, normalisation.furthest_z + 1)
     note = np.where(far, "the score is far outside the study's scale", "")
-    return pd.DataFrame({"raw": raw, "z": z, "percentile": percentile_of(z), "called": 1.0, "note": note}, people.index)
+    percentile = normalisation.percentiles_of(z, people)
+    return pd.DataFrame({"raw": raw, "z": z, "percentile": percentile, "called": 1.0, "note": note}, people.index)
 
 
 def inheriting(
@@ -135,17 +136,15 @@ def inheriting(
 
 def blended(blend: Blend, parts: Mapping[str, pd.DataFrame], shares: pd.DataFrame) -> pd.DataFrame:
     """Blend a score's parts by each person's `shares`. Only the parts that a person has a share in can fault it."""
-    z, note = (
-        blend.z(pd.DataFrame({name: each["z"] for name, each in parts.items()}), shares),
-        pd.Series("", shares.index),
-    )
+    table, note = pd.concat(parts, axis=1).swaplevel(axis=1), pd.Series("", shares.index)
+    z, percentile = blend.z(table["z"], shares), blend.percentiles(table["percentile"], shares)
     for name, each in parts.items():
         note = note.mask((shares[name] > 0) & (each["note"] != ""), each["note"])
     means = {
         column: sum(shares[name] * each[column] for name, each in parts.items())
         for column in ("share_of_variants", "called")
     }
-    return pd.DataFrame({"raw": z, "z": z, "percentile": percentile_of(z), **means, "note": note}, shares.index)
+    return pd.DataFrame({"raw": z, "z": z, "percentile": percentile, **means, "note": note}, shares.index)
 
 
 def withheld(score: pd.DataFrame, min_called: float) -> pd.DataFrame:

@@ -69,9 +69,13 @@ def save_ensembles(run: Run, samples: Sequence[Sample], ensembles: Mapping[str, 
             z = pd.DataFrame({group: scales[group].z(raw, people) for group, raw in sums.items()})
             if name == home:
                 blend = fit_blend(z[cohorts[home].fitting], {group: group for group in parts})
-            blended = blend.z(z, blend.shares(memberships[name], people)) if fitted.by_group else z[EVERYONE].to_numpy()
+            shares = blend.shares(memberships[name], people) if fitted.by_group else z.assign(**{EVERYONE: 1.0})
+            ranks = pd.DataFrame({group: scales[group].percentiles_of(z[group].to_numpy(), people) for group in z})
+            blended, percentiles = blend.z(z, shares), blend.percentiles(ranks, shares)
             raw = blended if fitted.by_group else sums[EVERYONE]
-            scored.append(CohortScore(trait, EVERYONE, ENSEMBLE, name, raw, blended, scales[EVERYONE]))
+            scored.append(
+                CohortScore(trait, EVERYONE, ENSEMBLE, name, raw, blended, scales[EVERYONE], ranks=percentiles)
+            )
         frozen[trait] = asdict(replace(parts.pop(EVERYONE), by_group=parts, correlation=blend.correlation))
         if fitted.optimism is not None:
             moved[trait] = fitted.optimism.rename(own[home].people["id"])
