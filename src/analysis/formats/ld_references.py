@@ -45,10 +45,19 @@ class LdFolder:
     variants: pd.DataFrame
     n_people: int
     readers: list[_Reader]
+    low_rank: bool = False  # the folder holds eigenvectors, and `readers` give roots in place of matrices
 
     def matrix(self, block: int, within: _Within = slice(None)) -> np.ndarray:
         """Return these effect alleles' correlations as float32, positive semi-definite and with a unit diagonal."""
-        return self.readers[block](within)
+        stored = self.readers[block](within)
+        return correlations_of(stored) if self.low_rank else stored
+
+
+def correlations_of(root: np.ndarray) -> np.ndarray:
+    """Multiply out variants x components. The variance that the components leave out goes back on the diagonal."""
+    matrix = root @ root.T
+    np.fill_diagonal(matrix, 1)
+    return matrix
 
 
 def read_ld_reference(folder: Path, ancestry: str | None = None) -> LdFolder:
@@ -169,9 +178,9 @@ def _sbayesrc(folder: Path) -> LdFolder:
     for block in used["Block"].unique():
         if not (path := folder / name.format(numbers[block])).is_file():
             raise InputError(f"{path} does not exist, though snp.info lists its block. Unpack the reference again.")
-        readers.append(partial(_sbayesrc_matrix, path, header_fields, _varies(frequencies.get_group(block))))
+        readers.append(partial(_sbayesrc_root, path, header_fields, _varies(frequencies.get_group(block))))
     variants = used[_COLUMNS].assign(block=pd.factorize(used["Block"])[0])
-    return LdFolder("SBayesRC", variants.reset_index(drop=True), int(info["N"].median()), readers)
+    return LdFolder("SBayesRC", variants.reset_index(drop=True), int(info["N"].median()), readers, low_rank=True)
 
 
 def _file_numbers(path: Path, blocks: np.ndarray) -> dict[int, int]:
@@ -180,17 +189,18 @@ def _file_numbers(path: Path, blocks: np.ndarray) -> dict[int, int]:
     return dict(zip(blocks, listed if len(listed) == len(blocks) else blocks, strict=True))
 
 
-def _sbayesrc_matrix(path: Path, header_fields: int, used: np.ndarray, within: _Within) -> np.ndarray:
-    """Rebuild a block from its stored components. The variance that they leave out goes back on the diagonal."""
+def _sbayesrc_root(path: Path, header_fields: int, used: np.ndarray, within: _Within) -> np.ndarray:
+    """Return variants x components: each stored eigenvector times the root of its eigenvalue."""
     fields, size = np.fromfile(path, "<f4"), len(used)
     stored_size, rank = fields[:2].view("<i4").tolist() if len(fields) >= header_fields else (0, 0)
     if stored_size != size or len(fields) != header_fields + rank * (1 + size):
         raise InputError(f"{path} is truncated, or is not for the {size} variants in snp.info. Download it again.")
     values, vectors = np.split(fields[header_fields:], [rank])
-    root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.reshape(rank, size)[:, np.flatnonzero(used)[within]]
-    matrix = root.T @ root
-    np.fill_diagonal(matrix, 1)
-    return matrix
+    root = vectors.reshape(rank, size).take(np.flatnonzero(used)[within], axis=1)
+    root *= np.sqrt(np.maximum(values, 0))[:, None]
+    if not np.isfinite(root).all():
+        raise InputError(f"{path} holds values that are not numbers. Download it again.")
+    return root.T
 
 
 def _bigsnpr(folder: Path, maps: list[Path]) -> LdFolder:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -33,6 +33,7 @@ class Method:
     needs_tuning: bool = False  # if not, it must also work when `problem.tuning` is None
     needs_ancestries: bool = False
     uses_ancestries: bool = False  # it reads `problem.by_ancestry` if that has any, and also works without
+    holds: Literal["all", "block"] | None = "all"  # the LD matrices whose size limits it, at sequence density
 
     @property
     def one_gwas(self) -> bool:
@@ -47,6 +48,11 @@ class Method:
             raise NotFitted("it needs GWAS of at least two ancestries, each with its LD")
         if problem.gwas.table.empty:
             raise NotFitted("no variant passed the check against the LD reference")
+        for gwas in (problem.gwas,) if self.one_gwas else problem.by_ancestry or (problem.gwas,):
+            if self.holds and (
+                reason := gwas.ld.too_dense(gwas.table["row"].to_numpy(), one_block=self.holds == "block")
+            ):
+                raise NotFitted(f"{reason}: at this density use sbayesrc, or keep fewer variants, such as HapMap3's")
         result = self.fit(problem, **options)
         if not isinstance(result, Fit):
             result = Fit(problem.gwas.variants, np.asarray(result, float))
@@ -68,15 +74,15 @@ class Method:
 
 
 METHODS = {
-    "pt": Method(METHOD_TITLES["pt"], pt.fit_pt, needs_tuning=True),
-    "maxct": Method(METHOD_TITLES["maxct"], pt.fit_maxct, needs_tuning=True),
-    "sct": Method(METHOD_TITLES["sct"], sct.fit, needs_tuning=True),
+    "pt": Method(METHOD_TITLES["pt"], pt.fit_pt, needs_tuning=True, holds="block"),
+    "maxct": Method(METHOD_TITLES["maxct"], pt.fit_maxct, needs_tuning=True, holds="block"),
+    "sct": Method(METHOD_TITLES["sct"], sct.fit, needs_tuning=True, holds="block"),
     "lassosum2": Method(METHOD_TITLES["lassosum2"], lassosum2.fit, needs_tuning=True),
     "ldpred2": Method(METHOD_TITLES["ldpred2"], ldpred2.fit, needs_tuning=True),
     "ldpred2_auto": Method(METHOD_TITLES["ldpred2_auto"], ldpred2_auto.fit),
     "prscs": Method(METHOD_TITLES["prscs"], prscs.fit),
     "prscsx": Method(METHOD_TITLES["prscsx"], prscsx.fit, needs_ancestries=True),
-    "sbayesrc": Method(METHOD_TITLES["sbayesrc"], sbayesrc.fit),
+    "sbayesrc": Method(METHOD_TITLES["sbayesrc"], sbayesrc.fit, holds=None),
     "joint": Method(METHOD_TITLES["joint"], joint.fit, uses_ancestries=True),
     "nps": Method(METHOD_TITLES["nps"], nps.fit, needs_tuning=True),
     "polypred": Method(METHOD_TITLES["polypred"], polypred.fit, needs_tuning=True),
@@ -86,7 +92,9 @@ METHODS = {
 def find_method(method: str | MethodFunction) -> Method:
     """Return the method of this name, or make one of a user's function."""
     if callable(method):
-        return Method(getattr(method, "__name__", "A function of your own"), method, uses_ancestries=True)
+        return Method(
+            getattr(method, "__name__", "A function of your own"), method, uses_ancestries=True, holds="block"
+        )
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
     return METHODS[method]

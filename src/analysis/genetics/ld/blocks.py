@@ -14,6 +14,8 @@ from analysis.runtime.tasks import SERIAL, Tasks
 _ENTRY_COST = 5e-6
 _PEOPLE = 2000  # enough to see where LD breaks
 _STRIDE = 256
+_ARRAY_BLOCK, _SEQUENCE_BLOCK = 2000, 30_000
+_SEQUENCE_DENSITY, _BLOCK_MB = 1000, 5  # HapMap3 has 400 variants in a Mb, and a sequenced genome 2,500 common ones
 
 
 def has_genetic_map(variants: pd.DataFrame) -> bool:
@@ -21,6 +23,13 @@ def has_genetic_map(variants: pd.DataFrame) -> bool:
     by_chromosome = variants.groupby("chrom", observed=True)["cm"]
     grows = (by_chromosome.max() > by_chromosome.min())[by_chromosome.size() > 1]
     return bool(variants["cm"].notna().all() and len(grows) and grows.all())
+
+
+def largest_block(variants: pd.DataFrame) -> int:
+    """Return the default `max_block`, which spans about as much of the genome at sequence density as on an array."""
+    positions = variants.groupby("chrom", observed=True)["pos"]
+    density = 1e6 * len(variants) / (positions.max() - positions.min() + 1).sum()
+    return int(min(_BLOCK_MB * density, _SEQUENCE_BLOCK)) if density > _SEQUENCE_DENSITY else _ARRAY_BLOCK
 
 
 def find_blocks(
@@ -31,7 +40,7 @@ def find_blocks(
     *,
     window_cm: float,
     window_kb: float,
-    max_block: int,
+    max_block: int | None,
     regions: pd.DataFrame | None = None,
     basis: np.ndarray | None = None,
 ) -> np.ndarray:
@@ -41,7 +50,7 @@ def find_blocks(
     `max_block` variants are cut further. Otherwise cuts go where they lose the least r² within the window.
     `basis` is as for `unit_rows`.
     """
-    index = variants.get("index", variants["variant"]).to_numpy()
+    index, max_block = variants.get("index", variants["variant"]).to_numpy(), max_block or largest_block(variants)
     place = variants["cm"] / window_cm if has_genetic_map(variants) else variants["pos"] / (1000 * window_kb)
     fixed = np.flatnonzero(_fixed_cuts(variants, regions))
     spans = list(zip(fixed, [*fixed[1:], len(variants)], strict=True))
@@ -71,7 +80,9 @@ def _cuts(
     max_block: int,
     span: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
-    index, place = span
+    # Both the r² lost and the cost of entries grow with the square of the density, so a sample finds the same cuts.
+    every = max(1, min(max_block, len(span[0])) // _ARRAY_BLOCK)
+    index, place, max_block = span[0][::every], span[1][::every], max_block // every
     count = len(index)
     reach = np.minimum(np.searchsorted(place, place + 1, side="right"), np.arange(count) + max_block)
     noise = np.float32(max(0.02, min(25 / len(people), 0.5)))  # unlinked pairs rarely reach this r²
@@ -83,7 +94,7 @@ def _cuts(
                 held[other] = unit_rows(genotypes, index[other : other + _STRIDE], people, basis)
             _add_crossings(held[first] @ held[other].T, first, other, reach, noise, change)
         del held[first]
-    return cheapest_cuts(np.maximum(np.cumsum(change), 0), max_block, _ENTRY_COST)
+    return every * cheapest_cuts(np.maximum(np.cumsum(change), 0), max_block, _ENTRY_COST)
 
 
 @kernel

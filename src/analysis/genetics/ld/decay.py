@@ -9,6 +9,7 @@ from analysis.genetics.ld.store import LdStore
 
 _EDGES_KB = np.array([0, 5, 10, 20, 35, 50, 75, 100, 150, 200, 300, 500])
 _BLOCKS, _VARIANTS_PER_BLOCK = 40, 300
+_THINNED_BLOCK = 1500  # variants; a denser block's first few would span too little
 
 
 def describe_stores(stores: Mapping[str, LdStore], lacking: Mapping[str, str]) -> pd.DataFrame:
@@ -43,7 +44,8 @@ def ld_decay(ld: LdStore) -> pd.DataFrame:
     """Return the mean r² (`r2`, less what sampling adds) by distance (`kb`), in blocks spread along the genome."""
     sums = np.zeros((3, len(_EDGES_KB) + 1))
     for block in ld.blocks[:: len(ld.blocks) // _BLOCKS + 1]:
-        rows = np.arange(*ld.bounds[block : block + 2])[:_VARIANTS_PER_BLOCK]
+        rows = np.arange(*ld.bounds[block : block + 2])
+        rows = rows[:: max(1, len(rows) // _THINNED_BLOCK)][:_VARIANTS_PER_BLOCK]
         pairs, pos = np.triu_indices(len(rows), 1), ld.variants["pos"].iloc[rows].to_numpy(float)
         kb, r2 = np.abs(pos[pairs[0]] - pos[pairs[1]]) / 1000, ld.matrix(block, rows)[pairs] ** 2
         bins = np.digitize(kb, _EDGES_KB)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes, open_genotypes
-from analysis.formats.ld_references import LdFolder, read_ld_reference
+from analysis.formats.ld_references import LdFolder, correlations_of, read_ld_reference
 from analysis.formats.regions import read_bed
 from analysis.genetics.gwas.linear import covariate_basis
 from analysis.genetics.harmonise import SITE_COLUMNS
 from analysis.genetics.ld.alignment import numbered_alike, union_of_variants
 from analysis.genetics.ld.blocks import find_blocks, has_genetic_map
-from analysis.genetics.ld.store import LdStore, compute_ld, open_store, write_ld_store
+from analysis.genetics.ld.low_rank import LowRank, from_rows, needs_low_rank
+from analysis.genetics.ld.store import LdStore, compute_ld, open_store, within_memory, write_ld_store
 from analysis.genetics.locate import locate, may_be_chance
 from analysis.genetics.qc import alt_frequencies
 from analysis.runtime.errors import InputError
@@ -37,7 +38,7 @@ def ld(
     regions: pd.DataFrame | Path | str | None = None,
     window_cm: float = 3,
     window_kb: float = 3000,
-    max_block: int = 2000,
+    max_block: int | None = None,
     min_maf: float = 0.01,
     min_people: int = 50,
     max_people: int = 10000,
@@ -55,12 +56,13 @@ def ld(
     For admixed or mixed people, give their principal components as `covariates`, indexed by ID: a GWAS adjusts for
     ancestry, which would otherwise correlate every variant with every other.
     Variants at or below `min_maf` are left out. Blocks are the `regions` of a BED file, or else are cut where they
-    lose least LD within `window_cm` (`window_kb` without a genetic map), and hold at most `max_block` variants.
+    lose least LD within `window_cm` (`window_kb` without a genetic map), and hold at most `max_block` variants:
+    by default 2,000, or at sequence density as many as lie in 5 Mb. Large blocks are kept as their eigenvectors.
 
     With `variants`, such as those of the genotypes to be scored, the LD is cut down to them and turned to their
     alleles; `builds` then gives the build of the panel and theirs. A/T and C/G variants cannot be matched between
     files, and are left out unless `same_strand` vouches for them. The result's `dropped` counts what was left out.
-    Its files take 4 bytes x variants x block size, in `folder` or else in a temporary one.
+    Its files go in `folder`, or else in a temporary one; a variant takes 4 bytes x block size, or 2 x eigenvectors.
 
     >>> import prsbook as prs
     >>> genotypes = prs.open_genotypes(prs.simulate().genotypes("reference"))
@@ -91,7 +93,7 @@ def ld(
         frequency = theirs["alt_freq"].where(held["sign"] > 0, 1 - theirs["alt_freq"])
         held = held.join(theirs[["block", "within"]]).assign(alt_freq=frequency)
         about["covariates"] = panel.n_people - panel.effective_people if isinstance(panel, LdStore) else 0
-        return ld_from_matrices(folder, held, _reader(panel), panel.n_people, tasks, **about)
+        return ld_from_matrices(folder, held, _reader(panel), panel.n_people, tasks, panel.low_rank, **about)
 
     rows, values = _rows_of(panel, people, covariates, min_people, name)
     if len(rows) > max_people:
@@ -122,7 +124,7 @@ def open_panel(source: Panel | Path | str, ancestry: str | None = None) -> Panel
     if not isinstance(source, Path | str):
         return source
     path = Path(source)
-    if (path / "correlations.f32").is_file():
+    if (path / "bounds.npy").is_file():
         return open_store(path)
     return read_ld_reference(path, ancestry) if path.is_dir() else open_genotypes(path)
 
@@ -160,24 +162,34 @@ def ld_from_matrices(
     read: Callable[[int, np.ndarray], np.ndarray],
     n_people: int,
     tasks: Tasks = SERIAL,
+    roots: bool = False,
     **description: Any,
 ) -> LdStore:
     """`variants` has `alt_freq`, the reference's `block`, a place `within` that, and `sign`, -1 where alleles swap.
 
-    `read(block, within)` gives those variants' correlations. A variant that the cohort's build puts on another
-    chromosome than the rest of its block is left out: the methods take a chromosome to be a run of whole blocks.
+    `read(block, within)` gives those variants' correlations, or with `roots` a root of them, variants x components.
+    A variant that the cohort's build puts on another chromosome than the rest of its block is left out: the methods
+    take a chromosome to be a run of whole blocks.
     """
     variants = variants.assign(order=pd.factorize(variants["chrom"])[0])
     home = variants.groupby("block")["order"].transform(lambda orders: np.bincount(orders).argmax())
     variants = variants[variants["order"] == home].sort_values(["order", "block", "within"])
 
-    def turned(rows: pd.DataFrame) -> np.ndarray:
-        sign = rows["sign"].to_numpy(np.float32)
-        return read(rows["block"].iloc[0], rows["within"].to_numpy()) * np.outer(sign, sign)
+    sizes = variants["block"].value_counts().to_numpy()
+    if low_rank := roots and needs_low_rank(sizes):
+        tasks = within_memory(tasks, sizes.max(), sizes.max() // 4)
+
+    def turned(rows: pd.DataFrame) -> np.ndarray | LowRank:
+        sign = rows["sign"].to_numpy(np.float32)[:, None]
+        stored = read(rows["block"].iloc[0], rows["within"].to_numpy()) * sign
+        if not roots:
+            return stored * sign.T
+        return from_rows(stored) if low_rank else correlations_of(stored)
 
     blocks = (rows for _, rows in variants[["block", "within", "sign"]].groupby("block", sort=False))
     matrices = tasks.local().stream(turned, blocks, "Reading LD")
-    return write_ld_store(folder, variants, matrices, n_people, cuts="the reference's own", **description)
+    description |= {"cuts": "the reference's own", "low_rank": low_rank}
+    return write_ld_store(folder, variants, matrices, n_people, **description)
 
 
 def _is_part_of(part: pd.DataFrame, whole: pd.DataFrame) -> bool:
@@ -207,8 +219,9 @@ def _on_panel(
 
 def _reader(panel: LdFolder | LdStore) -> Callable[[int, np.ndarray], np.ndarray]:
     if isinstance(panel, LdFolder):
-        return panel.matrix
-    return lambda block, within: panel.matrix(block, panel.bounds[block] + within)
+        return lambda block, within: panel.readers[block](within)
+    read = panel.root if panel.low_rank else panel.matrix
+    return lambda block, within: read(block, panel.bounds[block] + within)
 
 
 def _rows_of(

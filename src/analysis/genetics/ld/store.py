@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from shutil import rmtree
@@ -13,14 +13,21 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.genotypes.source import Genotypes
+from analysis.formats.ld_references import correlations_of
 from analysis.genetics.chunks import standardised
 from analysis.genetics.eigen import positive_eigen
+from analysis.genetics.ld.low_rank import MOST_ENTRIES, LowRank, from_matrix, from_rows, needs_low_rank
+from analysis.genetics.ld.packed import STEPS
+from analysis.runtime.errors import InputError
 from analysis.runtime.files import atomic
+from analysis.runtime.memory import GB, available_bytes
 from analysis.runtime.model_store import load_part, save_model
 from analysis.runtime.tasks import SERIAL, Tasks
 
 _COLUMNS = ["variant", "chrom", "pos", "rsid", "ref", "alt", "cm", "alt_freq", "block"]
-_FLOAT = np.dtype("<f4")
+_FLOAT, _STEP = np.dtype("<f4"), np.dtype("<i2")
+_MATRICES, _ROOTS = "correlations.f32", "roots.i16"
+_LARGEST_MATRIX = 16_000  # variants, or 1 GB, that a low-rank block is multiplied out for
 
 
 class _Scratch:
@@ -37,6 +44,7 @@ class LdStore:
 
     `variants` has a row per variant, sorted by `block` (0, 1, ...); a block lies on one chromosome. Its column
     `variant` numbers the variants that the LD was put on, such as a cohort's, and need not be ascending.
+    A `low_rank` store, as at sequence density, keeps each block's leading eigenvectors in place of its matrix.
     """
 
     folder: Path
@@ -89,29 +97,78 @@ class LdStore:
     def rows(self, block: int) -> slice:
         return slice(int(self.bounds[block]), int(self.bounds[block + 1]))
 
+    @property
+    def low_rank(self) -> bool:
+        return self.description.get("low_rank", False)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """A low-rank store keeps this many components of each block."""
+        return load_part(self.folder, "ranks.npy")
+
+    @cached_property
+    def _eigenvalues(self) -> list[np.ndarray]:
+        return np.split(load_part(self.folder, "eigenvalues.npy"), np.cumsum(self.ranks)[:-1])
+
     def matrix(self, block: int, rows: np.ndarray | None = None) -> np.ndarray:
         """Return a fresh float32 matrix of the whole block, or of its part for some ascending `rows` of `variants`."""
-        sizes = np.diff(self.bounds[: block + 2])
-        size, offset = int(sizes[-1]), int(np.sum(sizes[:-1] ** 2)) * _FLOAT.itemsize
-        whole = np.fromfile(self.folder / "correlations.f32", _FLOAT, size * size, offset=offset).reshape(size, size)
-        if rows is None or len(rows) == size:
-            return whole
+        if self.low_rank:
+            return correlations_of(self.root(block, rows))
+        whole = self._mapped(_MATRICES, _FLOAT, block, np.diff(self.bounds))
+        if rows is None or len(rows) == len(whole):
+            return whole.copy()
         within = rows - self.bounds[block]
         return whole.take(within, 0).take(within, 1)
 
+    def root(self, block: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return float32 variants x components, whose product with its transpose is the block, or its `rows`."""
+        within = slice(None) if rows is None else rows - self.bounds[block]
+        if self.low_rank:
+            return self.root_steps(block)[within] * np.float32(1 / STEPS)
+        values, vectors = self.eigen(block)
+        return vectors.T[within] * np.sqrt(values)
+
+    def root_steps(self, block: int) -> np.ndarray:
+        """Return a low-rank block's root times STEPS, as int16. Only the rows that are used are read from disk."""
+        return self._mapped(_ROOTS, _STEP, block, self.ranks)
+
     def eigen(self, block: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the block's positive eigenvalues, descending, and their vectors as rows, in float32."""
-        matrix = self.matrix(block)
+        if self.low_rank:
+            values = self._eigenvalues[block]
+            return values, (self.root_steps(block) * (np.float32(1 / STEPS) / np.sqrt(values))).T
         if self.eigen_folder is None:
-            return positive_eigen(matrix)
-        path = self.eigen_folder / f"{hashlib.sha256(matrix.data).hexdigest()[:32]}.npz"
+            return positive_eigen(self.matrix(block))
+        written = (self.folder / _MATRICES).stat()
+        key = f"{self.folder.resolve()} {written.st_ino} {written.st_mtime_ns} {block}"
+        path = self.eigen_folder / hashlib.sha256(key.encode()).hexdigest()[:32]
         if path.exists():
-            with np.load(path) as stored:
-                return stored["values"], stored["vectors"]
-        values, vectors = positive_eigen(matrix)
-        with atomic(path) as partial_file:
-            np.savez(partial_file, values=values, vectors=vectors)
+            with path.open("rb") as file:
+                return np.load(file), np.load(file)
+        values, vectors = positive_eigen(self.matrix(block))
+        with atomic(path) as partial_file, partial_file.open("wb") as file:
+            np.save(file, values)
+            np.save(file, vectors)
         return values, vectors
+
+    def too_dense(self, rows: np.ndarray, *, one_block: bool = False) -> str:
+        """Say why the matrices among these `rows` cannot all be held, or not even `one_block` at a time; else ''."""
+        if not self.low_rank:
+            return ""
+        sizes = np.diff(np.searchsorted(rows, self.bounds))
+        entries = np.sum(sizes.astype(float) ** 2)
+        if sizes.max() > _LARGEST_MATRIX:
+            return f"it needs whole LD matrices, and a block has {sizes.max():,} variants (at most {_LARGEST_MATRIX:,})"
+        if not one_block and entries > min(MOST_ENTRIES, available_bytes() / 3):
+            return f"it needs whole LD matrices, which take {2 * entries / GB:,.1f} GB for these {len(rows):,} variants"
+        return ""
+
+    def _mapped(self, name: str, kind: np.dtype, block: int, widths: np.ndarray) -> np.ndarray:
+        sizes, file = np.diff(self.bounds), self.folder / name
+        if not file.is_file() or file.stat().st_size != int(sizes @ widths) * kind.itemsize:
+            raise InputError(f"{file} is missing or damaged. Compute the LD again.")
+        offset = int(sizes[:block] @ widths[:block]) * kind.itemsize
+        return np.asarray(np.memmap(file, kind, "r", offset, (sizes[block], widths[block])))
 
     def __getstate__(self) -> dict:
         return {"folder": self.folder, "eigen_folder": self.eigen_folder}
@@ -126,13 +183,15 @@ def open_store(folder: Path) -> LdStore:
 def write_ld_store(
     folder: Path | None,
     variants: pd.DataFrame,
-    blocks: Iterable[np.ndarray],
+    blocks: Iterable[np.ndarray | LowRank],
     n_people: int,
     covariates: int = 0,
+    low_rank: bool = False,
     **description: object,
 ) -> LdStore:
     """`variants` is sorted by its `block` column, whose labels may be any; `blocks` yields their matrices in order.
 
+    For a `low_rank` store, it may yield them decomposed.
     LD scores are added here: each variant's sum of r² over its block, less the part expected from sampling.
     Without a `folder`, the files last as long as the store.
     """
@@ -143,17 +202,24 @@ def write_ld_store(
         .reset_index(drop=True)
         .assign(block=lambda table: pd.factorize(table["block"])[0])
     )
-    sizes, scores = np.bincount(variants["block"]), []
-    with atomic(folder / "correlations.f32") as partial_file, partial_file.open("wb") as file:
-        for size, matrix in zip(sizes, blocks, strict=True):
-            matrix = np.ascontiguousarray(matrix, _FLOAT).reshape(size, size)
-            file.write(matrix.data)
-            squares = np.einsum("ij,ij->i", matrix, matrix).astype(float)
-            scores.append(squares - (size - squares) / (n_people - covariates - 2))
+    sizes, scores, values = np.bincount(variants["block"]), [], []
+    with atomic(folder / (_ROOTS if low_rank else _MATRICES)) as partial_file, partial_file.open("wb") as file:
+        for size, block in zip(sizes, blocks, strict=True):
+            if low_rank:
+                own, stored, squares = block if isinstance(block, LowRank) else from_matrix(block)
+                values.append(own)
+            else:
+                stored = np.ascontiguousarray(block, _FLOAT).reshape(size, size)
+                squares = np.einsum("ij,ij->i", stored, stored)
+            file.write(stored.data)
+            scores.append(squares - (size - squares.astype(float)) / (n_people - covariates - 2))
+    (folder / (_MATRICES if low_rank else _ROOTS)).unlink(missing_ok=True)
     parts = {
         "bounds.npy": np.concatenate([[0], np.cumsum(sizes)]),
+        "ranks.npy": np.array(list(map(len, values))) if low_rank else None,
+        "eigenvalues.npy": np.concatenate(values) if low_rank else None,
         "variants.parquet": variants.assign(ld_score=np.concatenate(scores)),
-        "description.json": {"n_people": int(n_people), "covariates": covariates, **description},
+        "description.json": {"n_people": int(n_people), "covariates": covariates, "low_rank": low_rank, **description},
     }
     save_model(folder, parts)
     return LdStore(folder, scratch.path / "eigen", scratch)
@@ -166,32 +232,44 @@ def compute_ld(
     people: np.ndarray,
     tasks: Tasks = SERIAL,
     basis: np.ndarray | None = None,
+    low_rank: bool | None = None,
     **description: object,
 ) -> LdStore:
     """Correlate these people's genotypes within each block of `variants` (see `find_blocks`).
 
     If `variant` does not number the rows of these genotypes, `variants` also has `index`, which does, and `sign`,
-    which is -1 where they count the other allele.
+    which is -1 where they count the other allele. The store is `low_rank` if its blocks call for that.
     """
     index = variants.get("index", variants["variant"]).to_numpy()
     sign = variants["sign"].to_numpy(np.float32) if "sign" in variants else np.ones(len(variants), np.float32)
     edges = np.flatnonzero(np.diff(pd.factorize(variants["block"])[0])) + 1
+    sizes = np.diff([0, *edges, len(variants)])
+    low_rank = needs_low_rank(sizes) if low_rank is None else low_rank
+    if low_rank:
+        tasks = within_memory(tasks, sizes.max(), len(people))
     blocks = zip(np.split(index, edges), np.split(sign, edges), strict=True)
-    matrices = tasks.stream(partial(_correlations, genotypes, people, basis), blocks, "LD blocks")
-    return write_ld_store(
-        folder, variants, matrices, len(people), 0 if basis is None else basis.shape[1], **description
-    )
+    computed = tasks.stream(partial(_block, genotypes, people, basis, low_rank), blocks, "LD blocks")
+    covariates = 0 if basis is None else basis.shape[1]
+    return write_ld_store(folder, variants, computed, len(people), covariates, low_rank, **description)
 
 
-def _correlations(
-    genotypes: Genotypes, people: np.ndarray, basis: np.ndarray | None, block: tuple[np.ndarray, np.ndarray]
-) -> np.ndarray:
+def within_memory(tasks: Tasks, variants: int, columns: int) -> Tasks:
+    """Keep as many threads as have room to decompose a block of this shape, with the results that wait."""
+    needed = 5 * _FLOAT.itemsize * int(variants) * int(columns)
+    return replace(tasks, jobs=max(1, min(tasks.jobs, available_bytes() // needed)))
+
+
+def _block(
+    genotypes: Genotypes,
+    people: np.ndarray,
+    basis: np.ndarray | None,
+    low_rank: bool,
+    block: tuple[np.ndarray, np.ndarray],
+) -> np.ndarray | LowRank:
     index, sign = block
     rows = unit_rows(genotypes, index, people, basis)
     rows[sign < 0] *= -1
-    matrix = rows @ rows.T
-    np.fill_diagonal(matrix, 1)
-    return matrix
+    return from_rows(rows) if low_rank else correlations_of(rows)
 
 
 def unit_rows(

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from analysis.genetics.ld.low_rank import KEPT_VARIANCE
+from analysis.genetics.ld.store import within_memory
 from analysis.methods.base import (
     Fit,
     Gwas,
@@ -17,8 +20,10 @@ from analysis.methods.base import (
     refuse_collapsed,
     runs,
 )
-from analysis.methods.sbayesrc.sampler import CLASS_VARIANCES, Likelihood, SbayesrcChain, likelihood, sample
-from analysis.methods.sbayesrc.statistics import FULL_CUTOFF, eigen_blocks, imputed, leading_eigen, passing_qc
+from analysis.methods.sbayesrc.likelihood import Likelihood, Roots, chances, held_share, likelihood
+from analysis.methods.sbayesrc.prior import with_intercept
+from analysis.methods.sbayesrc.sampler import CLASS_VARIANCES, SbayesrcChain, sample
+from analysis.methods.sbayesrc.statistics import eigen_blocks, imputed, leading_eigen, passing_qc
 from analysis.runtime.settings import Count, Fraction
 from analysis.runtime.tasks import SERIAL, Tasks
 
@@ -52,12 +57,14 @@ def _fit_passing(
     rng: np.random.Generator,
     threads: Tasks,
 ) -> Fit:
-    gwas = imputed(observed, threads)
-    chain_of = partial(sample, rng=rng, rough_h2=rough_h2, threads=threads.jobs)
-    candidates = _tune_cutoff(gwas, cutoffs, chain_of, rng, threads) if len(cutoffs) > 1 else None
+    ld, burn_in = observed.ld, sweeps // 3
+    loaders = within_memory(threads, np.diff(ld.bounds).max(), ld.ranks.max()) if ld.low_rank else threads
+    gwas = imputed(observed, loaders)
+    chain_of = partial(_chain, gwas, loaders, rng=rng, rough_h2=rough_h2, threads=threads.jobs)
+    candidates = _tune_cutoff(gwas, cutoffs, chain_of, rng, loaders) if len(cutoffs) > 1 else None
     cutoff = cutoffs[0] if candidates is None else candidates.loc[candidates["chosen"], "cutoff"].item()
-    matrix, burn_in = annotation_matrix(annotations, gwas.variants), sweeps // 3
-    chain = chain_of(_segments(gwas, gwas.marginal, gwas.n, cutoff, threads), matrix, sweeps=sweeps, burn_in=burn_in)
+    design = with_intercept(annotation_matrix(annotations, gwas.variants))
+    chain = chain_of(gwas.marginal, gwas.n, cutoff, design, sweeps=sweeps, burn_in=burn_in)
     h2 = float(chain.h2[burn_in:].mean())
     if np.isfinite(chain.mean).all():
         refuse_collapsed(h2, observed, candidates)
@@ -66,7 +73,7 @@ def _fit_passing(
     parameters = {
         "cutoff": float(cutoff),
         "h2": h2,
-        "annotations": matrix.shape[1],
+        "annotations": design.shape[1] - 1,
         "variants_imputed": int(gwas.table["imputed"].sum()),
         "variants_removed": int(chain.removed.sum()),
     }
@@ -80,15 +87,24 @@ def _fit_passing(
     return Fit(gwas.variants, chain.mean * gwas.scale, parameters, candidates, trace, note=note)
 
 
-def _segments(gwas: Gwas, marginal: np.ndarray, n: np.ndarray, cutoff: float, threads: Tasks) -> list[Likelihood]:
-    def of(piece: Gwas) -> Likelihood:
+def _chain(
+    gwas: Gwas, loaders: Tasks, marginal: np.ndarray, n: np.ndarray, cutoff: float, design: np.ndarray, **settings: Any
+) -> SbayesrcChain:
+    """Sample given these statistics in place of the GWAS's own. `settings` are those of `sample`."""
+
+    def likelihood_of(piece: Gwas) -> Likelihood:
         eigen = ((values, vectors) for _, values, vectors in eigen_blocks(piece, cutoff))
-        table = piece.table
-        return likelihood(np.array(table["y"]), np.array(piece.n), runs(table["block"].to_numpy()), eigen)
+        parts = runs(piece.table["block"].to_numpy())
+        return likelihood(np.array(piece.table["y"]), np.array(piece.n), parts, eigen, gwas.ld.low_rank)
+
+    def roots_of(piece: Gwas) -> Roots:
+        blocks = piece.table["block"].to_numpy()
+        return Roots(gwas.ld, np.unique(blocks), chances(np.array(piece.table["y"]), runs(blocks), held_share(gwas.ld)))
 
     given = Gwas(gwas.table[["block"]].assign(y=marginal, n=n), gwas.ld)
     pieces = given.pieces(max(_SMALLEST_SEGMENT, len(marginal) // _MOST_SEGMENTS + 1))
-    return threads.map(of, pieces, "SBayesRC's LD")
+    roots = [roots_of(piece) for piece in pieces if gwas.ld.low_rank]
+    return sample(loaders.map(likelihood_of, pieces, "SBayesRC's LD"), design, roots=roots, **settings)
 
 
 def _diverged(chain: SbayesrcChain, gwas: Gwas) -> bool:
@@ -100,11 +116,10 @@ def _tune_cutoff(
 ) -> pd.DataFrame:
     """Return `Fit.candidates` for descending `cutoffs`. Where the smallest wins, smaller ones are tried as well."""
     training, validation = split_statistics(gwas, rng, threads)
-    no_annotations, n = annotation_matrix(None, gwas.variants), _TRAINING_SHARE * gwas.n
+    intercept, n = with_intercept(np.empty((len(training), 0))), _TRAINING_SHARE * gwas.n
 
     def accuracy(cutoff: float) -> float:
-        data = _segments(gwas, training, n, cutoff, threads)
-        chain = chain_of(data, no_annotations, sweeps=_TUNING_SWEEPS, burn_in=_TUNING_BURN_IN)
+        chain = chain_of(training, n, cutoff, intercept, sweeps=_TUNING_SWEEPS, burn_in=_TUNING_BURN_IN)
         if _diverged(chain, gwas):
             return np.nan
         return float(chain.mean @ validation / np.linalg.norm(chain.mean)) if chain.mean.any() else 0.0
@@ -129,7 +144,7 @@ def split_statistics(gwas: Gwas, rng: np.random.Generator, threads: Tasks = SERI
     normal, blocks = rng.standard_normal(len(gwas.table), np.float32), gwas.table["block"].to_numpy()
 
     def correlated(part: slice) -> np.ndarray:
-        values, vectors = leading_eigen(gwas.ld, int(blocks[part.start]), FULL_CUTOFF)
+        values, vectors = leading_eigen(gwas.ld, int(blocks[part.start]), KEPT_VARIANCE)
         return (np.sqrt(values) * normal[part][: len(values)]) @ vectors
 
     noise = np.concatenate(threads.map(correlated, runs(blocks), "Decomposing LD"))

@@ -23,22 +23,26 @@ class Prior(NamedTuple):
     alpha: np.ndarray  # float32, levels x (1 + annotations)
     slope_variance: np.ndarray
     gram: np.ndarray  # of the design, which the first level always uses whole
+    predictor: np.ndarray  # design . alpha[0], as of the last `predict`
 
 
-def starting_prior(annotations: np.ndarray, shares: np.ndarray = STARTING_SHARES) -> Prior:
-    """`annotations` is variants x any number of columns, without an intercept."""
+def with_intercept(annotations: np.ndarray) -> np.ndarray:
+    """Return the design of variants x any number of annotations."""
     design = np.ones((len(annotations), 1 + annotations.shape[1]), np.float32)
     design[:, 1:] = annotations
+    return design
+
+
+def starting_prior(design: np.ndarray, shares: np.ndarray = STARTING_SHARES) -> Prior:
     at_least, alpha = np.cumsum(shares[::-1])[::-1], np.zeros((LEVELS, design.shape[1]), np.float32)
     onward = np.append(at_least[1:] / at_least[:-1], 0.0)
     alpha[:, 0] = ndtri(onward[:LEVELS])
-    return Prior(onward, design, alpha, np.ones(LEVELS), design.T @ design)
+    return Prior(onward, design, alpha, np.ones(LEVELS), design.T @ design, design @ alpha[0])
 
 
-def sharing(prior: Prior, annotations: np.ndarray) -> Prior:
+def sharing(prior: Prior, design: np.ndarray) -> Prior:
     """Return a prior for other variants that shares these parameters, so that one `redraw` changes both."""
-    other = starting_prior(annotations)
-    return prior._replace(design=other.design, gram=other.gram)
+    return prior._replace(design=design, gram=design.T @ design, predictor=design @ prior.alpha[0])
 
 
 def empty_sums(prior: Prior) -> np.ndarray:
@@ -74,9 +78,17 @@ def linear_predictor(design: np.ndarray, j: int, alpha: np.ndarray, level: int) 
 
 
 @inlined
+def predict(prior: Prior) -> None:
+    """Bring the first level's `predictor`, which every variant needs twice in a sweep, up to date."""
+    design, alpha, predictor = prior.design, prior.alpha, prior.predictor
+    for j in range(len(design)):
+        predictor[j] = linear_predictor(design, j, alpha, 0)
+
+
+@inlined
 def draw_latents(prior: Prior, classes: np.ndarray, rng: np.random.Generator, sums: np.ndarray) -> None:
     """Draw each level's latent normals, and keep only their `sums`: design' design, then design' residual."""
-    design, alpha, width = prior.design, prior.alpha, prior.design.shape[1]
+    design, alpha, predictor, width = prior.design, prior.alpha, prior.predictor, prior.design.shape[1]
     for level in range(LEVELS):
         gram, products = sums[level, :width], sums[level, width]
         for a in range(width):
@@ -87,7 +99,7 @@ def draw_latents(prior: Prior, classes: np.ndarray, rng: np.random.Generator, su
             if classes[j] < level:
                 continue
             side = 1.0 if classes[j] > level else -1.0
-            floor = -side * linear_predictor(design, j, alpha, level)
+            floor = -side * (linear_predictor(design, j, alpha, level) if level else predictor[j])
             if floor < 0.0:
                 draw = rng.standard_normal()
                 while draw < floor:

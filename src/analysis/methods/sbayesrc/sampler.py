@@ -1,37 +1,35 @@
-"""SBayesRC's Gibbs sampler, on the leading eigenvectors of each LD block and the standardised scale.
-
-With R = U L U' cut to its leading components, Q = L^(1/2) U' and w = L^(-1/2) U' y, the model is w = Q beta + e.
-"""
+"""SBayesRC's Gibbs sampler."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise, repeat
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from analysis.genetics.ld.packed import PADDING, PackedLd, pack
-from analysis.methods.sbayesrc.prior import LEVELS, Prior, draw_latents, empty_sums, redraw, sharing, starting_prior
-from analysis.methods.sbayesrc.sweep import State, sweep
+from analysis.genetics.ld.packed import PADDING
+from analysis.methods.sbayesrc.likelihood import Likelihood, Roots
+from analysis.methods.sbayesrc.prior import (
+    LEVELS,
+    Prior,
+    draw_latents,
+    empty_sums,
+    predict,
+    redraw,
+    sharing,
+    starting_prior,
+)
+from analysis.methods.sbayesrc.sweep import State, Subset, sweep
 from analysis.runtime.kernels import inlined, kernel
 from analysis.runtime.progress import track
 
 CLASS_VARIANCES = 0.01 * np.array([0.0, 0.001, 0.01, 0.1, 1.0])  # as shares of the genetic variance
 _SMALLEST_H2 = 1e-5  # the classes' variances are shares of it, so a chain could never leave zero
 _STARTING_H2 = 0.5
-_REMOVAL_EVERY = 100
+_REMOVAL_EVERY, _SUBSET_EVERY = 100, 20
 _REMOVAL_LIMITS = ((300, 4.0, 2.0), (600, 3.0, 1.5), (900, 2.0, 1.3), (math.inf, 1.5, 1.1))
-
-
-class Likelihood(NamedTuple):
-    marginal: np.ndarray  # y
-    ld: PackedLd  # Q'Q
-    projected: np.ndarray  # Q'w
-    total_squares: np.ndarray  # w'w of each block
-    rank: np.ndarray
-    n: np.ndarray  # each block's mean
 
 
 class Segment(NamedTuple):
@@ -53,59 +51,50 @@ class SbayesrcChain:
     in_model: np.ndarray  # the number of non-zero effects, by sweep
 
 
-def likelihood(
-    marginal: np.ndarray, n: np.ndarray, parts: list[slice], eigen: Iterable[tuple[np.ndarray, np.ndarray]]
-) -> Likelihood:
-    """`parts` are the blocks' variants; `eigen` yields each one's leading eigenvalues, and vectors as rows."""
-    projected, total_squares, rank = np.zeros(len(marginal), np.float32), [], []
-
-    def matrices() -> Iterator[np.ndarray]:
-        for part, (values, vectors) in zip(parts, eigen, strict=True):
-            rotated = vectors @ marginal[part].astype(np.float32)
-            projected[part] = rotated @ vectors
-            total_squares.append(np.sum(rotated**2 / values, dtype=float))
-            rank.append(len(values))
-            root = np.sqrt(values)[:, None] * vectors
-            yield root.T @ root
-
-    ld = pack([part.stop - part.start for part in parts], matrices())
-    block_n = np.array([n[part].mean() for part in parts], float)
-    return Likelihood(marginal, ld, projected, np.array(total_squares), np.array(rank), block_n)
-
-
 def starting_state(data: Likelihood) -> State:
-    size = len(data.projected)
+    size = len(data.marginal)
     residual = np.pad(data.projected, (0, PADDING))
     return State(np.zeros(size, np.float32), residual, np.zeros(size, np.int8), np.zeros(size, bool), np.zeros(size))
 
 
 def sample(
     data: list[Likelihood],
-    annotations: np.ndarray,
+    design: np.ndarray,
     rng: np.random.Generator,
     *,
     sweeps: int,
     burn_in: int,
     rough_h2: float = 0.0,
     threads: int = 1,
+    roots: Sequence[Roots] = (),
 ) -> SbayesrcChain:
-    """`data` holds consecutive segments of the genome. A chain that overflows stops, with a mean of NaN.
+    """`data` holds consecutive segments of the genome, and `roots` their LD if that is low-rank.
+
+    `design` is from `with_intercept`. A chain that overflows stops, with a mean of NaN.
 
     The starting shares suit a million variants. With far fewer, so few effects enter at first that h², and with it
     every class's variance, can fall to zero for good. So the variances are shares of at least `rough_h2`.
     """
-    segments, streams = _segments(data, annotations), rng.spawn(len(data))
+    segments, streams = _segments(data, design), rng.spawn(len(data))
+    subsets: list[Subset | None] = [None] * len(data)
     h2, in_model = np.append(_STARTING_H2, np.zeros(sweeps)), np.zeros(sweeps)
     large = np.quantile(np.abs(np.concatenate([each.marginal for each in data])), 0.8, method="lower")
-    burnt, floor = np.zeros(len(annotations)), max(min(rough_h2, _STARTING_H2), _SMALLEST_H2)
-    stretches = list(pairwise(sorted({*range(0, sweeps, _REMOVAL_EVERY), burn_in, sweeps})))
+    burnt, floor = np.zeros(len(design)), max(min(rough_h2, _STARTING_H2), _SMALLEST_H2)
+    stretches = list(pairwise(sorted({*range(0, sweeps, _SUBSET_EVERY if roots else _REMOVAL_EVERY), burn_in, sweeps})))
+
+    def draw_subset(at: int) -> None:
+        ld, subsets[at] = roots[at].draw(data[at].rank, segments[at].state.classes, streams[at])
+        segments[at] = segments[at]._replace(data=data[at]._replace(ld=ld))
+
     with ThreadPoolExecutor(threads) as pool:
+        over: Callable[..., Iterator[Any]] = pool.map if threads > 1 else map
         for begin, done in track(stretches, "SBayesRC", len(stretches)):
+            list(over(draw_subset, range(len(roots))))
             traces = floor, h2[begin : done + 1], in_model[begin:done]
             if len(segments) == 1:
-                _advance_alone(segments[0], streams[0], *traces)
+                _advance(segments[0], subsets[0], streams[0], True, *traces)
             else:
-                _advance_together(segments, streams, pool.map if threads > 1 else map, *traces)
+                _advance_together(segments, subsets, streams, over, *traces)
             totals = np.concatenate([each.state.totals for each in segments])
             if not np.isfinite(totals).all():
                 return SbayesrcChain(np.full(len(totals), np.nan), np.zeros(len(totals), bool), h2[1:], in_model)
@@ -118,9 +107,9 @@ def sample(
     return SbayesrcChain(np.where(removed, 0.0, (totals - burnt) / (sweeps - burn_in)), removed, h2[1:], in_model)
 
 
-def _segments(data: list[Likelihood], annotations: np.ndarray) -> list[Segment]:
-    prior, ends = starting_prior(annotations[:0]), np.cumsum([len(each.marginal) for each in data])
-    priors = (sharing(prior, own) for own in np.split(annotations, ends[:-1]))
+def _segments(data: list[Likelihood], design: np.ndarray) -> list[Segment]:
+    prior, ends = starting_prior(design[:0]), np.cumsum([len(each.marginal) for each in data])
+    priors = (sharing(prior, own) for own in np.split(design, ends[:-1]))
     return [
         Segment(each, own, starting_state(each), np.ones(len(each.n)), np.zeros(LEVELS + 1), empty_sums(prior))
         for each, own in zip(data, priors, strict=True)
@@ -137,6 +126,7 @@ def _remove_runaways(marginal: np.ndarray, state: State, large: float, done: int
 
 def _advance_together(
     segments: list[Segment],
+    subsets: list[Subset | None],
     streams: list[np.random.Generator],
     over: Callable[..., Iterator[float]],
     floor: float,
@@ -144,35 +134,56 @@ def _advance_together(
     in_model: np.ndarray,
 ) -> None:
     """Sweep once for each entry of `in_model`; `h2` starts with the value before the first."""
+
+    def explained(at: int) -> float:
+        own = h2[step : step + 2].copy()
+        _advance(segments[at], subsets[at], streams[at], False, floor, own, np.zeros(1))
+        return own[1]
+
     for step in range(len(in_model)):
-        h2[step + 1] = sum(over(_compiled_sweep, segments, streams, repeat(max(h2[step], floor))))
+        h2[step + 1] = sum(over(explained, range(len(segments))))
         counts = np.sum([each.counts for each in segments], axis=0)
         sums = np.sum([each.latent_sums for each in segments], axis=0)
         in_model[step] = np.sum(counts[1:])
-        _compiled_redraw(segments[0].prior, counts, sums, streams[0])
+        _redraw(segments[0].prior, counts, sums, streams[0])
+
+
+_redraw = kernel(redraw)
 
 
 @kernel
-def _advance_alone(
-    segment: Segment, rng: np.random.Generator, floor: float, h2: np.ndarray, in_model: np.ndarray
+def _advance(
+    segment: Segment,
+    subset: Subset | None,
+    rng: np.random.Generator,
+    alone: bool,
+    floor: float,
+    h2: np.ndarray,
+    in_model: np.ndarray,
 ) -> None:
-    """Do the same for a small genome, whose sweeps are too short to return to Python after each."""
+    """Sweep one segment. If it is `alone`, as in a small genome, the prior is redrawn without returning to Python."""
     for step in range(len(in_model)):
-        h2[step + 1] = _sweep_segment(segment, rng, max(h2[step], floor))
+        h2[step + 1] = _sweep_segment(segment, subset, rng, max(h2[step], floor))
         in_model[step] = len(segment.state.beta) - segment.counts[0]
-        redraw(segment.prior, segment.counts, segment.latent_sums, rng)
+        if alone:
+            redraw(segment.prior, segment.counts, segment.latent_sums, rng)
 
 
 @inlined
-def _sweep_segment(segment: Segment, rng: np.random.Generator, h2: float) -> float:
+def _sweep_segment(segment: Segment, subset: Subset | None, rng: np.random.Generator, h2: float) -> float:
     """Return the variance that the segment explains.
 
     The error variance is 1, except in blocks whose effects cancel each other: a sign that the LD does not fit.
     """
-    data, prior, state, error_variance, own_counts, latent_sums = segment
-    counts, sums = sweep(data.ld, data.projected, data.n / error_variance, CLASS_VARIANCES * h2, prior, rng, state)
-    for k in range(len(counts)):
-        own_counts[k] = counts[k]
+    data, prior, state, error_variance, counts, latent_sums = segment
+    if prior.design.shape[1] > 1:
+        predict(prior)
+    sums = sweep(data, subset, data.n / error_variance, CLASS_VARIANCES * h2, prior, rng, state)
+    for k in range(LEVELS + 1):
+        count = 0
+        for j in range(len(state.classes)):
+            count += state.classes[j] == k
+        counts[k] = count
     if prior.design.shape[1] > 1:
         draw_latents(prior, state.classes, rng, latent_sums)
     total = 0.0
@@ -185,6 +196,3 @@ def _sweep_segment(segment: Segment, rng: np.random.Generator, h2: float) -> flo
             draw = (errors + 2) / (2 * rng.standard_gamma((data.rank[block] + 4) / 2))
             error_variance[block] = draw if draw > 0.7 else 1.0
     return total
-
-
-_compiled_sweep, _compiled_redraw = kernel(_sweep_segment), kernel(redraw)

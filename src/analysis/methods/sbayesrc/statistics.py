@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from analysis.genetics.ld.low_rank import KEPT_VARIANCE, leading_rank
 from analysis.genetics.ld.store import LdStore
 from analysis.methods.base import Gwas, runs
 from analysis.runtime.tasks import SERIAL, Tasks
 
-FULL_CUTOFF = 0.995
 _MAX_FREQUENCY_GAP = 0.2
 _MAX_N_DEVIATIONS = 3
 _MAX_SD_ERROR = 0.5
@@ -20,8 +20,7 @@ _IMPUTATION_RIDGE = 0.1
 def leading_eigen(ld: LdStore, block: int, cutoff: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the fewest eigenvalues that hold this share of the block's variance, and their vectors as rows."""
     values, vectors = ld.eigen(block)
-    totals = np.cumsum(values, dtype=float)
-    rank = int(np.searchsorted(totals, cutoff * totals[-1])) + 1
+    rank = leading_rank(values, cutoff * vectors.shape[1])
     return values[:rank], vectors[:rank]
 
 
@@ -55,7 +54,7 @@ def imputed(gwas: Gwas, tasks: Tasks = SERIAL) -> Gwas:
     missing = np.isnan(z)
 
     def fill(part: slice) -> None:
-        _impute_block(z[part], *leading_eigen(gwas.ld, int(blocks[part.start]), FULL_CUTOFF))
+        _impute_block(z[part], *leading_eigen(gwas.ld, int(blocks[part.start]), KEPT_VARIANCE))
 
     tasks.local().map(fill, [part for part in runs(blocks) if missing[part].any()], "Imputing statistics")
     variance = heterozygosity(table["alt_freq"])
@@ -72,9 +71,14 @@ def _impute_block(z: np.ndarray, values: np.ndarray, vectors: np.ndarray) -> Non
     """Solve R_uo (R_oo + ridge)^-1 z_o among the components of R = Q'Q, which are fewer than the variants."""
     missing = np.isnan(z)
     root = np.sqrt(values)[:, None] * vectors
-    observed = root[:, ~missing]
-    gram = observed @ observed.T + _IMPUTATION_RIDGE * np.eye(len(values))
-    z[missing] = np.linalg.solve(gram, observed @ z[~missing]) @ root[:, missing]
+    unknown = root[:, missing]
+    if 2 * missing.sum() < len(z):  # Q Q' is the eigenvalues, so the smaller side will do
+        gram = np.diag(values) - unknown @ unknown.T
+    else:
+        observed = root[:, ~missing]
+        gram = observed @ observed.T
+    gram = gram + _IMPUTATION_RIDGE * np.eye(len(values))
+    z[missing] = np.linalg.solve(gram, root @ np.where(missing, 0, z).astype(np.float32)).astype(np.float32) @ unknown
 
 
 def heterozygosity(frequency: pd.Series) -> np.ndarray:
