@@ -121,3 +121,18 @@ def test_only_the_corrected_posterior_holds_its_false_positive_rate(studies):
     print(excluded)
     assert excluded["corrected"] / studies <= 0.05 + 3 * np.sqrt(0.05 * 0.95 / studies)
     assert excluded["by_resample"] / studies > 0.25
+
+
+@pytest.mark.parametrize("seeds", [30, pytest.param(400, marks=pytest.mark.slow)])
+def test_a_covariate_with_two_cases_to_a_level_does_not_inflate_an_odds_ratio(seeds):
+    found = []
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        batch, score = rng.integers(50, size=600), rng.normal(size=600)
+        y = rng.logistic(size=600) < score / score.std(ddof=1) - 2 + 0.5 * rng.normal(size=50)[batch]
+        test = stats.odds_ratio_per_sd(y, score, np.eye(50)[batch])
+        found.append([np.log(test.estimate), test.ci_low < np.e < test.ci_high])
+    estimates, covered = np.transpose(found)
+    print(estimates.mean(), covered.mean())
+    assert abs(estimates.mean() - 1) < 3 * estimates.std() / np.sqrt(seeds)
+    assert covered.mean() > 0.93

@@ -7,9 +7,12 @@ from numpy.typing import ArrayLike
 
 from analysis.stats.added_score import AddedScore, add_scores
 from analysis.stats.inputs import is_constant
+from analysis.stats.newton import probabilities
 from analysis.stats.ranks import rank_inverse_normal
 from analysis.stats.regression import as_odds_ratio
 from analysis.stats.results import Test
+
+_MANY_TERMS = 30  # with fewer, the bias is too small to depart from the usual maximum likelihood
 
 
 def odds_ratio_per_sd(
@@ -65,7 +68,19 @@ def odds_ratio_of(added: AddedScore, unit: float = 1.0) -> Test:
     if added.logistic_problem:
         return Test.not_estimable(added.logistic_problem, added.n)
     fit = added.logistic
-    return as_odds_ratio(Test.wald(unit * fit.coefficients[-1], unit * np.sqrt(fit.covariance[-1, -1]), added.n))
+    slope = fit.coefficients[-1] - (_bias(added) if len(added.rows) > _MANY_TERMS else 0)
+    return as_odds_ratio(Test.wald(unit * slope, unit * np.sqrt(fit.covariance[-1, -1]), added.n))
+
+
+def _bias(added: AddedScore) -> float:
+    """Return the first-order bias of the score's log odds ratio (Cordeiro and McCullagh 1991).
+
+    It grows with the terms fitted: hundreds of batches, with a few cases in each, push an odds ratio away from 1.
+    """
+    risks = probabilities(added.logistic.coefficients @ added.rows)
+    solved = added.logistic.covariance @ added.rows
+    leverage = risks * (1 - risks) * np.einsum("ti,ti->i", solved, added.rows)
+    return float(solved[-1] @ (leverage * (risks - 0.5)))
 
 
 def top_group(score: np.ndarray, top: float) -> np.ndarray:
