@@ -46,7 +46,7 @@ def test_a_reader_can_navigate_unfold_code_and_see_maths(page, smoke_run):  # no
     assert "--stage benchmark" in page.inner_text("#notebook") and not page.is_visible("#download-notebook")
     assert page.locator("figure.table .links a[download$='.csv']").count() == page.locator("figure.table").count()
     with page.expect_download() as started:
-        page.locator("a[href^='data:text/csv']").first.click()
+        page.locator("a[href^='data:text/csv']:visible").first.click()
     assert len(pd.read_csv(started.value.path())) > 0 and started.value.suggested_filename != "table.csv"
 
     page.set_viewport_size(PHONE)
@@ -68,6 +68,27 @@ def test_any_accuracy_can_be_looked_up_and_is_the_csvs(page, smoke_run):  # noqa
     assert len(cells) > 0
     assert cells == [f"{row.estimate:.3f} ({row.ci_low:.3f} to {row.ci_high:.3f})" for row in wanted.itertuples()]
     assert page.locator(".weights a").count() == len(list((smoke_run / "weights").rglob("*.*")))
+
+
+def test_the_abstract_fits_two_screens_and_any_headline_number_is_two_clicks_away(page, smoke_run):  # noqa: F811
+    headline = pd.read_csv(smoke_run / "tables" / "headline.csv")
+    row = headline.query("trait == 'chd' and cohort == 'hospital' and group == 'AFR'").iloc[0]
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto((smoke_run / "report" / "index.html").as_uri())
+    assert page.evaluate("document.querySelector('.answer').getBoundingClientRect().bottom") < 2 * 720
+    page.click(".answer summary")
+    page.get_by_role("cell", name=f"{row.auc:.3f} ({row.auc_low:.3f} to {row.auc_high:.3f})").wait_for()
+
+
+def test_a_phone_shows_a_figures_panels_one_under_the_other_at_a_legible_size(page, smoke_run):  # noqa: F811
+    page.set_viewport_size(PHONE)
+    page.goto((smoke_run / "report" / "index.html").as_uri())
+    stack, image = page.locator(".answer canvas"), page.locator(".answer img")
+    assert stack.is_visible() and not image.is_visible()
+    css_pixels = int(image.get_attribute("width")) / image.evaluate("each => each.naturalWidth")
+    assert stack.bounding_box()["width"] >= 0.85 * css_pixels * int(stack.get_attribute("width"))
+    page.click(".answer .enlarge")
+    assert image.is_visible() and not stack.is_visible()
 
 
 def test_the_navigation_leads_to_a_public_explorer_and_only_names_a_private_one(page, smoke_run, awkward_run):  # noqa: F811

@@ -171,3 +171,27 @@ def test_merged_bins_hold_more_than_twenty_of_each_kind(counts):
     merged = merged_bins(cases, controls)
     assert set(np.diff(merged)) <= {0, 1}
     assert merged.max() == 0 or min(np.bincount(merged, cases).min(), np.bincount(merged, controls).min()) > 20
+
+
+@pytest.mark.parametrize(("name", "unit"), [("ill", 1), ("pct_ill", 100)])
+def test_an_undeclared_share_is_treated_as_a_declared_one(gate, name, unit):
+    table = pd.DataFrame({"n": [5000, 4996], name: unit * np.array([3 / 5000, 1003 / 4996]), "alpha": 0.25})
+    shown = gate.table(table)
+    assert np.isnan(shown[name][0]) and shown["note"][0] == TOO_FEW
+    assert shown[name][1] == pytest.approx(unit * 1000 / 5000)
+    assert shown["alpha"].tolist() == [0.25, 0.25]
+
+
+def test_a_statistic_added_to_a_gated_table_is_withheld_and_rounded_like_the_rest(gate, tmp_path):
+    later = gate.table(pd.DataFrame({"n": [5000, 13], "mean": 1.5})).assign(own=57.65732292917166)
+    drawn = []
+    Show(tmp_path, gate).figure(lambda table: drawn.append(table) or canvas()[0], "f", "", alt="", data=later)
+    for table in (gate.table(later), *drawn):
+        assert table["own"].fillna(0).tolist() == [57.66, 0]
+
+
+def test_a_bare_count_in_a_sentence_is_known_by_its_fields_name(gate, tmp_path):
+    words = Show(tmp_path, gate).words
+    assert words("{n} died, of {n_cases:,}.", n=3, n_cases=4102) == "20 or fewer died, of 4,100."
+    assert words("{n} traits and {k} scores", n=3, k=2) == "3 traits and 2 scores"
+    assert words("{n} died in {cohort}", n=3, cohort="open") == "3 died in open"

@@ -1,6 +1,6 @@
 """The gate of one study: it knows whose data is private, and makes tables, bins and text fit to share."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_float, is_integer
 
 from analysis.privacy import bins, text
 from analysis.privacy.rounding import SMALL, SMALL_TEXT, digits_for, is_small, rounded, significant, to_decimals
@@ -76,6 +77,16 @@ class Gate:
         """Return the sentence with its counts of people rounded."""
         return text.with_rounded_counts(words) if self.private else words
 
+    def counts_in(self, template: str, values: Mapping[str, Any]) -> dict[str, str]:
+        """Return in words each whole number that is named like a count of people, unless `cohort` is public."""
+        cohort = values.get("cohort")
+        if not self._covers(cohort if isinstance(cohort, str) else None):
+            return {}
+        whole = {
+            name: value for name, value in values.items() if is_integer(value) or is_float(value) and value % 1 == 0
+        }
+        return {name: text.count_in_words(value) for name, value in whole.items() if text.counts_people(name, template)}
+
     def statistic(self, value: float) -> float:
         """Return a number for a sentence, with no more digits than a table would give."""
         return significant(value).item() if self.private else value
@@ -105,6 +116,21 @@ class Gate:
             columns=lambda name: self.name(name) if isinstance(name, str) and private.any() else name
         )
         return Gated.of(result.set_axis(table.index[result.index]), counts)
+
+    def drawable(self, table: Gated) -> Gated:
+        """Return a gated table for a figure. A column of floats that was added since is rounded and withheld too."""
+        added = table.select_dtypes("floating").columns.difference(
+            [*table.passed, *Columns().keys_in(table)], sort=False
+        )
+        if not self.private or added.empty:
+            return table
+        private, counts = self._private_rows(table), table[Columns().counts_in(table)].astype(float)
+        few = private & is_small(counts).any(axis=1)
+        table = table.copy()
+        for name in added.difference(counts.columns):
+            values = table[name].to_numpy(float, na_value=np.nan)
+            table[name] = np.where(few, np.nan, np.where(private, significant(values), values))
+        return table
 
     @staticmethod
     def _cleaned(table: pd.DataFrame, clean: Callable[[str, str], str]) -> pd.DataFrame:

@@ -31,6 +31,7 @@ _KEYS = ("threshold", "top", "margin", "age", "year", "bin", "percentile", "left
 _CATEGORIES = ("group", "ancestry")
 _IDS = {"id", "iid", "fid", "id1", "id2", "row", "family"}
 _COARSE = re.compile(r"(^|_)(p|q|fdr|se)($|_)")  # with an SD or a z beside them, these would give n away
+_SHARE = re.compile(r"share|percent|pct|%|proportion|fraction|rate")
 _MEAN = re.compile(r"(^|_)mean($|_)")
 _STATISTIC = re.compile(
     r"(^|_)(estimate|low|high|share|percent|mean|median|sd|se|p|q|r2?|auc|icc|kappa|rho|power|slope|scale|penalty|alpha"
@@ -104,6 +105,7 @@ def rounded_rows(table: pd.DataFrame, columns: Columns, *, again: Collection[Any
     table = pd.DataFrame(table).assign(**{name: _floats(table[name]) for name in counts})
     table[statistics] = table[statistics].apply(_floats) if statistics else table[statistics]
     fresh = [name for name in counts if name not in again]
+    added = [name for name in statistics if name not in again]
     if fresh:
         table = _pooled(table, columns, counts, statistics)
 
@@ -111,11 +113,11 @@ def rounded_rows(table: pd.DataFrame, columns: Columns, *, again: Collection[Any
     digits = digits_for(result[counts].max(axis=1))
     for name in statistics:
         part = str(name).rpartition("_")[2]  # as in `mean_in_cases`
-        result[name] = _statistic(table, name, digits_for(result[part]) if part in counts else digits)
+        result[name] = _statistic(table, name, digits_for(result[part]) if part in counts else digits, name in again)
     for name in table.select_dtypes("floating").columns.intersection(list(columns.numbers)):
         result[name] = np.where(table[name] % 1 == 0, table[name], significant(_floats(table[name])))
     lost = np.zeros(len(table), bool)
-    for name, whole in columns.shares.items():
+    for name, whole in (_undeclared_shares(table, added, fresh) | dict(columns.shares)).items():
         if name in table:
             recomputed, too_few = _share(table, name, whole)
             result, lost = result.assign(**recomputed), lost | too_few
@@ -126,6 +128,10 @@ def rounded_rows(table: pd.DataFrame, columns: Columns, *, again: Collection[Any
 
     too_few = _rests_on_few(table[[name for name in fresh if name in (*_COUNTS, *columns.rests_on)]])
     result.loc[too_few, statistics] = np.nan
+    if added and len(fresh) < len(counts):  # a statistic that joins a gated table rests on that table's counts
+        few = is_small(table[counts]).any(axis=1)
+        lost |= few & result[added].notna().any(axis=1).to_numpy()
+        result.loc[few, added] = np.nan
     result[undeclared] = np.nan
     if undeclared or (statistics and (too_few | lost).any()):
         notes = result["note"].astype(object).fillna("") if "note" in result else pd.Series("", result.index, object)
@@ -155,6 +161,34 @@ def _undeclared(table: pd.DataFrame, statistics: list[str]) -> list[str]:
     return doubtful
 
 
+def _undeclared_shares(table: pd.DataFrame, statistics: list[str], counts: list[str]) -> dict[str, str]:
+    """Find the columns that are a whole number of people over one of the counts, in every row.
+
+    A setting such as 0.05 may be so by chance, so some value must be less round than a setting would be.
+    """
+    shares = {}
+    for name in statistics:
+        values = table[name].to_numpy() / _unit(name)
+        steps = 20 if _SHARE.search(str(name)) else 1000
+        if _COARSE.search(str(name)) or name == "penalty" or not (values[~np.isnan(values)] >= 0).all():
+            continue
+        if not (values > 1).any() and not _is_whole(values * steps):
+            for count in reversed(counts):
+                if _is_whole(values * table[count].to_numpy(), least=1):
+                    shares[name] = count
+    return shares
+
+
+def _is_whole(values: np.ndarray, least: int = 0) -> bool:
+    """Say whether all the known values are whole numbers, and at least this many of them are not zero."""
+    known = values[np.isfinite(values)]
+    return bool((np.abs(known - known.round()) < 1e-7).all() and np.count_nonzero(known.round()) >= least)
+
+
+def _unit(name: str) -> int:
+    return 100 if re.search("percent|pct|%", str(name)) else 1
+
+
 def _pooled(table: pd.DataFrame, columns: Columns, counts: list[str], statistics: list[str]) -> pd.DataFrame:
     """Rename each category that few people hold, and add up the rows that then have the same labels."""
     size = table[[name for name in counts if name not in columns.rests_on] or counts].max(axis=1)
@@ -181,13 +215,13 @@ def _rests_on_few(counts: pd.DataFrame) -> np.ndarray:
     return np.asarray(is_small(np.hstack([counts, rest])).any(axis=1))
 
 
-def _statistic(table: pd.DataFrame, name: str, digits: np.ndarray) -> np.ndarray:
+def _statistic(table: pd.DataFrame, name: str, digits: np.ndarray, again: bool) -> np.ndarray:
     values, label = table[name].to_numpy(), str(name)
     decimals = decimals_for(values, 2 if _COARSE.search(label) and "log" not in label else digits)
     if _MEAN.search(label):  # of whole numbers, it is a multiple of 1/n however small it is
         decimals = np.minimum(decimals, digits - 1)
     centre = "estimate" if label in ("ci_low", "ci_high") else re.sub("_(low|high)$", "", label)
-    if centre != label and centre in table and types.is_float_dtype(table[centre]):
+    if not again and centre != label and centre in table and types.is_float_dtype(table[centre]):
         # An interval's width is a function of n, so each end keeps two digits of its distance from the estimate.
         with np.errstate(invalid="ignore"):
             distance = values - table[centre].to_numpy()
@@ -198,7 +232,7 @@ def _statistic(table: pd.DataFrame, name: str, digits: np.ndarray) -> np.ndarray
 
 def _share(table: pd.DataFrame, name: str, whole: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Return a share and its interval as they follow from rounded counts, and the rows where it cannot be given."""
-    unit = 100 if "percent" in name else 1
+    unit = _unit(name)
     share, n = table[name].to_numpy() / unit, table[whole].to_numpy()
     too_few = is_small(share * n) | is_small(n - share * n) | (is_small(n) & ~np.isnan(share))
     ends = ["ci_low", "ci_high"] if name == "estimate" else [f"{name}_low", f"{name}_high"]

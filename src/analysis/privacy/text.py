@@ -17,6 +17,9 @@ _COUNT_OF_PEOPLE = re.compile(
     r"(?:people|persons?|cases?|controls?|carriers?|wom[ae]n|m[ae]n|participants?|individuals?|patients?|samples?|relatives?)\b)"
     rf"|(?<=\bn = ){_NUMBER}"
 )
+_NAME_OF_A_COUNT = re.compile(
+    r"(n_)?(people|cases|controls|carriers|women|men|participants|patients|flagged|excluded)|people_\w+|tp|fp|fn|tn"
+)
 
 
 def folder_remover(folders: Iterable[Path]) -> Callable[[str], str]:
@@ -34,6 +37,13 @@ def count_in_words(people: float) -> str:
 def with_rounded_counts(text: str) -> str:
     """Round each number that a word such as "people" or "cases" follows."""
     return _COUNT_OF_PEOPLE.sub(lambda number: count_in_words(int(number.group().replace(",", ""))), text)
+
+
+def counts_people(name: str, template: str) -> bool:
+    """Say whether a template's field is named like a count of people. `n` and `count` are, unless a plural follows."""
+    if name in ("n", "count"):
+        return not re.search(rf"\{{{name}(:[^}}]*)?\}}\** (?!was\b|has\b)\w\w+s\b", template)
+    return bool(_NAME_OF_A_COUNT.fullmatch(name))
 
 
 def without_ids(text: str, ids: Collection[str]) -> str:

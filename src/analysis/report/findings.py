@@ -110,8 +110,8 @@ class Findings:
 
     def question(self, traits: Collection[str], scores: pd.DataFrame) -> Trusted:
         """Say what was asked, and of which `scores`."""
-        scores = scores.reindex(columns=["score", "origin", "part_of"]).fillna({"origin": "fitted"})
-        fitted = scores["origin"] == "fitted"
+        scores = scores.reindex(columns=["score", "origin", "part_of"])
+        fitted = ~scores["origin"].isin(["weights", "table"])
         methods = scores.loc[fitted & scores["part_of"].isna(), "score"].nunique()
         gwas = len(self._table("meta_analysis", "meta_studies", used=True))
         sources = [f"scores fitted by {_some(methods, 'method')} to {gwas:,} GWAS"] * bool(methods)
@@ -226,7 +226,7 @@ class Findings:
             return Trusted()
         return _joined(f"{which} agree about a person with an ICC of {self._by_trait(icc)}, where 1 is full agreement.")
 
-    def cautions(self, scores: pd.DataFrame) -> Trusted:
+    def cautions(self, scores: pd.DataFrame, *, simulated: bool = False) -> Trusted:
         """List what could make the findings wrong or incomplete, the gravest first."""
         named, said = self.show.phrases, []
         columns = ["trait", "cohort", "column", "score", "share_of_score"]
@@ -257,9 +257,14 @@ class Findings:
         if len(unused := self._table("meta_analysis", "meta_studies", "trait", "gwas", used=False)):
             which = named("{gwas} ({trait})", unused, most=_NAMED)
             said.append(f"**GWAS left out:** {which}. The [meta-analysis](05_meta_analysis.ipynb) says why.")
-        if said or not len(self.leading):
-            return Trusted("".join(f"\n- {each}" for each in said))
-        return Trusted("No score was dropped or runs the wrong way, and overlap was declared for each.")
+        if len(self.leading) and not said:
+            said.append("No score was dropped or runs the wrong way, and overlap was declared for each.")
+        if simulated:
+            said.append(
+                "**The data are simulated**, on a small genome. A real GWAS needs far more people to do as well, and "
+                "nothing here is evidence about real people."
+            )
+        return Trusted("".join(f"\n- {each}" for each in said) if len(said) > 1 else "".join(said))
 
     def _by_trait(self, rows: pd.DataFrame) -> Trusted:
         """Give each trait's estimate, or else the lowest and the highest."""

@@ -12,7 +12,7 @@ USERS_COLUMNS = ("trait", "cohort", "group", "ancestry", "discovery", "study", "
 
 _CODES = {
     "auc": "AUC",
-    "auc_unadjusted": "AUC, score alone",
+    "auc_unadjusted": "AUC, unadjusted",
     "beta_per_sd": "β per SD",
     "or_per_sd": "OR per SD",
     "hr_per_sd": "HR per SD",
@@ -150,6 +150,9 @@ def label_name(label: str, own: Collection[str]) -> str:
         return label
     if marked := re.fullmatch(r"(.+)( [*†]| \(.*\))", label):
         return label_name(marked[1], own) + marked[2]
+    if ": " in label:
+        trait, _, score = label.rpartition(": ")
+        return f"{trait}: {label_name(score, own)}"
     is_code = label in _CODES or re.fullmatch(r"rope_[\d.]+|icc|h2", label)
     return _code(label) if is_code else score_name(label)
 

@@ -61,7 +61,11 @@ def _tags(cell: dict[str, Any]) -> list[str]:
 
 def _outputs(cell: dict[str, Any]) -> str:
     """A folded table goes under the figure that is drawn from it, although it has to be made first."""
-    return "".join(map(_output, sorted(cell.get("outputs", []), key=lambda output: "folded" in _mark(output))))
+    return "".join(map(_output, sorted(cell.get("outputs", []), key=_is_folded)))
+
+
+def _is_folded(output: dict[str, Any]) -> bool:
+    return "folded" in _mark(output) or _mark(output).get("kind") == "file"
 
 
 def _cell(cell: dict[str, Any]) -> str:
@@ -102,24 +106,22 @@ def _markup(output: dict[str, Any]) -> str:
 
 
 def _table(output: dict[str, Any]) -> str:
-    """A table that was only written has no rows on the page until its reader opens it."""
-    mark, caption = _mark(output), _caption(output)
+    """A table that was only written is folded too, and has no rows on the page until its reader opens it."""
+    mark, words = _mark(output), _caption(output)
     if "file" in mark:
         address, name = html.escape(f"../{mark['file']}"), mark["file"].removeprefix("tables/")
     else:
-        address, name = f"data:text/csv,{quote(mark['csv'])}", _file_name(caption)
+        address, name = f"data:text/csv,{quote(mark['csv'])}", _file_name(words)
     if shown := re.search(r"<caption>(.*?)</caption>(.*)", _markup(output), re.DOTALL):
         caption, rows = shown[1], f'<div class="scroll"><table>{shown[2]}</div>'
     else:
-        caption, rows = html.escape(caption or heading(name.removesuffix(".csv"))), ""
+        caption, rows = html.escape(words), ""
     whole = f' data-scripts="{html.escape(mark["script"])}" data-rows="{mark["rows"]}"' if "script" in mark else ""
-    link = f'<p class="links"><a href="{address}" download="{html.escape(name)}">Download {html.escape(name)}</a></p>'
+    label = html.escape(name) if "file" in mark else "as CSV"
+    link = f'<p class="links"><a href="{address}" download="{html.escape(name)}">Download {label}</a></p>'
     table = f'<figure class="table"{whole}><figcaption>{caption}</figcaption>{rows}{link}</figure>'
-    return _folded("numbers", f"Table: {html.escape(_first_sentence(output))}", table) if "folded" in mark else table
-
-
-def _first_sentence(output: dict[str, Any]) -> str:
-    return re.split(r"[.:;] ", _caption(output))[0].rstrip(".")
+    title = re.split(r"[.;] ", words)[0].rstrip(".") or heading(name.removesuffix(".csv"))
+    return _folded("numbers", f"Table: {html.escape(title)}", table) if _is_folded(output) else table
 
 
 def _file_name(caption: str) -> str:
@@ -142,7 +144,8 @@ def _output(output: dict[str, Any]) -> str:
             image = f'<img src="{file}.png" width="{width}" alt="{html.escape(mark["alt"])}">'
             links = f'<a href="{file}.png" download>PNG</a> <a href="{file}.pdf" download>PDF</a>'
             caption = f'<figcaption>{html.escape(mark["caption"])} <span class="links">{links}</span></figcaption>'
-            return f'<figure><div class="picture"><a href="{file}.png">{image}</a></div>{caption}</figure>'
+            picture = f'<div class="picture" data-pieces="{html.escape(mark["pieces"])}">'
+            return f'<figure>{picture}<a href="{file}.png">{image}</a></div>{caption}</figure>'
     if "text/markdown" in data:
         return f'<div class="result">{_markdown(data["text/markdown"])}</div>'
     if "image/png" in data:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import html
 import io
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -73,8 +74,10 @@ class Show:
 
     def text(self, template: str, /, *, toy: bool = False, **values: Any) -> None:
         """Show a computed sentence. The template is our Markdown, and the values stay text."""
-        sentence = self._formatter.format(template, **values) if values else template
-        sentence = sentence if toy else self.gate.sentence(sentence)
+        if toy:
+            sentence = self._formatter.format(template, **values) if values else template
+        else:
+            sentence = self.gate.sentence(self.words(template, **values) if values else template)
         _publish({"text/markdown": sentence, "text/plain": html.unescape(sentence)}, {"kind": "text"}, toy=toy)
 
     def each(self, template: str, rows: pd.DataFrame, /, *, empty: str = "", **values: Any) -> None:
@@ -85,7 +88,8 @@ class Show:
 
     def words(self, template: str, /, **values: Any) -> Trusted:
         """Fill in a template as `text` does, and return it to be a value in another."""
-        return Trusted(self._formatter.format(template, **values))
+        counts = {name: Trusted(count) for name, count in self.gate.counts_in(template, values).items()}
+        return Trusted(self._formatter.format(template, **(values | counts)))
 
     def phrases(self, template: str, rows: pd.DataFrame, /, *, most: int = NAMES_SHOWN, **values: Any) -> Trusted:
         """Return the words for each row as "a, b and c", cut short if there are more than `most`.
@@ -180,6 +184,7 @@ class Show:
                 f"Figure {name!r} must be drawn from tables that have passed the gate: pass a function that draws it, "
                 "and as `data` what show.table, gate.table, gate.histogram or gate.points returned."
             )
+        tables = tuple(self.gate.drawable(table) if isinstance(table, Gated) else table for table in tables)
         from analysis.report.figures.labels import respell
         from analysis.report.style import save_figure
 
@@ -189,7 +194,7 @@ class Show:
             return figure
 
         png, pdf = io.BytesIO(), io.BytesIO()
-        width = save_figure(readable, png, pdf)
+        width, pieces = save_figure(readable, png, pdf)
         stem = f"figures/{file_name(name)}"
         for suffix, content in ((".png", png), (".pdf", pdf)):
             with atomic(self._output / f"{stem}{suffix}") as partial:
@@ -197,7 +202,7 @@ class Show:
         caption, alt = self._caption(caption, values), self._caption(alt, values)
         _publish(
             {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": alt},
-            {"kind": "figure", "file": stem, "caption": caption, "alt": alt},
+            {"kind": "figure", "file": stem, "caption": caption, "alt": alt, "pieces": json.dumps(pieces)},
             {"image/png": {"width": width, "alt": alt}},
             toy=toy,
         )
@@ -223,7 +228,7 @@ class Show:
         return len(table) == 0
 
     def _caption(self, template: str, values: dict[str, Any]) -> str:
-        words = html.unescape(self._formatter.format(template, **values)) if values else template
+        words = html.unescape(self.words(template, **values)) if values else template
         return self.gate.sentence(self.gate.name(words))
 
 

@@ -13,6 +13,8 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from PIL import Image
 
+from analysis.report.stacking import stacked
+
 # Okabe and Ito's palette, then Paul Tol's muted one.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INDIGO, WINE, OLIVE, TEAL, ROSE = "#332288", "#882255", "#999933", "#44AA99", "#CC6677"
@@ -134,8 +136,13 @@ def shared_legend(figure: Figure, title: str | None = None) -> None:
 
 
 @mpl.rc_context(_LOOK)
-def save_figure(draw: Callable[..., Figure] | Figure, png: IO[bytes], pdf: IO[bytes], *data: object) -> int:
-    """Draw in our style, write both forms reproducibly, and return the width at which to show it, in CSS pixels."""
+def save_figure(
+    draw: Callable[..., Figure] | Figure, png: IO[bytes], pdf: IO[bytes], *data: object
+) -> tuple[int, list[list[int]]]:
+    """Draw in our style, and write both forms reproducibly.
+
+    Return the width at which to show it, in CSS pixels, and the pieces in which a phone stacks it.
+    """
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.backends.backend_pdf import FigureCanvasPdf
 
@@ -150,7 +157,8 @@ def save_figure(draw: Callable[..., Figure] | Figure, png: IO[bytes], pdf: IO[by
     drawing.draw()
     picture = Image.frombuffer("RGBA", drawing.get_width_height(), drawing.buffer_rgba()).convert("RGB")
     picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "PNG")
+    pieces = stacked(figure)
     figure.set_layout_engine("none")  # the layout just computed serves the PDF too
     figure.set_dpi(200)  # of any part that is not drawn as vectors
     FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})  # savefig would draw it twice
-    return round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
+    return round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH), pieces

@@ -23,7 +23,24 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+// On a phone, a figure's panels stand one under the other. Each piece is cut from the image, and put in its new place.
+function stack(picture) {
+  const [image, pieces] = [picture.querySelector("img"), JSON.parse(picture.dataset.pieces ?? "[]")];
+  if (!pieces.length) return;
+  const width = Math.max(...pieces.map(([, , across, , left]) => left + across));
+  const height = Math.max(...pieces.map(([, , , down, , top]) => top + down));
+  const canvas = element("canvas", { width, height, role: "img", ariaLabel: image.alt });
+  const draw = () => {
+    const context = canvas.getContext("2d");
+    for (const [x, y, across, down, left, top] of pieces) context.drawImage(image, x, y, across, down, left, top, across, down);
+  };
+  if (image.complete) draw();
+  else image.addEventListener("load", draw);
+  image.before(canvas);
+}
+
 for (const picture of document.querySelectorAll(".picture")) {
+  stack(picture);
   const toggle = element("button", { type: "button", className: "enlarge" }, "Enlarge");
   toggle.onclick = () => (toggle.textContent = picture.classList.toggle("enlarged") ? "Fit" : "Enlarge");
   picture.parentElement.querySelector(".links").prepend(toggle);

@@ -132,6 +132,7 @@ for (const figure of document.querySelectorAll("figure.table")) {
   const words = rows > shown ? `Open ${rows === 1 ? "its row" : `all ${rows.toLocaleString("en")} rows`}` : "Sort and filter";
   const opener = element("button", { type: "button", className: "open", onclick: () => openTable(figure) }, words);
   if (rows > shown || rows > 3) figure.querySelector(".links").prepend(opener);
+  if (rows > shown) figure.closest("details.numbers")?.addEventListener("toggle", () => openTable(figure));
 }
 
 // An address such as tables.html#performance?trait=chd&group=AFR opens that table on those rows.

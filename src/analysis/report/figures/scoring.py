@@ -15,7 +15,7 @@ _STAGES = {"Before normalising": "before", "After": "after"}
 def match_rates(matches: pd.DataFrame, floor: float) -> Figure:
     """Draw the share of variants and of weight that the genotypes hold, for the worst-matched scores."""
     rows = matches.nsmallest(MOST_ROWS, "share_of_variants")
-    figure, axes = canvas(forest_height(len(rows)) + 0.3)
+    figure, axes = canvas(forest_height(len(rows)) + 0.3, 6)
     y = np.arange(len(rows))
     axes.barh(y - 0.2, 100 * rows["share_of_variants"], 0.4, color=BLUE, label="Variants")
     axes.barh(y + 0.2, 100 * rows["share_of_weight"], 0.4, color=ORANGE, label="Weight")
@@ -40,6 +40,7 @@ def ancestry_means(means: pd.DataFrame) -> Figure:
         axes.grid(axis="y", color=PALE, alpha=0.3)
         axes.axvline(0, color=PALE, linewidth=1, zorder=0)
         axes.set_yticks(range(len(order)), [shorten(label, 36) for label in order])
+        axes.locator_params(axis="x", nbins=5)
         axes.set(xlabel="Mean of the ancestry (SD)", ylabel="")
     if legend := figure.axes[0].get_legend():
         legend.remove()
