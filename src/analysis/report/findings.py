@@ -196,7 +196,7 @@ class Findings:
         """Say what the score adds to a model of all else that is known, and to a clinical score."""
         gains = _where(self._gains, cohort=self.home).dropna(subset="estimate")
         models = self._table("risk_models", "risk_model_features", "trait", "score", "features", cohort=self.home)
-        said = []
+        said: list[str] = []
         if len(gains := gains[gains["trait"].isin(self.predicted)]):
             used = [each.split(", ") for each in models.loc[models["trait"].isin(gains["trait"]), "features"]]
             used = [["ancestry" if "ancestry" in name or name == "PCs" else name for name in each] for each in used]

@@ -15,7 +15,8 @@ _LOOKS = dict(zip(VERDICTS, [(BLUE, "o"), (ORANGE, "s"), (VERMILION, "X"), (PALE
 def verdicts(claims: pd.DataFrame) -> Figure:
     """Draw a row for each claim, under its paper, with a mark in the column of its verdict."""
     figure, axes = canvas(0.6 + 0.29 * (len(claims) + claims["paper"].nunique()), 6.6)
-    labels, papers = [], []
+    labels: list[str] = []
+    papers = []
     for paper, rows in claims.groupby("paper", sort=False):
         papers.append(len(labels))
         labels.append(f"{heading(str(paper))} paper")
