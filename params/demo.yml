@@ -108,6 +108,9 @@ traits:
       diverse_eur: {studies: [diverse], ancestries: [EUR]}
       diverse: {studies: [diverse]}
       national_eur: {studies: [national], ancestries: [EUR]}
+  obesity:                            # so common that groups of a hundred people would get a GWAS too
+    gwas: [{cohort: national, ancestry: EUR}, {cohort: diverse, ancestry: EUR}, {cohort: diverse, ancestry: AFR},
+           {cohort: diverse, ancestry: AMR}]
   chd:
     subgroups: [sex, age, smoking]
     horizon: 10                       # years of absolute risk

@@ -106,9 +106,10 @@ simulate:
 traits:
   cardiovascular_disease:             # the paper's own example of risk factors
     risk_factors: [obesity, hypertension, type_1_diabetes, type_2_diabetes]
+    gwas: &studies [{cohort: consortium}, {cohort: biobank, ancestry: EUR}]   # as UK Biobank's White British alone
     discovery_sets: &one_biobank {biobank: {studies: [biobank]}}
     comparators: [published_01]
-  obesity: &rivals {discovery_sets: *one_biobank, comparators: [published_01]}
+  obesity: &rivals {gwas: *studies, discovery_sets: *one_biobank, comparators: [published_01]}
   hypercholesterolemia: *rivals
   hypertriglyceridemia: *rivals
   macular_degeneration: *rivals
