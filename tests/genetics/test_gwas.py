@@ -313,3 +313,10 @@ def test_the_whole_genome_step_takes_away_most_structure_that_no_pc_shows(tmp_pa
     plain, ridge = (chi_square(prs.gwas(genotypes, y, method=name)).median() / 0.4549 for name in ("plain", "regenie"))
     print(f"lambda {plain:.2f} by plain regression, and {ridge:.2f} after the whole-genome step")
     assert plain > 2 and ridge < 1.15
+
+
+def test_the_whole_genome_step_does_not_overstate_the_size_of_a_small_study_of_noise(tmp_path):
+    rng, people, variants = np.random.default_rng(3), 400, 10_000
+    genotypes = write(tmp_path / "p", draw(rng, np.full((people, variants), 0.3)))
+    noise = pd.DataFrame(rng.normal(size=(people, 4)), genotypes.people["id"], list("abcd"))
+    assert np.mean([table["n"].median() for table in prs.gwas(genotypes, noise).values()]) < 1.04 * people

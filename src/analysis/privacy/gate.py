@@ -62,7 +62,7 @@ class Gate:
             known = set(people.loc[~private, "ancestry"])
             rare = [str(each) for each in most.index[is_small(most)] if each not in known]
             rare = [label for label in rare if not text.as_word(label).search(self._named)]
-        return frozenset(ids[ids.str.len() >= text.SHORTEST_ID]), sorted(rare, key=len, reverse=True)
+        return frozenset(ids[ids.str.len() >= text.SHORTEST_ID].tolist()), sorted(rare, key=len, reverse=True)
 
     def forget_people(self) -> None:
         """Load the people again when they are next needed, since their table has changed."""

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import pickle
+import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,9 @@ from pydantic import BaseModel
 from analysis.runtime.digests import Digests
 from analysis.runtime.files import atomic
 from analysis.runtime.source import source_hash
+
+_QUICK_SECONDS = 300
+_SMALL_BYTES = 20 * 2**20
 
 
 class TaskCache:
@@ -79,3 +83,13 @@ def load(entry: Path) -> Any:
 def store(entry: Path, result: Any) -> None:
     with atomic(entry) as partial_file:
         partial_file.write_bytes(pickle.dumps(result, protocol=pickle.HIGHEST_PROTOCOL))
+
+
+def prune_cache(folder: Path, started: float, *, was_empty: bool) -> None:
+    """After a stage, remove the entries that it did not use; or all, if they are large and were quick to make."""
+    entries = {entry: entry.stat() for entry in folder.glob("*")}
+    quick = was_empty and time.time() - started < _QUICK_SECONDS
+    wasteful = quick and sum(each.st_size for each in entries.values()) > _SMALL_BYTES
+    for entry, status in entries.items():
+        if wasteful or status.st_mtime < started - 1:
+            entry.unlink()

@@ -47,7 +47,7 @@ def load_part(folder: Path, name: str) -> Any:
 
 def _write(file: Path, part: Any) -> None:
     if file.suffix == ".parquet":
-        part.to_parquet(file, index=False)
+        part.to_parquet(file, index=False, compression="zstd")
     elif file.suffix == ".npy":
         np.save(file, part, allow_pickle=False)
     elif sparse.issparse(part):

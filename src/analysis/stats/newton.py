@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _CHUNK = 16_384  # people at a time, so that the temporaries stay in the processor's cache
+_FACTORS = 8  # chances are multiplied this many at a time, which saves most of the logarithms
 _MAX_STEPS = 100
 _CONVERGED = 1e-15  # the squared length of a step, in standard errors
 _FLAT = 1e-7
@@ -46,7 +47,7 @@ def derivatives(
         right = probabilities(sign * log_odds)  # the chance given to what happened
         wrong = 1 - right
         with np.errstate(divide="ignore"):
-            value += np.log(right).sum()
+            value += np.log(np.multiply.reduceat(right, np.arange(0, len(right), _FACTORS))).sum()
         gradient += terms @ (sign * wrong)
         information += (terms * (right * wrong)) @ terms.T
     return value, gradient, information

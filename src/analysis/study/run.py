@@ -121,7 +121,7 @@ class Run:
     def save(self, name: str, table: pd.DataFrame) -> None:
         check_columns(self.stage, name, table.columns)
         with atomic(self.table_file(name)) as partial:
-            table.to_parquet(partial, index=False, row_group_size=250_000)
+            table.to_parquet(partial, index=False, compression="zstd", row_group_size=250_000)
         if name in ("cohort_people", "people"):
             self.show.gate.forget_people()
 

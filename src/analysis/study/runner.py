@@ -223,8 +223,10 @@ class Runner:
         from analysis.privacy.notebooks import shareable
         from analysis.privacy.text import folder_remover
         from analysis.report.page import render_page
+        from analysis.runtime.cache import prune_cache
 
         stage, folder, started = self.project.stages[name], self.folder.aside(name, self.keys[name]), time.time()
+        fresh = not any(self.folder.cache(name).glob("*"))
         if folder.root.exists():
             shutil.rmtree(folder.root)
         notebook = parameterised(stage, self.plans[name].parameters, lessons=self.project.study.lessons)
@@ -247,9 +249,7 @@ class Runner:
         write_text(folder.page, json.dumps(render_page(shared)))
         folder.finish(self.keys[name], seconds=round(time.time() - started, 1), peak_gb=round(peak.bytes / GB, 2))
         self.current.add(name)
-        for entry in self.folder.cache(name).glob("*"):
-            if entry.stat().st_mtime < started - 1:
-                entry.unlink()
+        prune_cache(self.folder.cache(name), started, was_empty=fresh)
 
     def _publish(self) -> None:
         files = self.files() | {"private/context.json": self.context.text().encode()}

@@ -20,6 +20,7 @@ from analysis.stats.newton import probabilities
 FOLDS = 5
 HERITABILITIES = np.array([0.01, 0.25, 0.5, 0.75, 0.99])  # the grid from which both levels' penalties follow
 _PENALTIES = (1 - HERITABILITIES) / HERITABILITIES
+_PEOPLE_PER_POOL = 50
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ def leave_one_chromosome_out(
         partial(_fit_block, people, adjusted, n_variants), [block for _, block in blocks], "Block ridge", cached=True
     )
     per_trait = [(traits[:, t], binary[t], [fits[t] for fits in level_0]) for t in range(len(binary))]
-    chromosome_of = np.repeat([k for k, _ in blocks], len(_PENALTIES))
-    parts = tasks.map(partial(_stack_trait, people, chromosome_of), per_trait, "Whole-genome ridge", cached=True)
+    stacking = partial(_stack_trait, people, np.array([k for k, _ in blocks]))
+    parts = tasks.map(stacking, per_trait, "Whole-genome ridge", cached=True)
     totals, back = [part.sum(axis=0) for part in parts], np.argsort(order)
     return {
         chrom: np.column_stack([total - part[k] for total, part in zip(totals, parts, strict=True)])[back]
@@ -104,14 +105,16 @@ def _fit_block(people: _People, traits: np.ndarray, n_variants: int, variants: n
 
 
 def _stack_trait(
-    people: _People, chromosome_of: np.ndarray, trait: tuple[np.ndarray, bool, list[_BlockFit]]
+    people: _People, chromosomes: np.ndarray, trait: tuple[np.ndarray, bool, list[_BlockFit]]
 ) -> np.ndarray:
-    """Return what each chromosome adds to the prediction, as chromosomes x people."""
+    """Return what each chromosome adds to the prediction, as chromosomes x people. Each block has its chromosome."""
     y, binary, fits = trait
     known = ~np.isnan(y)
+    pools = _pools(chromosomes, int(known.sum()))
+    chromosome_of = np.repeat([chromosomes[pool[0]] for pool in pools], len(_PENALTIES))
     predictors = np.empty((len(chromosome_of), len(y)), np.float32)
-    for fit, out in zip(fits, np.split(predictors, len(fits)), strict=True):
-        out[:] = _out_of_fold(people, fit)
+    for pool, out in zip(pools, np.split(predictors, len(pools)), strict=True):
+        out[:] = sum(_out_of_fold(people, fits[block]) for block in pool)
         out -= out[:, known].mean(axis=1, keepdims=True)
         out *= known / np.maximum(out[:, known].std(axis=1, keepdims=True), 1e-30)
     offset = np.zeros(len(y))
@@ -123,6 +126,16 @@ def _stack_trait(
     membership = np.arange(chromosome_of.max() + 1)[:, None] == chromosome_of
     by_fold = zip(coefficients.astype(np.float32), people.folds, strict=True)
     return np.hstack([(membership * weights) @ predictors[:, members] for weights, members in by_fold])
+
+
+def _pools(chromosomes: np.ndarray, people: int) -> list[np.ndarray]:
+    """Group neighbouring blocks, whose predictions are added up before they are stacked, if the people are few.
+
+    Level 1 learns from predictions that have seen the held-out fold. So about 0.6 x blocks / people of a person's own
+    noise leaks into their prediction, which shrinks every effect and overstates the size of the study.
+    """
+    size = int(np.ceil(len(chromosomes) * _PEOPLE_PER_POOL / max(people, 1)))
+    return [pool for each in np.unique(chromosomes) for pool in blocks_of(np.flatnonzero(chromosomes == each), size)]
 
 
 def _out_of_fold(people: _People, fit: _BlockFit) -> np.ndarray:

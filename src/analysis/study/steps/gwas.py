@@ -63,7 +63,7 @@ def save_result(run: Run, trait: str, group: Group, table: pd.DataFrame) -> dict
     file = "/".join(map(file_name, (trait, *group))) + ".parquet" if len(table) else None
     if file:
         with atomic(run.folder("cohort_gwas") / file) as partial:
-            table.to_parquet(partial, index=False)
+            table.to_parquet(partial, index=False, compression="zstd")
     return {"trait": trait, "cohort": group[0], "ancestry": group[1], "file": file}
 
 

@@ -85,7 +85,7 @@ def save_statistics(run: Run, trait: str, combined: Combination) -> str | None:
     file = f"{file_name(trait)}/{file_name('+'.join(map(str, combined.members)))}.parquet"
     columns = [name for name in ("variant", *SITES, *STATISTICS) if name in combined.table]
     with atomic(run.folder("discovery_stats") / file) as partial_file:
-        combined.table.loc[combined.covered, columns].to_parquet(partial_file, index=False)
+        combined.table.loc[combined.covered, columns].to_parquet(partial_file, index=False, compression="zstd")
     return file
 
 
