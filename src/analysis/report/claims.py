@@ -78,11 +78,11 @@ CLAIMS = {
     "accuracy_decay": Claim(
         "all_of_us", "A person's accuracy falls with genetic distance from the discovery data",
         "negative slopes for all 6 traits", "mean correlation of accuracy with distance",
-        "PRS-CS and PCs", high=0),
+        "joint or PRS-CS, and PCs", high=0),
     "decay_flattened": Claim(
         "all_of_us", "Multi-ancestry discovery flattens that fall", "5 of 6 traits",
         "mean difference in slope, multi-ancestry minus single",
-        "PRS-CS on a multi-ancestry and a single-ancestry set", low=0),
+        "joint or PRS-CS on a multi-ancestry and a single-ancestry set", low=0),
     "mostly_equivalent": Claim(
         "agreement", "Most scores are practically equivalent in the population", "46 of 46 within 0.02",
         "share of associated scores shown to lie within the widest margin",

@@ -150,7 +150,7 @@ class Findings:
             said.append(Trusted("The table of scores to use has the other traits."))
         if len(groups := sorted({*recommended["group"]} - {EVERYONE})):
             said.append(self.show.words("There are also weights made for {group}.", group=groups))
-        return _joined(*said, "[Get the weights](../report/tables.html#weight-files)." * has_weights)
+        return _joined(*said, "The files are in [weights/](../report/tables.html#weight-files)." * has_weights)
 
     def accuracy(self) -> Trusted:
         """Say how well the leading scores predict among everyone."""
@@ -201,8 +201,8 @@ class Findings:
             used = [each.split(", ") for each in models.loc[models["trait"].isin(gains["trait"]), "features"]]
             used = [["ancestry" if "ancestry" in name or name == "PCs" else name for name in each] for each in used]
             known = list(dict.fromkeys(name for each in sorted(used, key=len, reverse=True) for name in each[1:]))
-            where = ", where a trait has them," * any({*each} < {"score", *known} for each in used)
-            sentence = "To a model of {known}" + where + " the score adds an AUC of {gains}."
+            where = ", where a trait has them" * any({*each} < {"score", *known} for each in used)
+            sentence = "To a model of {known}" + where + ", the score adds an AUC of {gains}."
             said.append(self.show.words(sentence, known=known, gains=self._by_trait(gains)))
         if len(gains) == 1:
             ladder = self._table("risk_models", "risk_ladder", cohort=self.home, trait=gains["trait"].item())
