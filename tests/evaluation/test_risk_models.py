@@ -71,7 +71,7 @@ def test_the_ladder_recovers_a_known_model(people, sample):
     truth = true_log_odds(*(people.features[name] for name in ("score", "age", "factor: smoking")))
     assert areas["plus risk factors"] == pytest.approx(roc_auc_score(people.y, truth), abs=0.003)
     covariates, training = people.ladder.features[1:], sample.split("ensemble")
-    plain = LogisticRegression(C=np.inf, solver="newton-cholesky").fit(training.people[covariates], training.y)
+    plain = LogisticRegression(alpha=0, solver="newton-cholesky").fit(training.people[covariates], training.y)
     expected = roc_auc_score(people.y, plain.decision_function(people.features[covariates]))
     assert areas["covariates only"] == pytest.approx(expected, abs=0.003)
     gains = validation.gain_table([people], 10).set_index("step")["estimate"]

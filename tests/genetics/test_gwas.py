@@ -161,7 +161,7 @@ def test_stacking_equals_cross_validated_ridge_in_scikit_learn(binary):
     candidates = {}
     for penalty in 30 * (1 - HERITABILITIES) / HERITABILITIES * (3 / np.pi**2 if binary else 1):
         model = (
-            LogisticRegression(C=1 / penalty, fit_intercept=False, tol=1e-8)
+            LogisticRegression(alpha=penalty, fit_intercept=False, tol=1e-8)
             if binary
             else Ridge(penalty, fit_intercept=False)
         )

@@ -42,7 +42,7 @@ def test_a_linear_path_matches_scikit_learn_on_the_standardised_outcome(data):
 def test_a_factor_of_zero_leaves_a_covariate_unpenalised(data):
     x, y = data[0], data[1] > np.quantile(data[1], 0.8)
     fit = elastic_net_path(x, y, [10], alpha=0.5, logistic=True, penalty_factors=[0, 1, 1, 1, 1, 1])
-    alone = LogisticRegression(C=np.inf, tol=1e-10).fit(x[:, :1], y)
+    alone = LogisticRegression(alpha=0, tol=1e-10).fit(x[:, :1], y)
     assert fit.coefficients[0] == pytest.approx([alone.coef_[0, 0], 0, 0, 0, 0, 0], abs=1e-5)
 
 
