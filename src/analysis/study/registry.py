@@ -1,9 +1,11 @@
 """The modules of `steps` register here their checks and summaries of the inputs, and the columns of artefacts."""
 
 import pkgutil
+import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from analysis.runtime.errors import InputError
@@ -91,7 +93,8 @@ def _step_names() -> list[str]:
 
 
 def _registered(functions: list[Question]) -> list[Question]:
-    """The steps are slow to import, so they are imported only here, when a stage is about to run."""
-    for name in _step_names():
-        import_module(f"{steps.__name__}.{name}")
+    """The steps are slow to import, so they are imported only here, and only those that register something."""
+    for file in sorted(Path(steps.__path__[0]).glob("*.py")):
+        if re.search(r"\binput_(check|summary)\b", file.read_text(encoding="utf-8")):
+            import_module(f"{steps.__name__}.{file.stem}")
     return sorted(functions, key=lambda function: function.__module__)
