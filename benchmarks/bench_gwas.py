@@ -18,13 +18,13 @@ from analysis.formats.tables import read_table
 from analysis.genetics.gwas.scan import GwasGroup, associate, whole_genome_predictions
 
 COVARIATES = [f"c{k}" for k in range(10)]
-LINEAR, LOGISTIC = [f"x{k}" for k in range(20)], [f"y{k}" for k in range(4)]
+LINEAR, LOGISTIC = [f"x{k}" for k in range(20)], [f"y{k}" for k in range(20)]
 
 
 def write_study(folder: Path, n_people: int, n_variants: int, missing: float) -> None:
     ids = open_genotypes(write_populations(folder / "g", [n_people], n_variants, missing=missing)).people["id"]
     rng = np.random.default_rng(2)
-    table = pd.DataFrame(rng.normal(size=(n_people, 34)), columns=[*COVARIATES, *LINEAR, *LOGISTIC])
+    table = pd.DataFrame(rng.normal(size=(n_people, 50)), columns=[*COVARIATES, *LINEAR, *LOGISTIC])
     table[LINEAR + LOGISTIC] += 0.5 * table[["c0"]].to_numpy()
     table[LOGISTIC] = 1 + (table[LOGISTIC] > 1)
     table.insert(0, "IID", ids)
@@ -72,7 +72,7 @@ def main(long: bool) -> None:
         for missing in (0, 0.005):
             write_study(folder, n_people, n_variants, missing)
             size = f"{n_people:,} x {n_variants:,}, {missing:.1%} missing"
-            for traits in [LINEAR[:1], LINEAR] if missing else [LINEAR[:1], LINEAR, LOGISTIC[:1], *[LOGISTIC] * long]:
+            for traits in [LINEAR[:1], LINEAR] if missing else [LINEAR[:1], LINEAR, LOGISTIC[:1], LOGISTIC]:
                 beside_plink(folder, plink, traits, size)
         ours = harness.timed(lambda: gwas_files(folder, [*LINEAR[:3], *LOGISTIC[:3]], regenie=True))
         harness.report(f"GWAS {size}, 3 linear and 3 logistic, with whole-genome ridge and Firth", ours)

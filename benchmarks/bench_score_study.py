@@ -1,6 +1,5 @@
 """A study of two tables, from CSV to report with the default parameters, on two cores."""
 
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import yaml
+from scipy.special import expit
 
 ANCESTRIES = {"EUR": 0.587, "AFR": 0.208, "AMR": 0.174, "EAS": 0.012, "CSA": 0.01, "MID": 0.009}
 PCS = 10
@@ -48,26 +48,52 @@ def write_study(folder: Path, people: int, traits: int, scores: int) -> Path:
     return folder / "study.yml"
 
 
-def time_study(people: int, traits: int, scores: int, target: str) -> None:
-    """From an empty run folder, and again after one margin has changed."""
-    with tempfile.TemporaryDirectory() as scratch:
-        study, output = write_study(Path(scratch), people, traits, scores), Path(scratch) / "run"
-        command = [sys.executable, harness.ROOT / "run_all.py", study, "--output", output, "--jobs", 2]
-        timing = harness.watched_command(command)
-        stages = json.loads((output / "manifest.json").read_bytes())["stages"]
-        again = harness.watched_command([*command, "--set", "equivalence.rope_margins=[0.03, 0.01, 0.005]"])
-    seconds = ", ".join(f"{name} {stage['seconds']:.0f} s" for name, stage in stages.items() if "seconds" in stage)
-    work = f"CSV to report: {people:,} people, {traits} trait(s) x {scores} scores"
-    harness.report(work, timing, note=f"target {target}; {seconds}")
-    harness.report("The same, after changing one ROPE margin", again)
+def add_follow_up(study: Path) -> Path:
+    """An epidemiologist's columns: sites, batches, a clinical score with blanks, censoring and competing death."""
+    rng, people = np.random.default_rng(2), pd.read_csv(study.parent / "people.csv")
+    n, ill = len(people), people["disease1"] == 1
+    years = rng.uniform(2, 15, n)
+    people = people.assign(
+        site=rng.choice([f"site{k}" for k in range(20)], n),
+        batch=rng.integers(100, size=n),
+        smoking=rng.choice(["never", "former", "current"], n),
+        pce=pd.Series(expit(0.04 * people["age"] - 5 + 0.4 * ill + rng.normal(0, 0.5, n))).mask(rng.random(n) < 0.15),
+        entry_age=people["age"],
+        exit_age=people["age"] + years,
+        onset=(people["age"] + years * rng.uniform(-0.2, 1, n)).where(ill),
+        died=(rng.random(n) < 0.1).astype(int),
+    )
+    write_csv(study.parent / "people.csv", people)
+    described = yaml.safe_load(study.read_text())
+    described["traits"]["disease1"] |= {"onset_column": "onset", "horizon": 10, "clinical_score": "pce"}
+    described["traits"]["disease1"] |= {"covariates": ["site", "batch"], "subgroups": ["sex", "age", "smoking"]}
+    study.write_text(yaml.safe_dump(described))
+    return study
 
 
-def main(long: bool, traits: int | None = None) -> None:
-    if not traits:
-        time_study(171_095, 1, 48, "2 minutes and 2 GB")
-    if long or traits:
-        time_study(500_000, traits or 10, 7, "for 10 traits, benchmark to agreement in 15 minutes and 8 GB")
+def time_study(people: int, traits: int, scores: int, *, follow_up: bool = False) -> None:
+    """From an empty run folder to the report, and then `apply` on the same people."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        study = write_study(folder, people, traits, scores)
+        timing = harness.watched_study(add_follow_up(study) if follow_up else study, folder / "run")
+        work = f"{people:,} people, {traits} x {scores} scores{', with follow-up and covariates' * follow_up}"
+        harness.report(f"CSV to report: {work}", timing, note=timing.result)
+        options = ["--people", folder / "people.csv", "--output", folder / "new", "--format", "parquet", "--jobs", 2]
+        tables = [f"--scores={file.stem}={file}" for file in folder.glob("disease*.csv")]
+        command = [sys.executable, "-m", "analysis.study", "apply", folder / "run", *options, *tables]
+        harness.report("The same people through `apply`", harness.watched_command(command))
+
+
+def main(long: bool) -> None:
+    time_study(3000, 1, 3)
+    time_study(171_095, 1, 48)
+    time_study(20_000, 1, 5, follow_up=True)
+    if long:
+        time_study(200_000, 1, 5, follow_up=True)
+        time_study(20_000, 1, 300)
+        time_study(20_000, 30, 5)
 
 
 if __name__ == "__main__":
-    harness.run(main, traits="run only the long case, with this many traits")
+    harness.run(main)

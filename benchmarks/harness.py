@@ -7,15 +7,19 @@ import argparse
 import os
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from analysis.runtime.memory import GB, PeakMemory
+from analysis.runtime.run_folder import RunFolder, files_under
+from analysis.study.context import Context
+from analysis.study.memory_needs import estimate_bytes
 
 ROOT = Path(__file__).parents[1]
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -60,6 +64,21 @@ def watched_command(command: Sequence[Any]) -> Timing:
 
     timing = timed(watch)
     return Timing(timing.wall, timing.cpu, peak_gb=timing.result)
+
+
+def watched_study(study: Path, output: Path, *settings: str) -> Timing:
+    """Time a study on two cores. The result names its slowest stages, and says how good the memory estimate was."""
+    timing = watched_command([sys.executable, ROOT / "run_all.py", study, "--output", output, "--jobs", 2, *settings])
+    folder = RunFolder(output)
+    costs, context = {name: folder.stage(name).cost for name in folder.published_keys()}, Context.read(folder.context)
+    slowest = sorted(costs, key=lambda name: -costs[name]["seconds"])[:4]
+    ratios = [
+        estimate_bytes(name, context, folder) / GB / cost["peak_gb"] for name, cost in costs.items() if cost["peak_gb"]
+    ]
+    size = sum({(each := file.stat()).st_ino: each.st_size for file in files_under(output)}.values()) / 1e6
+    stages = ", ".join(f"{name} {costs[name]['seconds']:.0f} s" for name in slowest)
+    note = f"{size:,.0f} MB on disk; {stages}; memory estimated at {min(ratios):.1f} to {max(ratios):.1f} of the peaks"
+    return replace(timing, result=note)
 
 
 def peer(program: str, variable: str) -> str | None:
