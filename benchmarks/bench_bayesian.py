@@ -1,7 +1,8 @@
 """PRS-CS, PRS-CSx and SBayesRC beside their reference programs, at equal iteration counts; NPS and PolyPred.
 
 PRSBOOK_PRSCS and PRSBOOK_PRSCSX name PRScs.py and PRScsx.py, and PRSBOOK_PRSCS_PYTHON a Python with NumPy 1.26 for
-them. PRSBOOK_SBAYESRC names the R library that holds SBayesRC. Both sides start from stored LD and eigenvectors.
+them. PRSBOOK_SBAYESRC names the R library that holds SBayesRC. Both sides start from stored LD matrices, so SBayesRC's
+time includes their eigendecomposition.
 """
 
 import os
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 from peer_problem import PeerProblem, load
 
+from analysis.genetics.ld.store import open_store
 from analysis.methods.base import Problem
 from analysis.methods.registry import METHODS
 
@@ -43,7 +45,7 @@ def sbayesrc(data: PeerProblem, folder: Path, annotations: int = 0) -> tuple[har
         marked = np.random.default_rng(1).random((len(gwas.table), annotations)) < 0.1
         table = pd.DataFrame(marked.astype(np.float32), gwas.variants)
     problem = replace(data.problem, annotations=table)
-    return _compare("sbayesrc", data, problem, folder / f"sbayesrc{annotations}", (gwas, table))
+    return _compare("sbayesrc", data, problem, folder / f"sbayesrc{annotations}", (gwas, table, True))
 
 
 def _ours(
@@ -51,6 +53,8 @@ def _ours(
 ) -> tuple[harness.Timing, str, str]:
     """The timing, what was done, and the accuracy."""
     fit_method(name, problem, WARM_UP)
+    if name == "sbayesrc":  # the store is opened afresh, without the eigenvectors of the warm-up
+        problem = replace(problem, gwas=replace(problem.gwas, ld=open_store(problem.gwas.ld.folder)))
     timing = harness.timed(lambda: fit_method(name, problem, DEFAULTS | {"prscs_iterations": iterations or 1000}))
     work = f"{METHODS[name].title}, {len(problem.gwas.table):,} variants"
     work += "" if iterations is None else f", {iterations:,} iterations per ancestry"

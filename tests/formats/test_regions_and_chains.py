@@ -62,3 +62,9 @@ def test_lifting_agrees_with_the_catalog(reference):
     old, new = (read_weights(reference / f"data/scorefiles/PGS000001_hmPOS_GRCh{build}.txt.gz") for build in (37, 38))
     assert lift(old, reference / "data/reference/liftover/hg19ToHg38.over.chain.gz")["pos"].equals(new["pos"])
     assert lift(new, reference / "data/reference/liftover/GRCh38_to_GRCh37.chain.gz")["pos"].equals(old["pos"])
+
+
+def test_many_annotations_stay_with_their_variants_past_a_row_without_one(tmp_path):
+    rows = [["SNP", *(f"m{at}" for at in range(30))], ["rs1", *range(30)], ["", *[9] * 30], ["rs3", *range(1, 31)]]
+    table = read_annotations(written(tmp_path, "".join(",".join(map(str, row)) + "\n" for row in rows)))
+    assert table.set_index("rsid")[["m0", "m29"]].T.to_dict("list") == {"rs1": [0, 29], "rs3": [1, 30]}

@@ -7,6 +7,8 @@ from support.ld_folders import write_sbayesrc
 from support.methods import as_genotypes, linked_calls
 
 import prsbook as prs
+from analysis.genetics.heritability.estimates import polygenicity
+from analysis.genetics.heritability.popcorn import cross_scores
 from analysis.genetics.ld.blocks import find_blocks, largest_block
 from analysis.genetics.ld.low_rank import from_rows, needs_low_rank
 from analysis.genetics.ld.store import compute_ld, write_ld_store
@@ -87,6 +89,12 @@ def test_stored_components_are_cut_down_and_turned(store, cohort, calls, tmp_pat
         np.testing.assert_allclose(vectors @ vectors.T, np.eye(20), atol=2e-3)
 
 
+def test_cross_ancestry_scores_come_from_the_components(cohort, store, whole):
+    others = [compute_ld(None, cohort[0], store.variants[::3], PEOPLE[:80], low_rank=form) for form in (True, False)]
+    scores = [cross_scores(*pair, min_maf=0.05, target="effect") for pair in zip((store, whole), others, strict=True)]
+    pd.testing.assert_frame_equal(*scores, rtol=0.003)
+
+
 def test_a_truncated_store_is_refused(store, tmp_path):
     copy = prs.ld(store, folder=tmp_path)
     (tmp_path / "roots.i16").write_bytes(b"\0" * 100)
@@ -133,6 +141,7 @@ def test_methods_that_need_whole_matrices_are_refused_before_any_is_read():
     gwas = sites[["variant"]].assign(beta=0.01, se=0.01, n=20_000)
     with pytest.raises(prs.NotFitted, match=r"a block has 16,001 variants.*use sbayesrc"):
         prs.fit("prscs", gwas, ld=ld, h2=0.1)
+    assert polygenicity(gwas, ld=ld)["note"].str.contains("16,001 variants").all()
     assert not ld.too_dense(np.arange(0, size, 5))
 
 

@@ -16,7 +16,11 @@ _SBAYESRC = """
 a <- commandArgs(TRUE); .libPaths(c(a[1], .libPaths())); setwd(a[2]); data.table::setDTthreads(1); set.seed(1)
 run <- function(...) SBayesRC::sbayesrc("gwas.ma", "ld", "out", annot=if (file.exists("annot")) "annot" else "",
                                         log2file=TRUE, bOutBeta=FALSE, ...)
-cpu <- system.time(tryCatch(run(), error=function(e) run(tuneStep=c(0.995, 0.9, 0.8, 0.7, 0.6))))
+library(SBayesRC)
+cpu <- system.time({
+    for (block in seq_along(Sys.glob("ld/*.ldm.full.bin"))) suppressMessages(SBayesRC::LDstep3("ld", block))
+    tryCatch(run(), error=function(e) run(tuneStep=c(0.995, 0.9, 0.8, 0.7, 0.6)))
+})
 writeLines(format(cpu[[1]] + cpu[[2]]), "cpu")
 """
 
@@ -72,9 +76,16 @@ def prscsx(folder, gwases, iterations=1000):
     return command, lambda: _weights(_effects(folder.glob("out_META_*")), stores.values())
 
 
-def sbayesrc(folder, gwas, annotations=None):
-    """The file `cpu` gets the fit's CPU seconds, which leave out the start of R."""
+def sbayesrc(folder, gwas, annotations=None, decompose=False):
+    """The file `cpu` gets the CPU seconds, which leave out the start of R.
+
+    To `decompose`, the program is given the blocks' matrices as GCTB writes them, in place of their eigenvectors.
+    """
     write_sbayesrc(folder / "ld", gwas.ld)
+    for block in gwas.ld.blocks if decompose else ():
+        (folder / f"ld/block{block + 1}.eigen.bin").unlink()
+        gwas.ld.matrix(block).tofile(folder / f"ld/b{block + 1}.ldm.full.bin")
+        gwas.ld.variants[["rsid", "pos"]][gwas.ld.rows(block)].to_csv(folder / f"ld/b{block + 1}.ldm.full.info")
     table = _statistics(gwas).rename(columns={"eaf": "freq", "beta": "b", "n": "N"})
     table["p"] = 10 ** -table["neg_log10_p"]
     table[["SNP", "A1", "A2", "freq", "b", "se", "p", "N"]].to_csv(folder / "gwas.ma", sep="\t", index=False)

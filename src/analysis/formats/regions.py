@@ -1,6 +1,7 @@
 """This module reads tables about places on the genome: regions, genetic maps, lists of variants and annotations."""
 
 import re
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from analysis.runtime.errors import InputError
 from analysis.runtime.input_files import chromosome_files
 
 _PLINK_COLUMNS = ["chrom", "rsid", "cm", "pos", "alt", "ref"]  # a .map has the first four
+_COLUMNS_AT_ONCE = 24  # parsing takes several times the room of the numbers, and a genome has millions of rows
 _ALLELES = {"ref": ("ref", "other_allele", "a2", "a0", "allele2"), "alt": ("alt", "effect_allele", "a1", "allele1")}
 
 
@@ -51,21 +53,25 @@ def read_genetic_map(path: Path | str) -> pd.DataFrame:
 
 def read_variant_list(path: Path | str) -> pd.DataFrame:
     """Return chrom, pos, rsid, ref and alt from a list of IDs, a .bim, a VCF or a table. Some may be missing."""
-    return _variants_and_rest(Path(path))[0]
+    return _variants_and_columns(Path(path))[0]
 
 
 def read_annotations(path: Path | str) -> pd.DataFrame:
-    """Return the columns of `read_variant_list`, then a column of floats for each annotation."""
+    """Return the columns of `read_variant_list`, then a column of float32 for each annotation."""
     path = Path(path)
-    variants, rest = _variants_and_rest(path)
-    values = {
-        name: measured(rest[name], path, plink=False)
-        for name in rest
-        if name.lower() != "cm" and not is_label(rest[name])
-    }
+    variants, used = _variants_and_columns(path)
+    names, values = [name for name in table_columns(path) if used and name not in used and name.lower() != "cm"], {}
+    for some in batched(names, _COLUMNS_AT_ONCE, strict=False):
+        table = read_table(path, columns=[*used, *some], text_columns=used)
+        table = table[table[used].notna().any(axis=1)].reset_index(drop=True)  # the same rows as in `variants`
+        values |= {
+            name: measured(table[name], path, plink=False).astype(np.float32)
+            for name in some
+            if not is_label(table[name])
+        }
     if not values:
         raise InputError(f"{path}: no column holds an annotation; add one column of numbers for each")
-    return pd.concat([variants, pd.DataFrame(values)], axis=1)
+    return pd.concat([variants, pd.DataFrame(values, copy=False)], axis=1)
 
 
 def annotation_names(annotations: pd.DataFrame) -> list[str]:
@@ -95,15 +101,17 @@ def _map_points(path: Path) -> pd.DataFrame:
     )
 
 
-def _variants_and_rest(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _variants_and_columns(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    """Return the variants, and the headings of the columns that describe them."""
     names = table_columns(path)
     roles = ["chrom", "pos", "rsid", "marker"]
     mapping = {role: name for role in roles if (name := find_column(names, *SPELLINGS[role]))}
     if mapping:
         mapping |= {role: name for role, spellings in _ALLELES.items() if (name := find_column(names, *spellings))}
-        table = read_table(path, text_columns=[name for role, name in mapping.items() if role != "pos"])
+        used, text = list(mapping.values()), [name for role, name in mapping.items() if role != "pos"]
+        table = read_table(path, columns=used, text_columns=text)
     else:
-        names = table_columns(path, header=False)
+        names, used = table_columns(path, header=False), []
         table = read_table(path, header=False, text_columns=names)
         roles = _PLINK_COLUMNS if len(names) == 6 else ["rsid"] if len(names) == 1 else []
         mapping = dict(zip(roles, names, strict=False))
@@ -120,4 +128,4 @@ def _variants_and_rest(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     variants = variants.assign(ref=column["ref"].str.upper(), alt=column["alt"].str.upper())
     if "pos" not in mapping:
         variants = variants.fillna(placed_ids(ids).rename(columns={"a": "ref", "b": "alt"}))
-    return variants, table.drop(columns=list(mapping.values()))
+    return variants, used

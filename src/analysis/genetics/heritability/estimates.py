@@ -137,6 +137,8 @@ def polygenicity(
     if len(table) < FEWEST_VARIANTS:
         return result.assign(note=NO_LD)
     rows, z, n = (table[name].to_numpy() for name in ("row", "z", "n"))
+    if reason := ld.too_dense(rows):
+        return result.assign(note=f"SBayesS was left out: {reason}")
     draws = sample_architecture(ld, rows, z, n, iterations=iterations, rng=np.random.default_rng(seed))
     if draws.empty:
         return result.assign(note="the sampler diverged: the LD does not fit these statistics")

@@ -9,6 +9,7 @@ from analysis.genetics.heritability.ldsc import GeneticCorrelation, genetic_corr
 from analysis.genetics.ld.store import LdStore
 
 Target = Literal["impact", "effect"]
+type _Part = tuple[LdStore, int, np.ndarray]  # a store, a block, and some of its rows
 _SCORES = ["score_1", "score_2", "cross_score"]
 
 
@@ -31,13 +32,23 @@ def cross_scores(first: LdStore, second: LdStore, *, min_maf: float, target: Tar
         weights = spread / spread.mean(axis=1, keepdims=True)
         for k, store in enumerate(stores):
             for members in shared.groupby(f"block_{k + 1}").indices.values():
-                squares = _correlations(store, blocks[k, members[0]], rows[k, members]) ** 2
-                scores[k, members] = (squares - (1 - squares) / (store.effective_people - 2)) @ weights[k, members]
+                own, weight = (store, blocks[k, members[0]], rows[k, members]), weights[k, members]
+                squares = _summed_products(own, own, weight)
+                scores[k, members] = squares - (weight.sum() - squares) / (store.effective_people - 2)
         for members in shared.groupby(["block_1", "block_2"]).indices.values():
-            r1, r2 = (_correlations(stores[k], blocks[k, members[0]], rows[k, members]) for k in range(2))
+            one, other = ((stores[k], blocks[k, members[0]], rows[k, members]) for k in range(2))
             # The panels share nobody, so their errors are independent and the product needs no correction.
-            scores[2, members] = (r1 * r2) @ np.sqrt(weights[:, members].prod(axis=0))
+            scores[2, members] = _summed_products(one, other, np.sqrt(weights[:, members].prod(axis=0)))
     return pd.DataFrame({"variant": shared["variant"], "block": blocks[0], **dict(zip(_SCORES, scores, strict=True))})
+
+
+def _summed_products(one: _Part, other: _Part, weights: np.ndarray) -> np.ndarray:
+    """Return each variant's weighted sum of r1 r2. Low-rank blocks are too large to be multiplied out."""
+    if one[0].low_rank or other[0].low_rank:
+        first, second = (store.root(block, rows) for store, block, rows in (one, other))
+        return np.einsum("jc,jc->j", first @ (first.T * weights.astype(np.float32) @ second), second)
+    matrix = _correlations(*one)
+    return (matrix * (matrix if other is one else _correlations(*other))) @ weights
 
 
 def _correlations(store: LdStore, block: int, rows: np.ndarray) -> np.ndarray:

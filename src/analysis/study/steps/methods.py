@@ -231,6 +231,8 @@ def save_fits(run: Run, records: list[FitRecord]) -> pd.DataFrame:
         )
         raise InputError("No method gave weights for any trait, so there is nothing to score.", *reasons)
     run.save("fits", fits)
+    for file in run.folder("ld_eigen").iterdir():  # as large as the LD, and of no use to a later stage
+        file.unlink()
     return fits
 
 
