@@ -65,6 +65,7 @@ def test_sweeps_match_the_exact_posterior(annotated, low_rank):
         seen[range(3), state.classes] += 1 / sweeps
     np.testing.assert_allclose(seen, np.einsum("c,cjk->jk", weights, np.eye(5)[classes]), atol=0.02)
     np.testing.assert_allclose(state.totals / sweeps, weights @ (variances[classes] * (solved @ ld)), atol=0.002)
+    assert state.counts.tolist() == np.bincount(state.classes, minlength=5).tolist()
     beta = state.beta
     np.testing.assert_allclose(sums[:, 0], [beta @ ld @ beta, beta @ beta, beta @ y], rtol=1e-2, atol=1e-6)
 

@@ -33,7 +33,7 @@ _TUNING_SWEEPS, _TUNING_BURN_IN = 150, 100
 _GAIN_TO_SWITCH = 1.25
 _VISIBLE_CHI2 = 2  # what the largest class adds at least; were it less, a small GWAS could not tell the classes apart
 _LOW_COVERAGE = 0.7
-_SMALLEST_SEGMENT, _MOST_SEGMENTS = 15_000, 24
+_SMALLEST_SEGMENT, _MOST_SEGMENTS = 40_000, 24  # a smaller one is swept in less time than a thread takes to start it
 
 
 def fit(problem: Problem, *, iterations: Count = 3000, cutoffs: SomeValues[Fraction] = (0.995, 0.99, 0.95, 0.9)) -> Fit:

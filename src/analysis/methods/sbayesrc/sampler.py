@@ -22,7 +22,7 @@ from analysis.methods.sbayesrc.prior import (
     starting_prior,
 )
 from analysis.methods.sbayesrc.sweep import State, Subset, sweep
-from analysis.runtime.kernels import inlined, kernel
+from analysis.runtime.kernels import kernel
 from analysis.runtime.progress import track
 
 CLASS_VARIANCES = 0.01 * np.array([0.0, 0.001, 0.01, 0.1, 1.0])  # as shares of the genetic variance
@@ -39,7 +39,6 @@ class Segment(NamedTuple):
     prior: Prior
     state: State
     error_variance: np.ndarray  # by block
-    counts: np.ndarray  # of each class, after the last sweep
     latent_sums: np.ndarray
 
 
@@ -54,7 +53,14 @@ class SbayesrcChain:
 def starting_state(data: Likelihood) -> State:
     size = len(data.marginal)
     residual = np.pad(data.projected, (0, PADDING))
-    return State(np.zeros(size, np.float32), residual, np.zeros(size, np.int8), np.zeros(size, bool), np.zeros(size))
+    return State(
+        np.zeros(size, np.float32),
+        residual,
+        np.zeros(size, np.int8),
+        np.zeros(size, bool),
+        np.zeros(size),
+        np.zeros(LEVELS + 1),
+    )
 
 
 def sample(
@@ -111,7 +117,7 @@ def _segments(data: list[Likelihood], design: np.ndarray) -> list[Segment]:
     prior, ends = starting_prior(design[:0]), np.cumsum([len(each.marginal) for each in data])
     priors = (sharing(prior, own) for own in np.split(design, ends[:-1]))
     return [
-        Segment(each, own, starting_state(each), np.ones(len(each.n)), np.zeros(LEVELS + 1), empty_sums(prior))
+        Segment(each, own, starting_state(each), np.ones(len(each.n)), empty_sums(prior))
         for each, own in zip(data, priors, strict=True)
     ]
 
@@ -142,7 +148,7 @@ def _advance_together(
 
     for step in range(len(in_model)):
         h2[step + 1] = sum(over(explained, range(len(segments))))
-        counts = np.sum([each.counts for each in segments], axis=0)
+        counts = np.sum([each.state.counts for each in segments], axis=0)
         sums = np.sum([each.latent_sums for each in segments], axis=0)
         in_model[step] = np.sum(counts[1:])
         _redraw(segments[0].prior, counts, sums, streams[0])
@@ -161,38 +167,30 @@ def _advance(
     h2: np.ndarray,
     in_model: np.ndarray,
 ) -> None:
-    """Sweep one segment. If it is `alone`, as in a small genome, the prior is redrawn without returning to Python."""
-    for step in range(len(in_model)):
-        h2[step + 1] = _sweep_segment(segment, subset, rng, max(h2[step], floor))
-        in_model[step] = len(segment.state.beta) - segment.counts[0]
-        if alone:
-            redraw(segment.prior, segment.counts, segment.latent_sums, rng)
-
-
-@inlined
-def _sweep_segment(segment: Segment, subset: Subset | None, rng: np.random.Generator, h2: float) -> float:
-    """Return the variance that the segment explains.
+    """Sweep one segment. If it is `alone`, as in a small genome, the prior is redrawn without returning to Python.
 
     The error variance is 1, except in blocks whose effects cancel each other: a sign that the LD does not fit.
     """
-    data, prior, state, error_variance, counts, latent_sums = segment
-    if prior.design.shape[1] > 1:
-        predict(prior)
-    sums = sweep(data, subset, data.n / error_variance, CLASS_VARIANCES * h2, prior, rng, state)
-    for k in range(LEVELS + 1):
-        count = 0
-        for j in range(len(state.classes)):
-            count += state.classes[j] == k
-        counts[k] = count
-    if prior.design.shape[1] > 1:
-        draw_latents(prior, state.classes, rng, latent_sums)
-    total = 0.0
-    for block in range(len(data.n)):
-        explained, squares, fitted = sums[0, block], sums[1, block], sums[2, block]
-        total += explained
-        error_variance[block] = 1.0
-        if min(explained, squares) >= 1e-8 and squares > 1.1 * explained:
-            errors = data.n[block] * (data.total_squares[block] - 2 * fitted + explained)
-            draw = (errors + 2) / (2 * rng.standard_gamma((data.rank[block] + 4) / 2))
-            error_variance[block] = draw if draw > 0.7 else 1.0
-    return total
+    data, prior, state, error_variance, latent_sums = segment
+    annotated, precisions, variances = prior.design.shape[1] > 1, np.zeros(len(data.n)), np.zeros(LEVELS + 1)
+    for step in range(len(in_model)):
+        for block in range(len(data.n)):
+            precisions[block] = data.n[block] / error_variance[block]
+        for k in range(LEVELS + 1):
+            variances[k] = CLASS_VARIANCES[k] * max(h2[step], floor)
+        if annotated:
+            predict(prior)
+        sums = sweep(data, subset, precisions, variances, prior, rng, state)
+        if annotated:
+            draw_latents(prior, state.classes, rng, latent_sums)
+        h2[step + 1], in_model[step] = 0.0, len(state.beta) - state.counts[0]
+        for block in range(len(data.n)):
+            explained, squares, fitted = sums[0, block], sums[1, block], sums[2, block]
+            h2[step + 1] += explained
+            error_variance[block] = 1.0
+            if min(explained, squares) >= 1e-8 and squares > 1.1 * explained:
+                errors = data.n[block] * (data.total_squares[block] - 2 * fitted + explained)
+                draw = (errors + 2) / (2 * rng.standard_gamma((data.rank[block] + 4) / 2))
+                error_variance[block] = draw if draw > 0.7 else 1.0
+        if alone:
+            redraw(prior, state.counts, latent_sums, rng)

@@ -1,15 +1,20 @@
 """One sweep of SBayesRC over the variants, on either form of LD.
 
-With whole matrices the chain keeps Q'e, so a variant that stays out of the model costs no pass over its LD. With the
-rows of Q for a subset of the variants, it keeps the errors e themselves.
+With whole matrices, each variant has a running sum of what the others leave unexplained, which starts afresh once it is
+used. So only the variants with an effect cost a pass over their LD. With the rows of Q for a subset of the variants,
+the chain keeps the errors e themselves.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from scipy.special import ndtr
 
+from analysis.genetics.intrinsics import intrinsic
 from analysis.genetics.ld.packed import PADDING, STEPS
 from analysis.methods.sbayesrc.prior import LEVELS, Prior, linear_predictor
 from analysis.runtime.kernels import inlined
@@ -30,10 +35,11 @@ _NORMAL_CDF = ndtr(-_MOST_DEVIATE + np.arange(8 * _MOST_DEVIATE * _PER_UNIT + 2)
 
 class State(NamedTuple):
     beta: np.ndarray
-    residual: np.ndarray  # Q'e, or e
+    residual: np.ndarray  # those running sums, or e
     classes: np.ndarray
     removed: np.ndarray
     totals: np.ndarray  # of beta over all sweeps
+    counts: np.ndarray  # of each class
 
 
 class Subset(NamedTuple):
@@ -57,96 +63,119 @@ def sweep(
 
     Returns, by block, the sums beta'Q'Q beta, beta'beta and beta'Q'w.
     """
-    beta, residual, classes, removed, totals = state
+    beta, residual, classes, removed, totals, counts = state
     ld, projected, design, alpha, predictor = data.ld, data.projected, prior.design, prior.alpha, prior.predictor
-    annotated, sums = design.shape[1] > 1, np.zeros((3, len(precisions)))
-    onward = np.zeros(LEVELS + 1)  # written below, while other threads read the prior
+    annotated, sums, seed = design.shape[1] > 1, np.zeros((3, len(precisions))), np.uint64(rng.random() * 2.0**53)
     shrink, spread, sd, cumulative = np.zeros(LEVELS + 1), np.zeros(LEVELS + 1), np.zeros(LEVELS + 1), np.zeros(LEVELS)
-    rows, steps = np.zeros(PADDING + _BATCH, np.int64), np.zeros(PADDING + _BATCH, np.float32)
-    near, uniforms, first = np.zeros(PADDING, np.float32), np.zeros(ld.starts[-1]), 0
-    for at in range(len(uniforms)):
-        uniforms[at] = rng.random()
+    near, steps, onward = np.zeros(PADDING, np.float32), np.zeros(PADDING + _BATCH, np.float32), prior.onward
+    rows, first = np.zeros(PADDING + _BATCH, np.uint64), 0
 
-    def redraw_effect(j: Any, unexplained: float, uniform: float, chance: float, precision: float) -> np.float32:
-        """Return the change in the effect, per step of LD. A subset holds a null variant only with its `chance`."""
-        old, chosen = beta[j], 0
-        estimate = np.float64(unexplained + old)
-        z2 = precision * estimate * estimate
-        entry = _normal_cdf(predictor[j]) if annotated else onward[0]
-        null = chance * (1.0 - entry)
-        if not removed[j] and not (
-            z2 < 16 and uniform * (null + entry * _LARGEST_BAYES_FACTOR[np.uint32(4 * z2)]) < null
-        ):
-            total, reached = 0.0, entry
+    def new_effect(j: Any, unexplained: float, entry: float, chance: float, precision: float) -> np.float32:
+        """Draw a class and an effect. A subset holds a variant without an effect only with its `chance`."""
+        estimate = np.float64(unexplained + beta[j])
+        z2, uniform = precision * estimate * estimate, _uniform(seed, j)
+        entry = _normal_cdf(predictor[j]) if annotated else entry
+        stays, effect, classes[j] = chance * (1.0 - entry), np.float32(0.0), 0
+        surely_null = z2 < 16 and uniform * (stays + entry * _LARGEST_BAYES_FACTOR[np.uint32(4 * z2)]) < stays
+        if not surely_null and not removed[j]:
+            total, reached, chosen = 0.0, entry, 0
             for k in range(LEVELS):
                 if k:
                     passing = _normal_cdf(linear_predictor(design, j, alpha, k)) if annotated else onward[k]
-                    null, reached = reached * (1.0 - passing), reached * passing
-                total += (null + _SMALLEST_PROBABILITY) * spread[k] * _exp(0.5 * z2 * (shrink[k] - shrink[LEVELS]))
+                    stays, reached = reached * (1.0 - passing), reached * passing
+                total += (stays + _SMALLEST_PROBABILITY) * spread[k] * _exp(0.5 * z2 * (shrink[k] - shrink[LEVELS]))
                 cumulative[k] = total
             total += (reached + _SMALLEST_PROBABILITY) * spread[LEVELS]
             for k in range(LEVELS):
                 chosen += cumulative[k] <= uniform * total
-        classes[j] = chosen
-        beta[j] = shrink[chosen] * estimate + sd[chosen] * rng.standard_normal() if chosen else 0.0
-        return (beta[j] - old) * _PER_STEP
+            if chosen:
+                effect, classes[j] = np.float32(shrink[chosen] * estimate + sd[chosen] * rng.standard_normal()), chosen
+                totals[j] += effect
+                counts[chosen] += 1
+        beta[j] = effect
+        return effect
 
+    for k in range(LEVELS + 1):
+        counts[k] = 0
     for block in range(len(precisions)):
         begin, size, precision = ld.starts[block], ld.starts[block + 1] - ld.starts[block], precisions[block]
         length = size if subset is None else data.rank[block]
         matrix = ld.values[ld.offsets[block] : ld.offsets[block + 1]].reshape(size, length + -length % PADDING)
-        own, squares = residual[first:], np.float32(0.0)
+        own, entry, explained, squares, fitted = residual[first:], onward[0], 0.0, 0.0, 0.0
         for k in range(LEVELS + 1):
-            onward[k], shrink[k] = prior.onward[k], precision * variances[k] / (1.0 + precision * variances[k])
+            shrink[k] = precision * variances[k] / (1.0 + precision * variances[k])
             spread[k], sd[k] = math.sqrt(1.0 - shrink[k]), math.sqrt(shrink[k] / precision)
         if subset is None:
-            # A change reaches its neighbours at once, and the rest of the block in a batch, whose rows load together.
+            # An effect reaches its neighbours at once, and the whole block in a batch, whose rows load together.
             waiting = 0
             for tile in range(0, size, PADDING):
                 for i in range(PADDING):
                     near[i] = own[np.uint64(tile + i)]
                 for at in range(waiting):
                     _subtract(matrix, rows[at], tile, PADDING, steps[at], near)
-                for row in range(tile, min(tile + PADDING, size)):
-                    j: Any = np.uint64(begin + row)
-                    step = redraw_effect(j, near[np.uint64(row - tile)], uniforms[j], 1.0, precision)
-                    if step != 0:
-                        _subtract(matrix, row, tile, PADDING, step, near)
-                        rows[waiting], steps[waiting] = row, step
+                for row in range(np.uint64(tile), np.uint64(min(tile + PADDING, size))):
+                    j, unexplained = np.uint64(begin) + row, near[row - np.uint64(tile)]
+                    own[row] += projected[j] - unexplained  # what the batch still brings was counted in `near`
+                    effect = new_effect(j, unexplained, entry, 1.0, precision)
+                    if effect != 0:
+                        for line in range(0, matrix.shape[1], PADDING):
+                            _prefetch(matrix, row * np.uint64(matrix.shape[1]) + np.uint64(line))
+                        _subtract(matrix, row, tile, PADDING, effect * _PER_STEP, near)
+                        rows[waiting], steps[waiting] = row, effect * _PER_STEP
                         waiting += 1
+                        explained -= effect * effect * matrix[row, row] * _PER_STEP
+                        squares += effect * effect
+                        fitted += effect * projected[j]
                 while tile + PADDING >= size and waiting % _BATCH:
                     rows[waiting], steps[waiting] = rows[0], 0.0
                     waiting += 1
                 while waiting >= _BATCH:
                     waiting -= _BATCH
                     _subtract_batch(matrix, rows, steps, waiting, own)
-            explained = fitted = np.float32(0.0)
-            for j in range(np.uint64(begin), np.uint64(begin + size)):
-                totals[j] += beta[j]
-                explained += beta[j] * (projected[j] - residual[j])
-                squares += beta[j] * beta[j]
-                fitted += beta[j] * projected[j]
+            for j in range(np.uint64(begin), np.uint64(begin + size)):  # each sum now holds the effects from its own on
+                explained += 2 * beta[j] * (projected[j] - residual[j])
         else:
-            for row in range(size):
-                j = subset.variants[begin + row]
-                step = redraw_effect(
-                    j,
-                    _product(matrix, row, own) * _PER_STEP,
-                    uniforms[begin + row],
-                    subset.chance[begin + row],
-                    precision,
-                )
-                if step != 0:
-                    _subtract(matrix, row, 0, matrix.shape[1], step, own)
-                    totals[j] += beta[j]
-                    squares += beta[j] * beta[j]
-            explained = fitted = np.float32(0.0)
+            for at in range(size):
+                place, chance = subset.variants[begin + at], subset.chance[begin + at]
+                old = beta[place]
+                effect = new_effect(place, _product(matrix, at, own) * _PER_STEP, entry, chance, precision)
+                if effect != old:
+                    _subtract(matrix, at, 0, matrix.shape[1], (effect - old) * _PER_STEP, own)
+                squares += effect * effect
             for c in range(first, first + length):
                 explained += (projected[c] - residual[c]) ** 2
                 fitted += (projected[c] - residual[c]) * projected[c]
         sums[0, block], sums[1, block], sums[2, block] = explained, squares, fitted
         first += length
+    counts[0] = len(beta)
+    for k in range(1, LEVELS + 1):
+        counts[0] -= counts[k]
     return sums
+
+
+@intrinsic
+def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start to load the cache line of this entry of a contiguous array, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, arguments[1:])
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        read, keep, data = word(0), word(3), word(1)
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, read, keep, data]
+        )
+
+    return types.void(array, index), generate
+
+
+@inlined
+def _uniform(seed: np.uint64, place: int) -> float:
+    """Return SplitMix64's number at this place in its stream, at a third of the cost of a call to NumPy's generator."""
+    bits = seed + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
 @inlined
