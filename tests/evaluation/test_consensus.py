@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import ndtri
 from support.score_matrices import simulated_matrix
@@ -70,6 +71,18 @@ def test_pitfall_20_without_a_sound_accuracy_there_is_only_the_range(change, her
     assert consensus.calibration["note"].str.contains(reason).all()
     assert consensus.people[["low", "high", "probability_high"]].isna().all(axis=None)
     assert consensus.people["lowest"].equals(matrix.percentiles.min(axis=1))
+
+
+def test_without_outcomes_the_draws_give_the_accuracy_and_outcomes_that_contradict_them_give_none():
+    matrix, truth = simulated_matrix(np.random.default_rng(6), 20_000)
+    sample, genetic = matrix.sample, truth["genetic_value"] / truth["genetic_value"].std()
+    drawn = pd.DataFrame({"expected": genetic.to_numpy(), "h2": 0.4}, sample.people["id"])
+    blind = replace(matrix, sample=replace(sample, people=sample.people.assign(y=np.nan)))
+    consensus = find_consensus(blind, TRUE, drawn, cutoff=95, pcs=4, min_cases=30)
+    assert set(consensus.calibration["r2_from"]) == {"joint's draws"}
+    assert coverage_table([consensus], truth)["estimate"].between(0.93, 0.97).all()
+    contrary = replace(matrix, sample=replace(sample, people=sample.people.assign(y=-sample.y)))
+    assert find_consensus(contrary, TRUE, drawn, cutoff=95, pcs=4, min_cases=30).people["low"].isna().all()
 
 
 @pytest.mark.slow

@@ -5,11 +5,11 @@ from scipy.stats import linregress
 from support.genotypes import as_bed, make_calls, make_sites
 
 from analysis.evaluation import individual_accuracy as individual
-from analysis.evaluation.accuracy_calibration import calibrate_draws
+from analysis.evaluation.accuracy_calibration import calibrate, genetic_values
 from analysis.evaluation.discovery_sets import Component, Composition
 from analysis.evaluation.individual_accuracy import Accuracies, trend
 from analysis.genetics import score_uncertainty
-from analysis.genetics.score_uncertainty import ScoreSpread, score_draws, spread_of
+from analysis.genetics.score_uncertainty import ScoredDraws, ScoreSpread, score_draws, spread_of
 from analysis.privacy.gate import Gate
 from analysis.report.figures.individual_accuracy import accuracy_by_distance
 
@@ -18,7 +18,7 @@ ABOUT = {"cohort": "biobank", "split": "test"}
 
 def accuracies(variance, distance, h2=0.5, discovery="all"):
     spread = ScoreSpread(np.zeros(len(variance)), np.repeat(variance[:, None], 20, axis=1))
-    return Accuracies("ldl", discovery, h2, spread, distance)
+    return Accuracies("ldl", discovery, "prscs", h2, spread, distance)
 
 
 def sets_of(**sizes):
@@ -102,7 +102,7 @@ def test_pitfall_20_accuracy_is_undefined_without_a_positive_heritability(h2):
     lacking, sound = individual.min_max_scaled([accuracies(0.1 * x, x, h2), accuracies(0.1 + 0.1 * x, x)])
     assert np.isnan(lacking.shown).all()
     assert individual.trend_table([lacking], ABOUT)["estimate"].isna().all()
-    assert individual.rows_to_draw([lacking], []) == {}
+    assert individual.drawable([[lacking], [sound]]) == [[sound]]
     assert [sound.shown[0], sound.shown[-1], sound.raw[0]] == pytest.approx([1, 0, 0.8])
 
 
@@ -124,26 +124,51 @@ def test_a_private_figure_draws_no_single_person():
     assert max(dots.get_offsets()[:, 0].max() for dots in figure.axes[0].collections) < x[615]
 
 
-def posterior_scores(rng, reliabilities):
-    """Return people x draws whose mean has these reliabilities, and a genetic value that is one more draw."""
+def posterior_scores(rng, reliabilities, draws=200):
+    """Return scores whose draws have these reliabilities, and a genetic value that is one more draw."""
     common = np.sqrt(reliabilities) * rng.normal(size=len(reliabilities))
-    draws = common[:, None] + np.sqrt(1 - reliabilities)[:, None] * rng.normal(size=(len(common), 201))
-    return draws[:, 1:], draws[:, 0]
+    drawn = common[:, None] + np.sqrt(1 - reliabilities)[:, None] * rng.normal(size=(len(common), draws + 1))
+    return ScoredDraws(common, drawn[:, 1:]), drawn[:, 0]
 
 
-def test_calibration_finds_the_effect_that_a_group_retains_and_gives_no_number_without_outcomes():
+def calibrated(scores, ancestry, outcome, studied=("EUR",), best=None, **missed):
+    values = genetic_values(best or scores, ancestry, studied, pd.Series(outcome), ancestry.to_frame()[[]], missed)
+    return calibrate(scores, values, np.full(len(ancestry), np.nan))
+
+
+def test_a_group_without_a_gwas_is_judged_by_its_outcomes_and_gets_no_number_without_them():
     rng, sizes = np.random.default_rng(1), [8000, 8000, 20]
     ancestry = pd.Series(np.repeat(["EUR", "AFR", "tiny"], sizes))
     scores, genetic = posterior_scores(rng, np.repeat([0.6, 0.5, 0.5], sizes))
-    y = np.repeat([1, 0.7, 0.7], sizes) * genetic + 0.5 * rng.normal(size=len(genetic))
+    y = 3 * (np.repeat([1, 0.7, 0.7], sizes) * genetic + 0.5 * rng.normal(size=len(genetic)))
 
-    def means(outcome, discovery="EUR"):
-        calibration = calibrate_draws(0.1 * scores, ancestry, discovery, outcome, ancestry.to_frame()[[]])
-        return pd.Series(calibration.by_batch().mean(axis=1)).groupby(ancestry, sort=False).mean().tolist()
+    def means(outcome, *studied, **missed):
+        accuracy = calibrated(scores, ancestry, outcome, *studied, **missed).by_batch().mean(axis=1)
+        return pytest.approx(pd.Series(accuracy).groupby(ancestry, sort=False).mean().tolist(), abs=0.03, nan_ok=True)
 
-    assert means(y) == pytest.approx([0.6, 0.7**2 * 0.5, np.nan], abs=0.03, nan_ok=True)
-    assert means(y * np.nan) == pytest.approx([0.6, np.nan, np.nan], abs=0.03, nan_ok=True)
-    assert np.isnan(means(y, "EAS")).all()
+    assert means(y) == [0.6, 0.7**2 * 0.5, np.nan]
+    assert means(y, AFR=3**2) == [0.6, 0.7**2 * 0.5 / 2, np.nan]
+    assert means(y * np.nan) == [0.6, np.nan, np.nan]
+    assert means(y * np.nan, ["EUR", "AFR"]) == [0.6, 0.5, np.nan]
+    assert means(y, ["EAS"]) == [np.nan] * 3
+
+
+def test_a_score_is_held_to_the_genetic_variance_that_better_data_show():
+    rng, ancestry = np.random.default_rng(3), pd.Series(["EUR"] * 8000)
+    (scores, genetic), large = posterior_scores(rng, np.full(8000, 0.6)), rng.normal(size=8000)
+    best = ScoredDraws(scores.mean + large, scores.draws + large[:, None])
+    accuracy = calibrated(scores, ancestry, genetic * np.nan, best=best).by_batch().mean()
+    assert accuracy == pytest.approx(np.corrcoef(scores.mean, genetic + large)[0, 1] ** 2, abs=0.02)
+
+
+def test_few_draws_do_not_make_equal_people_differ_and_real_differences_stay():
+    rng, ancestry = np.random.default_rng(4), pd.Series(["EUR"] * 4000)
+    equal, unequal = (
+        calibrated(posterior_scores(rng, np.resize(each, 4000), 48)[0], ancestry, np.full(4000, np.nan)).by_batch()
+        for each in ([0.5], [0.2, 0.8])
+    )
+    assert equal.mean(axis=1).std() < 0.01
+    assert unequal[1::2].mean() - unequal[::2].mean() > 0.25
 
 
 def test_a_larger_gwas_of_the_same_ancestry_does_not_flatten_the_fall():
@@ -152,7 +177,7 @@ def test_a_larger_gwas_of_the_same_ancestry_does_not_flatten_the_fall():
     pair = []
     for name, times in (("small", 1), ("large", 8)):
         scores, genetic = posterior_scores(rng, times * odds / (1 + times * odds))
-        calibration = calibrate_draws(scores, ancestry, "EUR", genetic, ancestry.to_frame()[[]])
-        pair.append(Accuracies("ldl", name, 1.0, spread_of(scores), distance, "", calibration))
+        calibration = calibrated(scores, ancestry, genetic)
+        pair.append(Accuracies("ldl", name, "joint", 1.0, scores.spread(), distance, "", calibration))
     fair, unfair = (individual.slope_changes([pair], sets_of(small=1, large=n), ABOUT).iloc[0] for n in (8, 1))
     assert fair["ci_low"] < 0 < fair["ci_high"] < unfair["ci_low"]

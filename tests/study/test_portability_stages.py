@@ -8,7 +8,7 @@ from analysis.evaluation import individual_accuracy as individual
 from analysis.evaluation.discovery_sets import Component, Composition, discovery_centre
 from analysis.evaluation.driving_variants import lead_variants
 from analysis.evaluation.sample import pc_columns
-from analysis.genetics.score_uncertainty import score_draws, spread_of
+from analysis.genetics.score_uncertainty import score_posterior
 from analysis.runtime.run_folder import RunFolder
 from analysis.study.run import Run
 from analysis.study.steps import individual_accuracy as steps
@@ -45,14 +45,15 @@ def test_a_gain_is_the_difference_of_the_benchmarks_figures(smoke_run):
     assert gains["estimate"].to_numpy() == pytest.approx(expected, abs=1e-5)
 
 
-def test_stated_accuracy_orders_ancestries_and_sets_as_the_truth_does(smoke_run):
-    bins = table(smoke_run, "individual_truth").query("trait == 'ldl'")
-    assert bins["as_published"].rank().corr(bins["true"].rank()) > 0.6
-    errors = bins[["stated", "as_published"]].sub(bins["true"], axis=0).abs().median()
-    assert errors["stated"] < errors["as_published"] * 2 / 3
-    means = bins.groupby(["discovery", "group"])[["stated", "true"]].mean()
-    assert (means.loc["european", "EUR"] > means.loc["european", "AFR"]).all()
-    assert (means.loc["african", "AFR"] > means.loc["african", "EUR"]).all()
+def test_stated_accuracy_is_near_the_truth_in_each_ancestry_and_the_published_formula_is_not(smoke_run):
+    bins = table(smoke_run, "individual_truth").eval("error = abs(stated - true)")
+    errors = bins.groupby(["formula", "group"])["error"].median()
+    assert (errors["calibrated"] < 0.1).all() and (errors["as published"] > 0.1).all()
+    ldl = bins.query("trait == 'ldl' and formula == 'calibrated'")
+    means = ldl.groupby(["discovery", "group"])[["stated", "true", "error"]].mean()
+    assert (means.loc["european", "EUR"] > means.loc["european", "AFR"])[["stated", "true"]].all()
+    assert (means.loc["african", "AFR"] > means.loc["african", "EUR"])[["stated", "true"]].all()
+    assert means.loc[("european", "AFR"), "error"] < 0.1  # this score lacks the large African variant
 
 
 def test_the_variant_that_was_planted_in_african_ancestry_leads_the_list(smoke_run):
@@ -68,9 +69,11 @@ def test_peoples_values_are_of_test_people_and_centred_on_their_own_scores(smoke
     people = run.load("people", cohort="diverse").set_index("id")
     assert sorted(stored["id"]) == sorted(people.index[people["split"] == "test"])
     held_out, _ = individual.held_out_people(run.load("people"), "diverse")
-    [posterior] = [steps.load_posterior(run, each) for each in load_compositions(run) if each.name == "european"]
-    spread = spread_of(score_draws(run.genotypes("diverse"), *vars(posterior).values(), held_out["row"].to_numpy()))
-    scores = pd.read_parquet(smoke_run / "private" / "scores").query("discovery == 'european' and score == 'prscs'")
+    [european] = [each for each in load_compositions(run) if each.name == "european"]
+    spread = score_posterior(
+        run.genotypes("diverse"), *steps.load_posteriors(run, european, "joint"), held_out
+    ).spread()
+    scores = pd.read_parquet(smoke_run / "private" / "scores").query("discovery == 'european' and score == 'joint'")
     raw = scores.set_index(scores["id"].astype(str))["raw"][held_out["id"]]
     assert np.corrcoef(spread.mean, raw)[0, 1] > 0.999
     assert abs(spread.mean[held_out["ancestry"] == "EUR"].mean()) < 0.1

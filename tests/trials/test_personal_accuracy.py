@@ -1,20 +1,26 @@
-"""Each person's stated accuracy against the truth, with a GWAS of one ancestry and people of three."""
+"""Each person's stated accuracy, and the consensus's interval, in whole studies of people of three ancestries.
+
+A fifth of the variants are not typed. The accuracy is of the genetic value that the typed ones tag, and the consensus's
+interval is for the whole of it.
+"""
+
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 from support.in_process import run_in_process
 from support.populations import sites, write
 
-import prsbook as prs
-from analysis.evaluation.accuracy_calibration import calibrate_draws
-from analysis.genetics.score_uncertainty import score_draws
-
-VARIANTS, BLOCK = 1000, 10
-# People, drift from the GWAS's frequencies, LD between neighbours, and the correlation of effects with the GWAS's.
-GROUPS = {"EUR": (2000, 1e-4, 0.8, 1.0), "AFR": (1200, 0.12, 0.55, 0.8), "EAS": (600, 0.08, 0.8, 0.9)}
+VARIANTS, BLOCK, LARGE = 1000, 10, 505
+TYPED = np.arange(VARIANTS) % 5 != 2
+# People, drift from European frequencies, LD between neighbours, and the correlation of effects with European ones.
+GROUPS = {"EUR": (2000, 1e-4, 0.8, 1.0), "AFR": (2000, 0.12, 0.55, 0.8), "EAS": (800, 0.08, 0.8, 0.9)}
+# The variance of a variant that only African people carry, an African GWAS's size, and whether there are outcomes.
+DESIGNS = {"european": (0, 0, True), "large_variant": (0.15, 0, True), "no_outcome": (0.15, 1500, False)}
+SIZES = [1000, 2500, 6000, 15_000]  # of the European GWAS
 
 
 def genotypes_of(rng, n, frequencies, ld):
@@ -25,62 +31,119 @@ def genotypes_of(rng, n, frequencies, ld):
     return (latent < ndtri(frequencies)[:, None]).reshape(VARIANTS, n, 2).sum(axis=2, dtype=np.int8)
 
 
-def biobank(folder, rng, gwas_n):
-    """Write the cohort's genotypes, and return its people and a GWAS of other European people."""
-    p = rng.uniform(0.1, 0.9, VARIANTS)
-    effects, others = (rng.random(VARIANTS) < 0.2) * rng.normal(size=(2, VARIANTS))
-    discovery = genotypes_of(rng, gwas_n, p, 0.8).astype(np.float32)
-    unit = np.sqrt(0.35) / (effects @ discovery).std()
-    y = unit * effects @ discovery + rng.normal(0, np.sqrt(0.65), gwas_n)
-    centred = discovery - discovery.mean(axis=1, keepdims=True)
-    squares = np.square(centred).sum(axis=1)
-    beta = centred @ (y - y.mean()) / squares
-    gwas = sites(VARIANTS).rename(columns={"alt": "effect_allele", "ref": "other_allele"})
-    gwas = gwas.assign(beta=beta, se=y.std() / np.sqrt(squares), eaf=discovery.mean(axis=1) / 2, n=gwas_n)
-    calls, people = [], []
-    for name, (n, drift, ld, rg) in GROUPS.items():
+def gwas_of(rng, calls, effects):
+    centred = calls - calls.mean(axis=1, keepdims=True, dtype=np.float32)
+    y, squares = effects @ centred + rng.normal(0, 0.8, calls.shape[1]), np.square(centred).sum(axis=1).clip(1e-9)
+    table = sites(VARIANTS).rename(columns={"alt": "effect_allele", "ref": "other_allele"})
+    table = table.assign(
+        beta=centred @ y / squares, se=y.std() / np.sqrt(squares), eaf=calls.mean(axis=1) / 2, n=len(y)
+    )
+    return table[TYPED & (table["eaf"] > 0.005)]
+
+
+def tagged_effects(calls, effects):
+    """Return the effects on typed variants that best stand for all of them."""
+    tagged = np.zeros(VARIANTS, np.float32)
+    for block in np.arange(VARIANTS).reshape(-1, BLOCK):
+        covariance, typed = np.cov(calls[block]), TYPED[block]
+        tagged[block[typed]] = np.linalg.lstsq(covariance[typed][:, typed], covariance[typed] @ effects[block])[0]
+    return tagged
+
+
+def run_study(folder, seed, sizes, methods, designs=DESIGNS):
+    """Return the run, and each person's true genetic values. Each design has a trait for each European GWAS size."""
+    rng = np.random.default_rng(seed)
+    p, cohort, studied = rng.uniform(0.1, 0.9, VARIANTS), {}, {}
+    for name, (n, drift, ld, _) in GROUPS.items():
         own = rng.beta(p * (1 - drift) / drift, (1 - p) * (1 - drift) / drift).clip(0.01, 0.99)
-        calls.append(genotypes_of(rng, n, own, ld))
-        genetic = unit * (rg * effects + np.sqrt(1 - rg**2) * others) @ calls[-1]
-        people.append(pd.DataFrame({"ancestry": name, "genetic": genetic, "ldl": genetic + rng.normal(0, 0.8, n)}))
-    people = pd.concat(people, ignore_index=True).assign(id=lambda table: [f"p{k}" for k in table.index])
-    return write(folder / "cohort", np.hstack(calls), ids=people["id"]), people, gwas
+        own[LARGE] = 0.5 if name == "AFR" else 1e-4
+        cohort[name] = genotypes_of(rng, n, own, ld)
+        studied[name] = genotypes_of(rng, {"EUR": max(sizes), "AFR": 1500, "EAS": 1}[name], own, ld)
+    people = pd.DataFrame({"ancestry": np.repeat(list(GROUPS), [each[0] for each in GROUPS.values()])})
+    people.index = people.index.map("p{}".format).rename("id")
+    write(folder / "cohort", np.hstack([*cohort.values()])[TYPED], sites(VARIANTS)[TYPED], people.index)
+
+    traits, truth = {}, []
+    for design, (number, size) in product(designs, enumerate(sizes)):
+        large, african, outcome = DESIGNS[design]
+        shared, *others = (rng.random(VARIANTS) < 0.2) * rng.normal(size=(4, VARIANTS))
+        unit, name, effects = np.sqrt(0.3) / (shared @ cohort["EUR"]).std(), f"{design}-{number}", {}
+        for (group, (*_, rg)), other in zip(GROUPS.items(), others, strict=True):
+            effects[group] = np.float32(unit * (rg * shared + np.sqrt(1 - rg**2) * other))
+            effects[group][LARGE] = np.sqrt(2 * large)
+        genetic = np.concatenate([effects[group] @ calls for group, calls in cohort.items()])
+        tagged = np.concatenate([tagged_effects(calls, effects[group]) @ calls for group, calls in cohort.items()])
+        truth.append(people[["ancestry"]].assign(trait=name, genetic=genetic, tagged=tagged).reset_index())
+        traits[name] = {"kind": "quantitative", "gwas": []}
+        for group, n in {"EUR": size, "AFR": african}.items():
+            if n:
+                gwas_of(rng, studied[group][:, :n], effects[group]).to_parquet(folder / f"{name}{group}.parquet")
+                traits[name]["gwas"].append({"file": f"{name}{group}.parquet", "ancestry": group})
+        if african:
+            traits[name]["discovery_sets"] = {"european": {"ancestries": ["EUR"]}}
+        if outcome:
+            people[name], traits[name]["column"] = genetic + rng.normal(0, 0.8, len(people)), name
+    people.to_csv(folder / "people.csv")
+    study = {"cohorts": {"own": {"people": "people.csv", "genotypes": "cohort.bed", "public": True}}, "traits": traits}
+    study["parameters"] = {"methods": {"names": methods, "other_names": methods, "by_ancestry": []}}
+    (folder / "study.yml").write_text(yaml.safe_dump(study))
+    run = run_in_process(
+        folder / "study.yml",
+        folder / "run",
+        "scoring",
+        "individual_accuracy",
+        *["agreement"] * ("no_outcome" in designs),
+    )
+    return run, pd.concat(truth, ignore_index=True)
 
 
-def true_accuracy(people, score):
-    return people.assign(score=score).groupby("ancestry").apply(lambda each: each["score"].corr(each["genetic"]) ** 2)
+def accuracies(run, truth):
+    """Return the report's accuracy for each trait, set and ancestry, and its error."""
+    scores = pd.read_parquet(run / "private" / "scores").astype(
+        dict.fromkeys(["id", "trait", "discovery", "score"], str)
+    )
+    groups = scores.merge(truth).rename(columns={"ancestry": "group"}).groupby(["trait", "discovery", "score", "group"])
+    true = groups.apply(lambda each: each[["tagged", "genetic"]].corrwith(each["z"]) ** 2).reset_index()
+    table = pd.read_csv(run / "tables" / "individual_accuracy.csv").merge(true)
+    table = table.eval("error = accuracy - tagged").eval("against_whole = accuracy - genetic")
+    return table.assign(design=table["trait"].str.partition("-")[0])
 
 
-def test_the_reports_accuracy_is_near_the_truth_in_each_ancestry(tmp_path):
-    _, people, gwas = biobank(tmp_path, np.random.default_rng(0), 4000)
-    people[["id", "ancestry", "ldl"]].to_csv(tmp_path / "people.csv", index=False)
-    gwas.to_csv(tmp_path / "gwas.tsv", sep="\t", index=False)
-    trait = {"kind": "quantitative", "column": "ldl", "gwas": [{"file": "gwas.tsv", "ancestry": "EUR"}]}
-    study = {"cohorts": {"own": {"people": "people.csv", "genotypes": "cohort.bed", "public": True}}}
-    study |= {"traits": {"ldl": trait}, "parameters": {"methods": {"names": ["prscs"]}}}
-    (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
-    run = run_in_process(tmp_path / "study.yml", tmp_path / "run", "scoring", "individual_accuracy")
-    stated = pd.read_csv(run / "tables" / "individual_accuracy.csv").set_index("group")["accuracy"]
-    scores = pd.read_parquet(run / "private" / "scores").astype({"id": str}).set_index("id")["raw"]
-    errors = stated[list(GROUPS)] - true_accuracy(people, scores[people["id"]].to_numpy())
-    print(errors.round(3).to_dict())
-    assert (errors.abs() < 0.15).all()  # of one trait; the median over many is held to 0.1 below
+def consensus_covers(run, truth):
+    within = truth.groupby(["trait", "ancestry"])["genetic"]
+    truth = truth.assign(true=100 * ndtr((truth["genetic"] - within.transform("mean")) / within.transform("std")))
+    people = pd.read_parquet(run / "private" / "consensus.parquet").astype({"id": str, "ancestry": str}).merge(truth)
+    return people.dropna(subset="low").eval("covers = low <= true <= high")
+
+
+def test_the_reports_accuracy_is_near_the_truth_in_each_ancestry_with_or_without_outcomes(tmp_path):
+    run, truth = run_study(tmp_path, 0, [4000], ["joint"])
+    table = accuracies(run, truth)
+    print(table[["design", "discovery", "group", "accuracy", "tagged"]].round(2))
+    unknowable = (table["design"] == "no_outcome") & (table["group"] == "EAS")
+    assert len(table) == 12 and table["accuracy"].isna().equals(unknowable)
+    assert table["error"].abs().max() < 0.15  # of one trait; the median over many is held to 0.1 below
+
+    stated = pd.read_csv(run / "tables" / "consensus_calibration.csv").dropna(subset="accuracy")
+    assert set(stated["group"]) == {"AFR", "EUR"} and set(stated["r2_from"]) == {"joint's draws"}
+    assert stated["note"].str.contains("errs wide").all()
+    assert (consensus_covers(run, truth).groupby("ancestry")["covers"].mean() > 0.93).all()
 
 
 @pytest.mark.slow
-def test_the_median_over_traits_is_within_a_tenth_in_each_ancestry(tmp_path):
-    errors = []
-    for seed, gwas_n in enumerate([1000, 2500, 6000, 15_000] * 4):
-        genotypes, people, gwas = biobank(tmp_path, np.random.default_rng(seed), gwas_n)
-        gwas.to_csv(tmp_path / "gwas.tsv", sep="\t", index=False)
-        ld = prs.ld(genotypes, people=people["id"][people["ancestry"] == "EUR"], jobs=1)
-        fitted = prs.fit("prscs", prs.read_sumstats(tmp_path / "gwas.tsv"), ld=ld, jobs=1)
-        rows = pd.Index(gwas["rsid"]).get_indexer(fitted.weights["rsid"])
-        scores = score_draws(genotypes, rows, fitted.draws, gwas["eaf"].to_numpy(float)[rows], people.index.to_numpy())
-        calibration = calibrate_draws(scores, people["ancestry"], "EUR", people["ldl"].to_numpy(), people[[]])
-        stated = {"calibrated": calibration.by_batch().mean(axis=1), "as published": 1 - scores.var(axis=1) / 0.35}
-        means = pd.DataFrame(stated).groupby(people["ancestry"]).mean()
-        errors.append(means.sub(true_accuracy(people, scores.mean(axis=1)), axis=0))
-    by_group = pd.concat(errors).abs().groupby("ancestry").median()
-    print(by_group.round(3), pd.concat(errors).groupby("ancestry").median().round(3))
-    assert (by_group["calibrated"] < 0.1).all() and (by_group["as published"] > 0.1).all()
+def test_the_median_over_traits_is_within_a_tenth_in_each_design_and_ancestry(tmp_path_factory):
+    studies = [run_study(tmp_path_factory.mktemp("t"), seed, SIZES, ["joint"]) for seed in (1, 2, 3)]
+    table = pd.concat(accuracies(*study) for study in studies).dropna(subset="error")
+    errors = table.assign(size=table["error"].abs()).groupby(["design", "discovery", "group"])
+    coverage = pd.concat(consensus_covers(*study) for study in studies).groupby("ancestry")["covers"].mean()
+    print(errors[["error", "size", "against_whole"]].median().round(3), coverage.round(3).to_dict())
+    assert len(errors) == 10 and (errors["size"].median() < 0.1).all()
+    assert len(coverage) == 2 and (coverage > 0.93).all()
+
+
+@pytest.mark.slow
+def test_without_joint_the_draws_of_prscs_are_calibrated_too(tmp_path):
+    table = accuracies(*run_study(tmp_path, 4, SIZES, ["prscs"], ["european", "large_variant"]))
+    errors = table["error"].abs().groupby(table["group"]).median()
+    print(errors.round(3).to_dict())
+    assert len(errors) == 3 and (errors < 0.1).all()

@@ -2,6 +2,7 @@
 
 With the consensus c and the genetic value g both standardised within an ancestry, and correlated by the accuracy
 rho, g given c is normal with mean rho c and variance 1 - rho². The accuracy follows from rho² = R² / h².
+R² is measured on outcomes, or else predicted from the genetic values that `joint`'s draws lead us to expect.
 """
 
 from collections.abc import Iterable
@@ -21,11 +22,17 @@ from analysis.stats.added_score import AddedScore, add_scores
 from analysis.stats.incidence import weighted_proportion
 from analysis.stats.inputs import class_problem
 from analysis.stats.r2 import linear_r2_of
-from analysis.stats.results import Z_95
+from analysis.stats.results import Z_95, not_estimable_note
 
 _FEWEST_TO_STANDARDISE = 50  # a smaller ancestry group takes everyone's mean and SD
 _ACCURACIES = np.linspace(0, 1, 1001)
 _HERITABILITIES = np.geomspace(0.01, 1, 400)
+_ERROR_OF_DRAWS = 0.05  # of the correlation with the genetic value that they predict
+_ERROR_OF_THEIR_H2 = 0.1  # as a share of it
+DRAWS, OUTCOMES = "joint's draws", "outcomes"
+_NO_PREDICTION = "no score is shown to predict the trait"
+_NOT_POSITIVE = "the consensus is not positively associated with the outcome"
+_AGAINST = [not_estimable_note(reason) for reason in (_NO_PREDICTION, _NOT_POSITIVE)]  # outcomes outrank the draws
 WIDER = "the interval errs wide, as the heritability may be well above its estimate"
 
 
@@ -68,11 +75,19 @@ def genetic_value_given(z: np.ndarray, accuracy: Estimate, cutoff: float) -> dic
 
 
 def find_consensus(
-    matrix: ScoreMatrix, heritability: Estimate | None, *, cutoff: float, pcs: int, min_cases: int
+    matrix: ScoreMatrix,
+    heritability: Estimate | None,
+    posterior: pd.DataFrame | None = None,
+    *,
+    cutoff: float,
+    pcs: int,
+    min_cases: int,
 ) -> Consensus:
     """Average the headline scores' z, standardise it again, and calibrate it in each ancestry.
 
     The `heritability` is given age and sex, and of liability for a disease. Its note names its source.
+    `posterior` has each person's `expected` genetic value and their group's `h2`, by ID. It serves a group whose
+    outcomes cannot measure R², and a trait with no other heritability.
     """
     everyone, percentiles = matrix.sample.people, matrix.ratings(matrix.headline)
     mean, weights = matrix.sample.z[matrix.headline].to_numpy(float).mean(axis=1), _weights(matrix)
@@ -84,18 +99,23 @@ def find_consensus(
         "highest": percentiles.max(axis=1),
     }
     inferred = genetic_value_given(z, Estimate(), cutoff)
+    drawn = pd.DataFrame(posterior).reindex(index=everyone["id"], columns=["expected", "h2"]).astype(float)
     rows = []
     for group, members in everyone.groupby("ancestry", observed=True).indices.items():
         r2 = _measured_r2(matrix, members, z[members], weights[members], pcs, min_cases)
-        accuracy = accuracy_from(r2, heritability)
+        predicted, own_h2 = _predicted_r2(z[members], drawn.iloc[members])
+        h2 = heritability or own_h2
+        if predicted and not r2.estimable and r2.note not in _AGAINST:
+            r2, h2 = predicted, heritability if heritability and not heritability.se else own_h2
+        accuracy = accuracy_from(r2, h2)
         for name, values in genetic_value_given(z[members], accuracy, cutoff).items():
             inferred[name][members] = values
         row: dict[str, Any] = {"group": group, "n_scores": len(matrix.headline), "r2": r2.estimate}
-        row["heritability"] = heritability.estimate if heritability else np.nan
-        row["heritability_from"] = heritability.note if heritability else ""
+        row["r2_from"] = DRAWS if r2 is predicted else OUTCOMES * r2.estimable
+        row |= {"heritability": h2.estimate if h2 else np.nan, "heritability_from": h2.note if h2 else ""}
         row |= {"accuracy": accuracy.estimate, "accuracy_se": accuracy.se, "n": len(members)}
         row["cases"] = np.nansum(matrix.sample.y[members]) if matrix.sample.kind == "binary" else np.nan
-        wider = WIDER if accuracy.estimable and heritability and heritability.se else ""
+        wider = WIDER if accuracy.estimable and h2 and h2.se else ""
         rows.append(matrix.keys | row | {"note": accuracy.note or wider})
     people = everyone[["id", "ancestry"]].assign(**columns, **inferred)
     return Consensus(matrix, people, pd.DataFrame(rows), cutoff)
@@ -110,7 +130,7 @@ def _measured_r2(
     if not known.any():
         return Estimate.not_estimable("it needs an outcome")
     if matrix.basis == NO_PREDICTION:
-        return Estimate.not_estimable("no score is shown to predict the trait")
+        return Estimate.not_estimable(_NO_PREDICTION)
     prevalence = None
     if sample.kind == "binary":
         if problem := class_problem(y[known], min_cases):
@@ -122,6 +142,17 @@ def _measured_r2(
         return Estimate.not_estimable("too few people")
     covariates = demographics(people).join(people[pc_columns(people, pcs)])
     return explained_share(y, z, covariates.to_numpy(float), prevalence)
+
+
+def _predicted_r2(z: np.ndarray, drawn: pd.DataFrame) -> tuple[Estimate | None, Estimate | None]:
+    """Return the R² and the heritability that the draws imply in one group, where they imply any."""
+    known = drawn.assign(z=z).dropna()
+    if len(known) < _FEWEST_TO_STANDARDISE or not 0 < (h2 := known["h2"].mean()) < 1:
+        return None, None
+    products = (known["z"] - known["z"].mean()) / known["z"].std() * known["expected"]
+    r, se = products.mean(), np.hypot(_ERROR_OF_DRAWS, known["expected"].std() / np.sqrt(len(known)))
+    r2 = Estimate(h2 * r**2, se=2 * h2 * r * se, n=len(known)) if r > Z_95 * se else None
+    return r2, Estimate(h2, se=_ERROR_OF_THEIR_H2 * h2, note=DRAWS)
 
 
 def calibration_table(consensuses: Iterable[Consensus]) -> pd.DataFrame:
@@ -157,7 +188,7 @@ def explained_share(y: np.ndarray, score: np.ndarray, covariates: np.ndarray, pr
     if problem := added.logistic_problem if prevalence else added.linear_problem:
         return Estimate.not_estimable(problem, added.n)
     if added.residuals @ added.baseline.residuals <= 0:
-        return Estimate.not_estimable("the consensus is not positively associated with the outcome", added.n)
+        return Estimate.not_estimable(_NOT_POSITIVE, added.n)
     if prevalence:
         return _share_of_liability(added, prevalence)
     gain, left = linear_r2_of(added), added.baseline.residuals.var() / added.baseline.y.var()

@@ -106,9 +106,20 @@ def single_and_multi(sets: Iterable[Composition]) -> tuple[Composition, Composit
     return (single, multi) if single and multi else None
 
 
-def main_ancestry(composition: Composition, labels: pd.Series) -> str | None:
-    """Return the set's largest ancestry, or None if that is unstated or these people have no labels to match it to."""
-    return None if composition.largest == EVERYONE or (labels == UNASSIGNED).all() else composition.largest
+def largest_sets(sets: Iterable[Composition]) -> dict[str, Composition]:
+    """Return each trait's set with the most people."""
+    by_size = sorted(sets, key=lambda each: (each.n_eff, each.name == EVERYONE))
+    return {each.trait: each for each in by_size}
+
+
+def studied_ancestries(composition: Composition, fitted: Iterable[str], labels: pd.Series) -> list[str]:
+    """Return the labels whose effects a fit knows: those `fitted` one by one, or else the set's largest ancestry.
+
+    If that is unstated, or these people have no labels, the GWAS is taken to be of people like most of them.
+    """
+    if composition.largest == EVERYONE or (labels == UNASSIGNED).all():
+        return [labels.mode()[0]]
+    return list(fitted) or [composition.largest]
 
 
 def choose_pairs(sets: Sequence[Composition], names: Sequence[str] = ()) -> list[tuple[Composition, Composition]]:

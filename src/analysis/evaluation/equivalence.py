@@ -64,10 +64,14 @@ def comparable(sample: Sample) -> Sample:
     return held_out.where(held_out.z.notna().all(axis=1))
 
 
+def all_imported(sample: Sample) -> bool:
+    return bool((sample.scores["origin"] != "fitted").all())
+
+
 def imported_on_everyone(sample: Sample) -> Sample | None:
-    """Fitted scores confine a comparison to the test split. The imported ones can also be compared on everyone."""
+    """Return the imported scores alone, if there are fitted ones too, which confine a comparison to the test split."""
     imported = sample.scores.index[sample.scores["origin"] != "fitted"]
-    if len(imported) < 2 or sample.held_out_split != "test" or sample.people["split"].isin(["test"]).all():
+    if len(imported) < 2 or all_imported(sample):
         return None
     return comparable(sample.with_scores(imported))
 
@@ -307,6 +311,14 @@ def is_primary(table: pd.DataFrame) -> pd.Series:
 def main_rows(table: pd.DataFrame, development: str) -> pd.DataFrame:
     """Keep the rows of the primary model in the development cohort."""
     return table[is_primary(table) & (table["cohort"] == development)]
+
+
+def judged_rows(sets: pd.DataFrame, samples: Iterable[Sample], cohort: str) -> pd.DataFrame:
+    """Keep the verdicts that test the paper's claim: those among imported scores, if some trait has several."""
+    imported = [each.trait for each in samples if each.cohort == cohort and all_imported(each)]
+    published = (sets["model"] == IMPORTED) | (is_primary(sets) & sets["trait"].isin(imported))
+    rows = sets[published & (sets["cohort"] == cohort)]
+    return rows if share_equivalent(rows).estimable else main_rows(sets, cohort)
 
 
 def association_table(fitted: Iterable[CrossValidated]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Each person's accuracy against their genetic distance from the discovery data, and against a simulation's truth."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,8 @@ from analysis.genetics.score_uncertainty import ScoreSpread
 from analysis.stats import Test, incremental_r2
 from analysis.stats.inputs import is_constant
 
-NOT_CALIBRATED = "no accuracy in a tiny group, or one whose outcomes cannot be set against the discovery ancestry's"
+NOT_CALIBRATED = "no accuracy in a tiny group, or in one that has no GWAS and too few outcomes"
+CALIBRATED, AS_PUBLISHED = "calibrated", "as published"
 NO_HERITABILITY = "undefined: the heritability estimate is missing or not positive"
 NO_PCS = "no distance: the people have no principal components"
 NO_CENTRE = "no distance: nobody with principal components has the ancestry of one of its GWAS"
@@ -54,6 +55,7 @@ class Accuracies:
 
     trait: str
     discovery: str
+    score: str  # the method whose draws these are
     h2: float
     spread: ScoreSpread
     distance: np.ndarray  # from the centre of this set's people; NaN where it is unknown
@@ -73,13 +75,13 @@ class Accuracies:
             lacking = "" if self.h2 > 0 else NO_HERITABILITY
         return "; ".join(filter(None, [lacking, self.distance_note]))
 
-    @property
-    def as_published(self) -> np.ndarray:
-        return accuracy_from(self.spread.variance, self.h2)
-
     @cached_property
     def raw(self) -> np.ndarray:
-        return self.calibration.by_batch().mean(axis=1) if self.calibration else self.as_published
+        return (
+            self.calibration.by_batch().mean(axis=1)
+            if self.calibration
+            else accuracy_from(self.spread.variance, self.h2)
+        )
 
     @property
     def by_batch(self) -> np.ndarray:
@@ -199,9 +201,18 @@ def by_group(results: Sequence[Accuracies], ancestry: pd.Series, about: dict[str
         for group, members in _groups(ancestry):
             means = people[members].mean().to_dict() | {"reliability": within.reliability(members)}
             note = each.note if people["accuracy"][members].isna().any() else each.distance_note
-            rows.append(each.keys | about | {"group": group, "n": members.sum(), "h2": each.h2, **means, "note": note})
+            keys = each.keys | about | {"score": each.score, "group": group}
+            rows.append(keys | {"n": members.sum(), "h2": each.h2, **means, "note": note})
     measures = ["h2", "variance", "accuracy", "reliability", "distance"]
-    return pd.DataFrame(rows, columns=["trait", *about, "discovery", "group", "n", *measures, "note"])
+    return pd.DataFrame(rows, columns=["trait", *about, "discovery", "score", "group", "n", *measures, "note"])
+
+
+def medians_over_traits(groups: pd.DataFrame, main: Sequence[Accuracies]) -> pd.Series:
+    """Return each ancestry's median accuracy under the `main` sets, highest first, from the table of `by_group`."""
+    sets = {each.trait: each.discovery for each in main}
+    rows = groups[groups["trait"].map(sets).astype(object) == groups["discovery"]]
+    medians = rows.groupby("group")["accuracy"].median().dropna().sort_values(ascending=False)
+    return medians.drop(EVERYONE, errors="ignore") if len(medians) > 1 else medians
 
 
 def _groups(ancestry: pd.Series) -> Iterator[tuple[str, np.ndarray]]:
@@ -222,11 +233,11 @@ def against_truth(
         for group, number, people in _bins(ancestry, each.distance) if each.trait in genetic_values else ():
             true = incremental_r2(genetic_values[each.trait].to_numpy(float)[people], each.spread.mean[people])
             interval = true.estimate, true.ci_low, true.ci_high
-            means = pd.DataFrame(np.column_stack([each.distance, each.raw, each.as_published])[people]).mean()
-            stated = *means, each.spread.reliability(people)
-            rows.append((each.trait, each.discovery, group, number, len(people), *stated, *interval))
-    measures = ["distance", "stated", "as_published", "reliability", "true", "ci_low", "ci_high"]
-    return pd.DataFrame(rows, columns=["trait", "discovery", "group", "bin", "n", *measures]).assign(**about)
+            means = pd.DataFrame(np.column_stack([each.distance, each.raw])[people]).mean()
+            keys = each.trait, each.discovery, each.score, CALIBRATED if each.calibration else AS_PUBLISHED
+            rows.append((*keys, group, number, len(people), *means, *interval))
+    measures = ["group", "bin", "n", "distance", "stated", "true", "ci_low", "ci_high"]
+    return pd.DataFrame(rows, columns=["trait", "discovery", "score", "formula", *measures]).assign(**about)
 
 
 def _bins(ancestry: pd.Series, distance: np.ndarray) -> Iterator[tuple[str, int, np.ndarray]]:
@@ -243,18 +254,9 @@ def private_table(each: Accuracies, people: pd.DataFrame) -> pd.DataFrame:
     return people[["cohort", "id"]].assign(**each.keys, **values)
 
 
-def rows_to_draw(results: Sequence[Accuracies], pairs: Sequence[Pair]) -> dict[str, list[Sequence[Accuracies]]]:
-    """Return the `pairs` that have values, and `alone` each other trait's set `all`."""
-
-    def drawable(row: Sequence[Accuracies]) -> bool:
-        return all(trend(row[-1].distance, each.by_batch)["slope"].estimable for each in row)
-
-    both: list[Sequence[Accuracies]] = list(filter(drawable, pairs))
-    drawn = {row[0].trait for row in both}
-    alone: list[Sequence[Accuracies]] = [
-        [each] for each in results if each.discovery == EVERYONE and each.trait not in drawn
-    ]
-    return {name: rows for name, rows in {"pairs": both, "alone": list(filter(drawable, alone))}.items() if rows}
+def drawable(rows: Iterable[Sequence[Accuracies]]) -> list[Sequence[Accuracies]]:
+    """Keep the rows of sets whose accuracies all have a line against the last one's distance."""
+    return [row for row in rows if all(trend(row[-1].distance, each.by_batch)["slope"].estimable for each in row)]
 
 
 def points_and_lines(rows: Sequence[Sequence[Accuracies]], people: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -266,4 +268,5 @@ def points_and_lines(rows: Sequence[Sequence[Accuracies]], people: pd.DataFrame)
             points.append(people[["cohort", "ancestry"]].assign(**each.keys, **values))
             line = {name: test.estimate for name, test in trend(row[-1].distance, each.by_batch).items()}
             lines.append(each.keys | line | {"cohort": people["cohort"].iloc[0], "n": len(people)})
-    return pd.concat(points, ignore_index=True), pd.DataFrame(lines)
+    nobody = pd.DataFrame(columns=["cohort", "ancestry", "trait", "discovery", "distance", "accuracy"])
+    return pd.concat(points or [nobody], ignore_index=True), pd.DataFrame(lines)

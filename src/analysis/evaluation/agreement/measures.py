@@ -1,7 +1,7 @@
 """How far several scores agree about each person: the ICC, Light's kappa, and the share of people in the tails."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Literal
 
@@ -13,7 +13,8 @@ from analysis.evaluation.equivalence import unusable_scores
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.tasks import Jobs, as_tasks
-from analysis.stats import icc, light_kappa, proportion
+from analysis.stats import Test, icc, light_kappa, proportion
+from analysis.stats.results import Z_95
 
 IccKind = Literal["agreement", "consistency"]
 INTERVAL = ["estimate", "ci_low", "ci_high"]
@@ -154,9 +155,27 @@ def group_rows(labels: pd.Series) -> dict[str, np.ndarray]:
     return {EVERYONE: np.arange(len(labels))} | {label: np.flatnonzero(labels == label) for label in named}
 
 
+def robust_icc(values: np.ndarray, kind: IccKind) -> Test:
+    """Return the ICC of people x scores, with an interval that also spans the one from each person's influence.
+
+    The F interval alone takes all pairs of scores to be equally alike, and is too narrow where some are near-copies.
+    """
+    result = icc(values, kind)
+    if not result.estimable:
+        return result
+    scores, centred = values.shape[1], values - values.mean(axis=0)
+    between, within = scores * centred.mean(axis=1) ** 2, centred.var(axis=1, ddof=1)
+    if not (total := between + (scores - 1) * within).any():
+        return result
+    influence = between - within - total * (between - within).mean() / total.mean()
+    reach = float(Z_95 * influence.std() / total.mean() / np.sqrt(len(values)))
+    low, high = max(result.estimate - reach, -1), min(result.estimate + reach, 1)
+    return replace(result, ci_low=min(result.ci_low, low), ci_high=max(result.ci_high, high))
+
+
 def _measure_rows(values: np.ndarray, thresholds: Sequence[float], kind: IccKind) -> list[dict[str, Any]]:
     """The kappa of two scores rests on their two-by-two table, so the table's `smallest_cell` is given with it."""
-    rows = [{"metric": "icc"} | icc(values, kind).row()]
+    rows = [{"metric": "icc"} | robust_icc(values, kind).row()]
     for threshold in dict.fromkeys(thresholds):
         row = {"metric": "light_kappa", "threshold": threshold} | light_kappa(values, threshold).row()
         if values.shape[1] == 2 and len(values):

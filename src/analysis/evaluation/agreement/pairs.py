@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.agreement.measures import IccKind
+from analysis.evaluation.agreement.measures import IccKind, robust_icc
 from analysis.evaluation.agreement.sets import ScoreMatrix, publication_years, with_headline
 from analysis.evaluation.agreement.tables import RESULT_COLUMNS
 from analysis.runtime.seeds import stream
-from analysis.stats import Test, icc
+from analysis.stats import Test
 
 PairTest = Literal["permutation", "independent_pairs"]
 _FEWEST_SCORES = 4
@@ -26,7 +26,7 @@ def by_source_table(matrices: Iterable[ScoreMatrix], *, kind: IccKind) -> pd.Dat
     rows = [
         matrix.keys
         | {"selection": selection, "source": source, "n_scores": len(labels), "n": len(matrix.percentiles)}
-        | icc(matrix.ratings(labels), kind).row()
+        | robust_icc(matrix.ratings(labels), kind).row()
         for matrix in with_headline(matrices)
         for selection, source, labels in _sources(matrix.sample.scores.loc[matrix.headline])
         if len(labels) > 1

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.evaluation.agreement.measures import group_rows
-from analysis.evaluation.equivalence import ASSOCIATED, EQUIVALENT, INSIGNIFICANT, NEGATIVE, UNDECIDED
+from analysis.evaluation.equivalence import ASSOCIATED, EQUIVALENT, IMPORTED, INSIGNIFICANT, NEGATIVE, UNDECIDED
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.evaluation.sampling import sampling_weights
 from analysis.stats.results import Z_95
@@ -31,6 +31,7 @@ class ScoreMatrix:
     basis: str = ""  # how the headline set was chosen
     contrary: Sequence[str] = ()
     accuracy: pd.Series | None = None  # cross-validated, by label
+    prefix: str = ""  # of the names of its headline and extreme sets, if another matrix has the trait's own
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -39,6 +40,12 @@ class ScoreMatrix:
     @property
     def headline(self) -> list[str]:
         return self.sets.get(HEADLINE, [])
+
+    @property
+    def judged_sets(self) -> dict[str, str]:
+        """Name the sets that a verdict may rest on, each with its part: the headline, or one of the extremes."""
+        predicts = self.basis == NOT_WORSE and len(self.sets[self.prefix + HEADLINE]) > 1 and len(self.percentiles) > 2
+        return {self.prefix + name: name for name in (HEADLINE, *EXTREMES) if predicts}
 
     @cached_property
     def groups(self) -> dict[str, np.ndarray]:
@@ -94,6 +101,14 @@ def score_matrix(sample: Sample, percentiles: pd.DataFrame, verdicts: pd.DataFra
             basis = NO_PREDICTION
     sets = {HEADLINE: [label for label in labels if label not in contrary], EVERYONE: labels, **sets}
     return ScoreMatrix(sample, percentiles, sets, basis, contrary, accuracy)
+
+
+def as_imported(matrix: ScoreMatrix) -> ScoreMatrix:
+    """Name the sets of a matrix of imported scores apart from those that hold fitted scores too."""
+    prefix = f"{IMPORTED}_"
+    judged = {prefix + name: matrix.sets[name] for name in matrix.judged_sets if name in matrix.sets}
+    basis = matrix.basis if judged else ""
+    return replace(matrix, sets={IMPORTED: matrix.sets[EVERYONE], **judged}, basis=basis, contrary=(), prefix=prefix)
 
 
 def _extreme_sets(z: pd.DataFrame, sure: Sequence[str]) -> dict[str, list[str]]:

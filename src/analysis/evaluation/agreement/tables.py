@@ -13,7 +13,8 @@ from analysis.evaluation.agreement.measures import (
     both_tails_by_number,
     independent_rates,
 )
-from analysis.evaluation.agreement.sets import EXTREMES, HEADLINE, NOT_WORSE, ScoreMatrix, with_headline
+from analysis.evaluation.agreement.sets import EXTREMES, HEADLINE, ScoreMatrix, with_headline
+from analysis.evaluation.equivalence import all_imported
 from analysis.evaluation.sample import EVERYONE
 from analysis.stats import Estimate
 
@@ -32,7 +33,7 @@ def tails_table(results: Iterable[tuple[ScoreMatrix, Agreement]]) -> pd.DataFram
     rows = [
         matrix.keys | row
         for matrix, result in results
-        if with_headline([matrix])
+        if with_headline([matrix]) or matrix.judged_sets
         for _, own in result.tails.groupby(["score_set", "top"], sort=False)
         for row in own.to_dict("records")
     ]
@@ -68,10 +69,20 @@ def headline_rows(table: pd.DataFrame, cohort: str) -> pd.DataFrame:
 
 
 def judged_rows(table: pd.DataFrame, matrices: Iterable[ScoreMatrix]) -> pd.DataFrame:
-    """Keep the rows that a verdict may rest on: the headline and extreme sets of a trait that some score predicts."""
-    predicted = [(*each.sample.keys.values(),) for each in with_headline(matrices) if each.basis == NOT_WORSE]
-    rows = table[table["score_set"].isin([HEADLINE, *EXTREMES]) & (table["group"] == EVERYONE)]
-    return rows[np.array([key in predicted for key in zip(rows["trait"], rows["cohort"], strict=True)], bool)]
+    """Keep the rows that a verdict may rest on: the headline and extreme sets of a trait that some score predicts.
+
+    The paper's claims are about published scores. Methods fitted to one GWAS share its errors and agree far better,
+    so they count only if no trait has several imported scores.
+    """
+    usable = [each for each in matrices if each.judged_sets]
+    parts = {
+        (each.sample.trait, each.sample.cohort, name): part
+        for each in [each for each in usable if all_imported(each.sample)] or usable
+        for name, part in each.judged_sets.items()
+    }
+    rows = table[table["group"] == EVERYONE]
+    named = [parts.get(key) for key in zip(rows["trait"], rows["cohort"], rows["score_set"], strict=True)]
+    return rows.assign(score_set=pd.Series(named, rows.index, object)).dropna(subset="score_set")
 
 
 def over_traits(rows: pd.DataFrame) -> Estimate:

@@ -1,7 +1,8 @@
 """Is a trait the same thing in two biobanks? Its effects, heritability and distribution, side by side."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,17 @@ from scipy.special import stdtrit
 from analysis.genetics.heritability.estimates import (
     FEWEST_VARIANTS,
     INTERVAL,
-    correlation_note,
+    correlation_row,
     either_inflated,
     paired,
     variants_spanned,
     with_ld_scores,
 )
-from analysis.genetics.heritability.ldsc import genetic_correlation
-from analysis.genetics.jackknife import jackknife_blocks, summarise
+from analysis.genetics.heritability.ldsc import GeneticCorrelation, genetic_correlation
+from analysis.genetics.jackknife import Jackknifed, jackknife_blocks, summarise
 from analysis.genetics.ld.store import LdStore
 from analysis.stats import sign_test
+from analysis.stats.results import Z_95
 
 H2_DIFFERENCE = "h2 difference"
 _GENOME_WIDE_Z = 5.45
@@ -54,29 +56,29 @@ def compare_gwas(
     if len(table) < FEWEST_VARIANTS:
         return GwasComparison(pd.DataFrame(columns=_ESTIMATES), pd.DataFrame(columns=["first", "second"]))
     z, n, ld_score = paired(table, "z"), paired(table, "n"), table["ld_score"].to_numpy()
-    fixed = (
-        disjoint
-        and len(table) < free_intercept_variants
-        and not either_inflated(z, n, np.tile(ld_score, (2, 1)), table)
-    )
-    fit = genetic_correlation(
-        z,
-        n,
-        ld_score,
-        variants_spanned(ld, table),
-        intercept=1.0 if fixed else None,
-        cross_intercept=0 if fixed else None,
-        intercept_chi2=np.inf if fixed else intercept_chi2,
-        ld_blocks=table["block"].to_numpy(),
-    )
+    m, blocks = variants_spanned(ld, table), table["block"].to_numpy()
+    regress = partial(genetic_correlation, z, n, ld_score, m, ld_blocks=blocks)
+    if not (disjoint and len(table) < free_intercept_variants):
+        fit = regress(intercept_chi2=intercept_chi2)
+    else:
+        fit = regress(intercept=1.0, cross_intercept=0)
+        if either_inflated(z, n, np.tile(ld_score, (2, 1)), table):
+            fit = _spanning(regress(intercept_chi2=intercept_chi2), fit)
     leads = _lead_effects(table)
     difference = {name: value * np.nan_to_num(scale, nan=1) for name, value in asdict(fit.h2_difference).items()}
     rows = [
-        {"quantity": "rg", "note": correlation_note(fit.rg)} | asdict(fit.rg),
+        {"quantity": "rg"} | correlation_row(fit),
         {"quantity": H2_DIFFERENCE, "note": "observed scale" if np.isnan(scale) else ""} | difference,
         {"quantity": "ratio of effects", "note": ""} | _effect_ratio(leads),
     ]
     return GwasComparison(pd.DataFrame(rows, columns=_ESTIMATES), leads)
+
+
+def _spanning(free: GeneticCorrelation, fixed: GeneticCorrelation) -> GeneticCorrelation:
+    """By chance, the test of the intercept picks out free fits that are too low, so the fixed fit's interval stays."""
+    first, second = free.h2_difference, fixed.h2_difference
+    low, high = min(first.ci_low, second.ci_low), max(first.ci_high, second.ci_high)
+    return replace(free, h2_difference=Jackknifed(first.estimate, (high - low) / (2 * Z_95), low, high))
 
 
 def biobank_pairs(studies: pd.DataFrame, development: str) -> list[tuple[Any, Any]]:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from analysis.genetics.heritability import ldsc
 from analysis.genetics.heritability.popcorn import cross_ancestry_correlation
-from analysis.genetics.heritability.sbayess import PARAMETERS, sample_architecture, summarise_draws
-from analysis.genetics.jackknife import Jackknifed
+from analysis.genetics.heritability.sbayess import PARAMETERS, sample_architecture, summarise_draws, with_model_error
 from analysis.genetics.ld.alignment import align_gwas
 from analysis.genetics.ld.store import LdStore
 from analysis.runtime.errors import InputError
@@ -20,6 +19,8 @@ FEWEST_VARIANTS = 50
 NO_LD = "too few of its variants have LD from its ancestry"
 INTERVAL = ["estimate", "ci_low", "ci_high"]
 HERITABILITY = ["h2", "se", "ci_low", "ci_high", "h2_liability", "intercept", "intercept_se", "mean_chi2", "variants"]
+_CLEAR_Z = 3  # standard errors above zero, for a heritability that a correlation divides by
+_MOST_POLYGENIC = 0.5  # a posterior that reaches beyond this mostly repeats its uniform prior
 _SMALLEST_CHI2_GAIN = 10  # N times h2: below this, the data cannot say how the heritability is spread
 
 
@@ -142,7 +143,12 @@ def polygenicity(
     draws = sample_architecture(ld, rows, z, n, iterations=iterations, rng=np.random.default_rng(seed))
     if draws.empty:
         return result.assign(note="the sampler diverged: the LD does not fit these statistics")
-    result[INTERVAL] = summarise_draws(draws).to_numpy()
+    limits = summarise_draws(draws)
+    result[INTERVAL] = with_model_error(limits).to_numpy()
+    if limits.at["polygenicity", 0.975] > _MOST_POLYGENIC:
+        result.loc[1, [*INTERVAL, "note"]] = [np.nan] * 3 + [
+            "the GWAS cannot rule out that most variants have an effect"
+        ]
     if draws["h2"].quantile(0.025) * np.median(n) < _SMALLEST_CHI2_GAIN:
         result.loc[1:, INTERVAL] = np.nan
         result.loc[1:, "note"] = "too little heritability was found to say how it is spread"
@@ -160,8 +166,8 @@ def cross_ancestry_rg(
     beta, se, n = (paired(table, name) for name in columns[1:])
     fixed = len(table) < free_intercept_variants and not either_inflated(beta / se, n, paired(table, "score"), table)
     intercept = 1.0 if fixed else None
-    rg = cross_ancestry_correlation(beta / se, n, table, len(scores), intercept=intercept).rg
-    return {"quantity": "cross-ancestry rg", **asdict(rg), "note": correlation_note(rg)}
+    fit = cross_ancestry_correlation(beta / se, n, table, len(scores), intercept=intercept)
+    return {"quantity": "cross-ancestry rg"} | correlation_row(fit)
 
 
 def either_inflated(z: np.ndarray, n: np.ndarray, ld_scores: np.ndarray, table: pd.DataFrame) -> bool:
@@ -174,7 +180,8 @@ def paired(table: pd.DataFrame, name: str) -> np.ndarray:
     return table[[f"{name}_1", f"{name}_2"]].to_numpy(float).T
 
 
-def correlation_note(rg: Jackknifed) -> str:
-    if np.isnan(rg.estimate):
-        return "a heritability estimate is not positive"
-    return "no interval: a heritability rests on a single region" if np.isnan(rg.se) else ""
+def correlation_row(fit: ldsc.GeneticCorrelation) -> dict[str, object]:
+    """Return rg, unless it divides by a heritability that may be zero: it is then too near 0, and too sure."""
+    if all(h2.estimate > _CLEAR_Z * h2.se for h2 in fit.h2):
+        return asdict(fit.rg) | {"note": ""}
+    return {"note": "a GWAS is too small to show its heritability clearly"}

@@ -31,6 +31,7 @@ class GeneticCorrelation:
     rg: Jackknifed
     intercept: Jackknifed
     h2_difference: Jackknifed  # first minus second; paired, since both studies see the same regions
+    h2: tuple[Jackknifed, Jackknifed]
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,12 @@ def heritability(
 
 
 def is_inflated(z: np.ndarray, n: np.ndarray, ld_score: np.ndarray, ld_blocks: np.ndarray) -> bool:
-    """Say whether the intercept, fitted to all the variants, is above 1 by a one-sided test at 5%."""
+    """Say whether the intercept, fitted to all the variants, and chi-square are above 1 by one-sided tests at 5%."""
     intercept = heritability(z, n, ld_score, ld_blocks=ld_blocks).intercept
-    return bool(intercept.estimate - 1 > ndtri(0.95) * intercept.se)
+    if not intercept.estimate - 1 > ndtri(0.95) * intercept.se:
+        return False
+    excess = heritability(z, n, ld_score, intercept=1, ld_blocks=ld_blocks).h2
+    return bool(excess.estimate > ndtri(0.95) * excess.se)
 
 
 def genetic_correlation(
@@ -100,7 +104,8 @@ def genetic_correlation(
 
     cross = _two_step_line(z[0] * z[1], cross_x, scores[2], blocks, cross_intercept, moderate, variance)
     rg = correlation(cross.slope, first.slope, second.slope)
-    return GeneticCorrelation(rg, summarise(cross.intercept), summarise(first.slope - second.slope))
+    h2 = summarise(first.slope), summarise(second.slope)
+    return GeneticCorrelation(rg, summarise(cross.intercept), summarise(first.slope - second.slope), h2)
 
 
 def _expected_chi2(line: _Line, x: np.ndarray) -> np.ndarray:

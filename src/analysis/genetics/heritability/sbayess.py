@@ -16,6 +16,8 @@ PARAMETERS = ["h2", "polygenicity", "S"]
 _PRIOR_DF = 4.0
 _METROPOLIS_STEPS = 3
 _SMALL_CHI2 = 4.0
+_MODEL_ERROR = 0.3  # the SD of the error, in S and in the log of polygenicity, that trials show beyond the posterior's
+HALF_OF_VARIANCE = 0.124  # the share of normal effects that carries half of their variance
 
 
 def sample_architecture(
@@ -48,6 +50,15 @@ def summarise_draws(draws: pd.DataFrame) -> pd.DataFrame:
     widening = stdtrit(count - 1, 0.975) * np.sqrt((count + 1) / (count - 1)) / ndtri(0.975)
     limits = limits.iloc[0] + (limits - limits.iloc[0]) * widening
     return limits.assign(h2=limits["h2"].clip(lower=0), polygenicity=expit(limits["polygenicity"])).T
+
+
+def with_model_error(limits: pd.DataFrame) -> pd.DataFrame:
+    """Widen the intervals of `summarise_draws` for untyped causal variants, and for effects that are not normal."""
+    scaled = limits.T.assign(polygenicity=np.log(limits.T["polygenicity"]))
+    errors = np.outer([0, -1, 1], [0, 1, 1]) * ndtri(0.975) * _MODEL_ERROR
+    gaps = scaled - scaled.iloc[0]
+    wider = scaled.iloc[0] + np.sign(gaps) * np.hypot(gaps, errors)
+    return wider.assign(polygenicity=np.exp(wider["polygenicity"]).clip(upper=1)).T
 
 
 def _independent_draws(chain: pd.Series) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.genetics.heritability.estimates import HERITABILITY, INTERVAL, NO_LD, Heritability
+from analysis.genetics.heritability.sbayess import HALF_OF_VARIANCE
 
 _KEYS = ("trait", "discovery", "study", "cohort", "ancestry", "ld")
 
@@ -26,6 +27,12 @@ def heritability_table(gwas: pd.DataFrame, estimates: Mapping[tuple[str, str], H
     liability = (table["h2"] * gwas["scale"]).where(gwas["binary"])
     table = table.assign(h2_liability=liability, variants=table["variants"].astype("Int64"))
     return gwas[[name for name in _KEYS if name in gwas]].join(table)
+
+
+def of_one_ancestry(sets: pd.DataFrame) -> pd.DataFrame:
+    """Keep each set's single ancestries. Pooled statistics fit no one's LD, so their h² only starts a method."""
+    rows = sets.groupby(["trait", "discovery"])["ancestry"].transform("size")
+    return sets[(sets["ancestry"] != "all") | (rows == 1)]
 
 
 def on_common_scale(table: pd.DataFrame, gwas: pd.DataFrame) -> pd.DataFrame:
@@ -71,11 +78,15 @@ def architecture_table(
     return table.astype(dict.fromkeys([*INTERVAL, "n_eff"], float))
 
 
-def with_true_architecture(table: pd.DataFrame, truth: pd.DataFrame | None) -> pd.DataFrame:
-    """Put a simulation's settings beside the estimates of polygenicity, S and cross-ancestry correlation."""
+def with_true_architecture(table: pd.DataFrame, truth: pd.DataFrame | None, variants: pd.Series) -> pd.DataFrame:
+    """Put a simulation's truth beside the estimates of polygenicity, S and cross-ancestry correlation.
+
+    The true polygenicity is the effective number of causal variants, over the `variants` analysed for each trait.
+    """
     if truth is None:
         return table
     named = truth.rename(columns={"cross_ancestry_rg": "cross-ancestry rg"})
+    named["polygenicity"] = truth["half_h2_variants"] / HALF_OF_VARIANCE / truth["trait"].map(variants).astype(float)
     return table.merge(named.melt("trait", ["polygenicity", "S", "cross-ancestry rg"], "quantity", "truth"), how="left")
 
 

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from analysis.report.figures.common import as_percent, heat_map, histogram
+from analysis.evaluation.sample import EVERYONE
+from analysis.report.figures.common import as_percent, forest, forest_height, heat_map, histogram
 from analysis.report.style import BLUE, GREY, PALETTE, WIDTH, colours, panels, shared_legend, shorten
 
 _MOST_LABELS = 60
@@ -19,6 +20,28 @@ _EXPLANATIONS = {
     "earlier_year": "Year of the earlier score",
     "performance_gap": "Gap in AUC or R²",
 }
+
+
+def icc_and_kappa(measures: pd.DataFrame) -> Figure:
+    """Draw each trait's ICC in everyone and in each ancestry, and its kappa at each threshold in everyone."""
+    iccs = measures[measures["metric"] == "icc"]
+    rows = iccs["trait"].nunique() * (1 + iccs["group"].nunique() // 3)
+    figure, grid = panels(["ICC", "Kappa"], height=max(2.6, forest_height(rows)))
+    forest(grid["ICC"], iccs, "trait", by="group")
+    grid["ICC"].set(xlim=(min(0, iccs["ci_low"].min()), 1), xlabel="0 is chance, 1 is full agreement")
+    kappas = measures[(measures["metric"] == "light_kappa") & (measures["group"] == EVERYONE)]
+    _lines_by_trait(grid["Kappa"], kappas.sort_values("threshold", kind="stable"), "threshold", colours(iccs["trait"]))
+    grid["Kappa"].set(ylim=(min(0, measures["estimate"].min()), 1), xlabel="Percentile from which a person is high")
+    for axes in grid.values():
+        if labels := {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}:
+            axes.legend(labels.values(), labels, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, fontsize=7)
+    return figure
+
+
+def _lines_by_trait(axes: Axes, rows: pd.DataFrame, x: str, tints: dict[str, str]) -> None:
+    for trait, line in rows.groupby("trait", sort=False):
+        style = {"color": tints[str(trait)], "label": shorten(trait, 18)} if len(tints) <= len(PALETTE) else _UNNAMED
+        axes.plot(line[x], line["estimate"], ".-", **style)
 
 
 def concordance(pairs: pd.DataFrame, spreads: pd.DataFrame) -> Figure:
@@ -77,9 +100,7 @@ def tails_by_number(growth: pd.DataFrame) -> Figure:
     figure, axes = panels(list(tails), height=2.6, sharey=True)
     tints = colours(growth["trait"])
     for name, rows in tails.items():
-        for trait, line in rows.groupby("trait", sort=False):
-            style = {"color": tints[trait], "label": shorten(trait, 18)} if len(tints) <= len(PALETTE) else _UNNAMED
-            axes[name].plot(line["n_scores"], line["estimate"], ".-", **style)
+        _lines_by_trait(axes[name], rows, "n_scores", tints)
         chance = rows.groupby("n_scores")["if_independent"].first()
         axes[name].plot(chance, color=GREY, linestyle="--", marker="_" if len(chance) == 1 else "", label="independent")
         axes[name].set_xlabel("Number of scores")

@@ -35,17 +35,16 @@ def accuracy_by_distance(points: pd.DataFrame, lines: pd.DataFrame, *, scaled: b
 
 
 def truth_dots(bins: pd.DataFrame) -> Figure:
-    """Draw a panel for each trait, and a dot for each bin of people under each discovery set."""
+    """Draw a panel for each formula, and a dot for each bin of people under each trait and discovery set."""
     palette = colours(sorted(bins["group"].unique()))
-    figure, grid = panels(list(bins["trait"].unique()), height=2.5)
-    for trait, axes in grid.items():
-        for group, part in bins[bins["trait"] == trait].groupby("group"):
+    figure, grid = panels(list(bins["formula"].unique()), height=3.2, sharex=True, sharey=True)
+    for formula, axes in grid.items():
+        for group, part in bins[bins["formula"] == formula].groupby("group"):
             tint = palette[str(group)]
-            axes.vlines(part["stated"], part["ci_low"], part["ci_high"], color=tint, linewidth=0.6, alpha=0.5)
+            axes.vlines(part["stated"], part["ci_low"], part["ci_high"], color=tint, linewidth=0.6, alpha=0.3)
             axes.scatter(part["stated"], part["true"], s=14, color=tint, label=group)
-            axes.scatter(part["as_published"], part["true"], s=12, color=tint, marker="+", linewidths=0.7)
         axes.plot([0, 1], [0, 1], color=PALE, linewidth=1, linestyle="--", zorder=0)
-    figure.supxlabel("Mean stated accuracy (dots), and that of the published formula (crosses)")
+    figure.supxlabel("Mean stated accuracy")
     figure.supylabel("True accuracy")
     shared_legend(figure, "True ancestry")
     return figure

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.evaluation.agreement.sets import ScoreMatrix, score_matrix
+from analysis.evaluation.agreement.sets import ScoreMatrix, as_imported, score_matrix
 from analysis.evaluation.agreement.spread import profile_table
 from analysis.evaluation.consensus import Consensus
-from analysis.evaluation.equivalence import comparable, imported_on_everyone, main_rows
+from analysis.evaluation.equivalence import IMPORTED, PRIMARY, comparable, imported_on_everyone
 from analysis.evaluation.sample import EVERYONE, Sample
 from analysis.report.explorer import explorer_page, explorer_place
 from analysis.report.figures.agreement import people_profiles
@@ -22,16 +22,19 @@ _SOUND_Z = 4  # an estimated heritability must be this many standard errors abov
 
 
 def load_matrices(run: Run, samples: Iterable[Sample]) -> list[ScoreMatrix]:
-    """Load one for each trait and cohort, and one more for imported scores where they can meet more people."""
+    """Load one for each trait and cohort, and one more for its imported scores if it has fitted ones too."""
+
+    def matrix(sample: Sample, percentiles: pd.DataFrame, model: str) -> ScoreMatrix:
+        where = sample.keys | {"group": EVERYONE, "model": model}
+        verdicts = run.load("equivalent_sets", **where).set_index("score") if run.has("equivalent_sets") else None
+        return score_matrix(sample, percentiles.loc[sample.z.index, sample.z.columns], verdicts)
+
     matrices = []
     for sample in samples:
-        percentiles, shared, verdicts = load_percentiles(run, sample), comparable(sample), None
-        if run.has("equivalent_sets"):
-            verdicts = main_rows(run.load("equivalent_sets", trait=sample.trait), sample.cohort).set_index("score")
-        matrices.append(score_matrix(shared, percentiles.loc[shared.z.index, shared.z.columns], verdicts))
+        percentiles = load_percentiles(run, sample)
+        matrices.append(matrix(comparable(sample), percentiles, PRIMARY))
         if imported := imported_on_everyone(sample):
-            labels = list(imported.z.columns)
-            matrices.append(ScoreMatrix(imported, percentiles.loc[imported.z.index, labels], {"imported": labels}))
+            matrices.append(as_imported(matrix(imported, percentiles, IMPORTED)))
     return matrices
 
 
@@ -46,6 +49,11 @@ def heritability(run: Run, trait: str) -> Estimate | None:
             if row.h2 > _SOUND_Z * row.se and h2 < 1:
                 return Estimate(h2, se=row.se * h2 / row.h2, note="LD score regression")
     return None
+
+
+def posterior(run: Run, sample: Sample) -> pd.DataFrame | None:
+    """Return the genetic values that notebook 12 expects of these people, if it ran."""
+    return run.load("genetic_values", **sample.keys).set_index("id") if run.has("genetic_values") else None
 
 
 def write_profiles(run: Run, matrices: Sequence[ScoreMatrix], people: int) -> None:

@@ -1,5 +1,6 @@
-"""Loads PRS-CS's draws and the discovery sets' statistics, and saves each person's accuracy."""
+"""Loads the posterior draws and the discovery sets' statistics, and saves each person's accuracy."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,13 +8,16 @@ import pandas as pd
 
 from analysis.evaluation.discovery_sets import Composition
 from analysis.evaluation.individual_accuracy import Accuracies, private_table
-from analysis.evaluation.sample import EVERYONE, UNASSIGNED
+from analysis.evaluation.sample import EVERYONE, UNASSIGNED, prevalence_in
+from analysis.genetics.heritability.estimates import to_liability
 from analysis.genetics.score_uncertainty import Posterior
 from analysis.runtime.files import atomic, file_name
 from analysis.study.model import Study
-from analysis.study.registry import input_check, parameters
+from analysis.study.registry import declare, input_check, parameters
 from analysis.study.run import Run
 from analysis.study.steps.architecture import open_ld
+
+declare("genetic_values", ["trait", "cohort", "id", "expected", "h2"])
 
 
 @input_check
@@ -27,26 +31,44 @@ def sets_to_compare(study: Study) -> Iterator[str]:
         )
 
 
-def has_draws(run: Run, each: Composition) -> bool:
-    """Say whether PRS-CS kept two draws or more of this set, and the set holds none of the held-out people."""
-    fits = run.load("fits", trait=each.trait, discovery=each.name, score="prscs").dropna(subset="draws_file")
-    independent = any(run.study.development not in included for included in fits["includes_cohorts"])
-    return independent and _draws(run, fits.iloc[0]).shape[1] > 1
+def methods_with_draws(run: Run, each: Composition) -> list[str]:
+    """Name those of `joint` and PRS-CS that kept draws of this set, unless the set holds the held-out people."""
+    fits = run.load("fits", trait=each.trait, discovery=each.name).dropna(subset="draws_file").set_index("score")
+    independent = [name for name, cohorts in fits["includes_cohorts"].items() if run.study.development not in cohorts]
+    return [name for name in ("joint", "prscs") if name in independent and _draws(run, fits.loc[name]).shape[1] > 1]
 
 
-def load_posterior(run: Run, each: Composition) -> Posterior:
-    """Load the draws. The frequencies are the GWAS's own, or those of its LD where it gives none."""
-    fit = run.load("fits", trait=each.trait, discovery=each.name, score="prscs").iloc[0]
-    variants = pd.read_parquet(run.folder("fitted_weights") / fit["file"], columns=["variant"])["variant"]
-    ld = open_ld(run, run.load("discovery", trait=each.trait, discovery=each.name, ancestry=EVERYONE)["ld"].item())
-    assert ld
-    own = load_statistics(run, each, columns=["variant", "eaf"]).set_index("variant")["eaf"]
-    frequencies = own.combine_first(ld.variants.set_index("variant")["alt_freq"])[variants]
-    return Posterior(variants.to_numpy(), _draws(run, fit), frequencies.to_numpy(float))
+def load_posteriors(run: Run, each: Composition, method: str) -> tuple[Posterior, dict[str, Posterior]]:
+    """Load the pooled draws and any ancestry's own. The frequencies are the GWAS's, or else those of its LD."""
+    fits = run.load("fits", trait=each.trait, discovery=each.name).dropna(subset="draws_file")
+    keys = run.load("discovery", trait=each.trait, discovery=each.name).sort_values("n_eff", ascending=False)["ld"]
+    known = [load_statistics(run, each, columns=["variant", "eaf"]).set_index("variant")["eaf"]]
+    known += [ld.variants.set_index("variant")["alt_freq"] for key in keys.unique() if (ld := open_ld(run, key))]
+    frequencies = pd.concat(known).groupby(level=0).first()
+
+    def load(fit: pd.Series) -> Posterior:
+        table = pd.read_parquet(run.folder("fitted_weights") / fit["file"], columns=["variant", "weight"])
+        variants, weights = table["variant"].to_numpy(), table["weight"].to_numpy(float)
+        return Posterior(variants, weights, _draws(run, fit), frequencies[variants].to_numpy(float))
+
+    parts = {fit["for_ancestry"]: load(fit) for _, fit in fits[fits["part_of"] == method].iterrows()}
+    return load(fits[fits["score"] == method].iloc[0]), parts
 
 
 def _draws(run: Run, fit: pd.Series) -> np.ndarray:
     return np.load(run.folder("fitted_weights") / fit["draws_file"], mmap_mode="r")
+
+
+def load_heritabilities(run: Run, each: Composition, method: str, studied: Sequence[str]) -> dict[str, float]:
+    """Return the variance that a fit explains in each ancestry, if it says; of liability, for a disease."""
+    fits, trait = run.load("fits", trait=each.trait, discovery=each.name), run.study.traits[each.trait]
+    fits = fits[(fits["score"] == method) | (fits["part_of"] == method)]
+    h2 = [json.loads(parameters).get("h2", np.nan) for parameters in fits["parameters"]]
+    own = dict(zip(fits["for_ancestry"], h2, strict=True))
+    scales = [
+        to_liability(prevalence_in(trait.prevalence, label)) if trait.kind == "binary" else 1 for label in studied
+    ]
+    return {label: own.get(label, h2[0]) * scale for label, scale in zip(studied, scales, strict=True)}
 
 
 def load_statistics(
@@ -56,12 +78,12 @@ def load_statistics(
     return pd.read_parquet(run.folder("discovery_stats") / file, columns=columns)
 
 
-def load_outcome(run: Run, trait: str, people: pd.DataFrame) -> np.ndarray:
-    """Return these people's outcomes, which are NaN where the study has none."""
+def load_outcome(run: Run, trait: str, people: pd.DataFrame) -> pd.Series:
+    """Return these people's outcomes by ID, which are NaN where the study has none."""
     if not run.has("phenotypes"):
-        return np.full(len(people), np.nan)
+        return pd.Series(np.nan, people["id"])
     outcomes = run.load("phenotypes", ["id", "y"], trait=trait, cohort=run.study.development)
-    return outcomes.set_index("id")["y"].reindex(people["id"]).to_numpy(float)
+    return outcomes.set_index("id")["y"].reindex(people["id"]).astype(float)
 
 
 def load_truth(run: Run, people: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
