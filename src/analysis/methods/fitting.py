@@ -224,7 +224,11 @@ def _sites(checks: Mapping[str, LdCheck]) -> pd.DataFrame:
 def _as_table(title: str, result: Fit, sites: pd.DataFrame, problem: Problem) -> FittedScore:
     used = np.flatnonzero(result.weights)
     used = used[np.argsort(result.variants[used])]
-    variants, tuning = result.variants[used], problem.tuning
+    variants, tuning, whole = (
+        result.variants[used],
+        problem.tuning,
+        np.array_equal(used, np.arange(len(result.weights))),
+    )
     weights = sites.loc[variants].rename(columns=_SITES).reset_index(drop=True)
     fitted = FittedScore(
         title,
@@ -233,7 +237,7 @@ def _as_table(title: str, result: Fit, sites: pd.DataFrame, problem: Problem) ->
         result.parameters,
         result.candidates,
         result.trace,
-        None if result.draws is None else result.draws[used],
+        result.draws if result.draws is None or whole else result.draws[used],
         result.note,
         by_ancestry={
             key: _as_table(f"{title}, {key}", own, sites, replace(problem, tuning=None))

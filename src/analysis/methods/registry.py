@@ -52,7 +52,9 @@ class Method:
             if self.holds and (
                 reason := gwas.ld.too_dense(gwas.table["row"].to_numpy(), one_block=self.holds == "block")
             ):
-                raise NotFitted(f"{reason}: at this density use sbayesrc, or keep fewer variants, such as HapMap3's")
+                raise NotFitted(
+                    f"{reason}: at this density use sbayesrc or joint, or keep fewer variants, such as HapMap3's"
+                )
         result = self.fit(problem, **options)
         if not isinstance(result, Fit):
             result = Fit(problem.gwas.variants, np.asarray(result, float))
@@ -83,7 +85,7 @@ METHODS = {
     "prscs": Method(METHOD_TITLES["prscs"], prscs.fit),
     "prscsx": Method(METHOD_TITLES["prscsx"], prscsx.fit, needs_ancestries=True),
     "sbayesrc": Method(METHOD_TITLES["sbayesrc"], sbayesrc.fit, holds=None),
-    "joint": Method(METHOD_TITLES["joint"], joint.fit, uses_ancestries=True),
+    "joint": Method(METHOD_TITLES["joint"], joint.fit, uses_ancestries=True, holds=None),
     "nps": Method(METHOD_TITLES["nps"], nps.fit, needs_tuning=True),
     "polypred": Method(METHOD_TITLES["polypred"], polypred.fit, needs_tuning=True),
 }

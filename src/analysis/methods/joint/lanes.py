@@ -6,6 +6,7 @@ numba vectorises only long loops, and those over a mixture's classes are short.
 import math
 import operator
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 from llvmlite import ir
@@ -59,24 +60,48 @@ for _symbol, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "true
 
 def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [arguments[1]])
+    kind = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
+    return builder.gep(builder.bitcast(data, kind.as_pointer()), [arguments[1]])
 
 
 @intrinsic
 def load(_typing: Any, array: Any, row: Any) -> Any:
-    """Return a row of a contiguous float32 array that is taken to have LANES columns. Bounds are not checked."""
-    return _LANES(array, types.int64), lambda *call: call[1].load(_row(*call), align=4)
+    """Return a row of a contiguous float32 or int16 array, taken to have LANES columns. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_row(context, builder, signature, arguments), align=2)
+        return builder.sitofp(values, _FLOATS) if array.dtype == types.int16 else values
+
+    return _LANES(array, types.int64), generate
 
 
 @intrinsic
 def store(_typing: Any, array: Any, row: Any, values: Any) -> Any:
-    """Set such a row to these lanes, or to one number."""
+    """Set a row of float32 to these lanes, or to one number."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = _vector(context, builder, arguments[2], signature.args[2])
         builder.store(vector, _row(context, builder, signature, arguments), align=4)
 
     return types.void(array, types.int64, values), generate
+
+
+@intrinsic
+def scratch(_typing: Any, zero: Any, shape: Any) -> Any:
+    """Return an array of zeros of this type on the stack. It lasts until the caller returns."""
+    kind = types.Array(zero, len(shape), "C")
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        lengths, width = cgutils.unpack_tuple(builder, arguments[1]), ir.IntType(64)(zero.bitwidth // 8)
+        size, *strides = reversed(list(accumulate(reversed(lengths), builder.mul, initial=width)))
+        memory, array = builder.alloca(ir.IntType(8), size), context.make_array(kind)(context, builder)
+        memory.align = 64
+        cgutils.memset(builder, memory, size, 0)
+        data = builder.bitcast(memory, array.data.type)
+        context.populate_array(array, data=data, shape=lengths, strides=strides, itemsize=width, meminfo=None)
+        return array._getvalue()
+
+    return kind(zero, types.UniTuple(types.int64, len(shape))), generate
 
 
 @intrinsic
