@@ -1,8 +1,10 @@
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.optimize import minimize
 from support.methods import DEFAULTS, fit_method, spike_and_slab_mean
 
@@ -68,13 +70,28 @@ def test_the_auto_sweep_finds_the_exact_posterior_mean_under_a_fixed_prior(shrin
     gwas, rng = toy_gwas(np.tile(MARGINAL, 100), [LD] * 100, N), np.random.default_rng(1)
     packed, state, variance = ldpred2_auto.load(gwas).ld, ldpred2_auto.starting_state(gwas), np.linspace(0.002, 0.02, 7)
     state.variance[:700] = np.tile(variance, 100)
-    total = np.zeros(7)
+    total = np.zeros(700)
     for at in range(1050):
         rng.random(dtype=np.float32, out=state.uniform)
         auto_sampler.sweep(packed, state, 0.2, shrinkage, False, rng, np.empty(700, np.int64))
-        total += (at >= 50) * state.expected[:700].reshape(100, 7).mean(axis=0)
+        if at >= 50:
+            auto_sampler.add_expected(state, 0.2, total)
     shrunk = shrinkage * LD + (1 - shrinkage) * np.eye(7)
-    assert total / 1000 == pytest.approx(spike_and_slab_mean(MARGINAL, shrunk, N, 0.2, variance), abs=1e-3)
+    exact = spike_and_slab_mean(MARGINAL, shrunk, N, 0.2, variance)
+    assert total.reshape(100, 7).mean(axis=0) / 1000 == pytest.approx(exact, abs=1e-3)
+
+
+def test_the_vectorised_logarithm_and_random_numbers():
+    @numba.njit
+    def drawn(rng, values):
+        auto_sampler.fill_uniform(rng, values)
+        return np.array([auto_sampler.vector_log(each**-4) for each in values])
+
+    values, rng = np.zeros((2, 50_000), np.float32), np.random.default_rng(1)
+    logs = [drawn(rng, row) for row in values]
+    assert np.allclose(logs, -4 * np.log(values), rtol=1e-5, atol=1e-6)
+    assert stats.kstest(values.ravel(), "uniform").pvalue > 0.01
+    assert np.abs(np.corrcoef([*values, np.roll(values[0], 1)]) - np.eye(3)).max() < 0.015
 
 
 @pytest.mark.parametrize(("power", "last"), [(0.7, 1e-4), (3, 1e-4), (0.2, 1e-6), (-2, 1e-2)])

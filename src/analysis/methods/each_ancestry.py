@@ -22,10 +22,16 @@ def fit_each_ancestry(method: Method, problem: Problem, options: dict[str, Any])
         return method.run(problem, **options)
     fits, notes = {}, []
     for gwas in sorted(problem.by_ancestry, key=lambda part: -part.median_n):
-        h2, seed = heritability(gwas.table, ld=gwas.ld).h2, int(problem.rng("ancestry", gwas.ancestry).integers(2**63))
+        estimate, seed = (
+            heritability(gwas.table, ld=gwas.ld),
+            int(problem.rng("ancestry", gwas.ancestry).integers(2**63)),
+        )
+        if fits and estimate.ci_low <= 0 and method in METHODS.values():
+            notes.append(f"no fit to {gwas.ancestry} alone, as its GWAS is too small to show any heritability")
+            continue
         tuning = _people_of(problem.tuning, gwas.ancestry, _FEWEST_TO_TUNE) or problem.tuning
         try:
-            alone = replace(problem, gwas=gwas, h2=h2, seed=seed, by_ancestry=(), tuning=tuning)
+            alone = replace(problem, gwas=gwas, h2=estimate.h2, seed=seed, by_ancestry=(), tuning=tuning)
             fits[gwas.ancestry] = replace(method.run(alone, **options), by_ancestry={})
         except NotFitted as failure:
             notes.append(f"no fit to {gwas.ancestry} alone, as {failure}")
