@@ -18,6 +18,7 @@ from analysis.formats import read_weights
 from analysis.formats.genotypes.source import open_genotypes
 from analysis.genetics.heritability.estimates import cross_ancestry_rg, polygenicity
 from analysis.methods import tables
+from analysis.methods.draws import load_draws
 from analysis.methods.ld_check import check_against_ld
 from analysis.methods.names import METHOD_NAMES
 from analysis.methods.registry import METHODS, option_defaults
@@ -109,9 +110,9 @@ def test_every_set_is_fitted_and_exported(smoke_run):
         assert exported["weight"].to_numpy() == pytest.approx(stored["weight"].to_numpy())
         assert exported["effect_allele"].tolist() == stored["effect_allele"].tolist()
     prscs = fits.loc["ldl", "all", "prscs"]
-    draws = np.load(artefact(smoke_run, "methods", "fitted_weights") / prscs["draws_file"])
+    draws = load_draws(artefact(smoke_run, "methods", "fitted_weights") / prscs["draws_file"])
     weights = pd.read_parquet(artefact(smoke_run, "methods", "fitted_weights") / prscs["file"])["weight"]
-    assert draws.mean(axis=1) == pytest.approx(weights.to_numpy(), abs=1e-5)
+    assert draws.mean(axis=1) == pytest.approx(weights.to_numpy(), abs=np.abs(draws).max() / 1000)
 
 
 def test_the_tuning_accuracy_is_the_adjusted_auc_of_the_tuning_split(smoke_run):

@@ -11,6 +11,7 @@ from analysis.evaluation.individual_accuracy import Accuracies, private_table
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED, prevalence_in
 from analysis.genetics.heritability.estimates import to_liability
 from analysis.genetics.score_uncertainty import Posterior
+from analysis.methods.draws import load_draws
 from analysis.runtime.files import atomic, file_name
 from analysis.study.model import Study
 from analysis.study.registry import declare, input_check, parameters
@@ -56,7 +57,7 @@ def load_posteriors(run: Run, each: Composition, method: str) -> tuple[Posterior
 
 
 def _draws(run: Run, fit: pd.Series) -> np.ndarray:
-    return np.load(run.folder("fitted_weights") / fit["draws_file"], mmap_mode="r")
+    return load_draws(run.folder("fitted_weights") / fit["draws_file"])
 
 
 def load_heritabilities(run: Run, each: Composition, method: str, studied: Sequence[str]) -> dict[str, float]:

@@ -16,6 +16,7 @@ from analysis.genetics.ancestry.labels import UNASSIGNED
 from analysis.genetics.ld.store import LdStore
 from analysis.genetics.meta.sets import set_without
 from analysis.methods.base import NotFitted
+from analysis.methods.draws import save_draws
 from analysis.methods.fitting import FittedScore, annotations_by_variant
 from analysis.methods.ld_check import LdCheck, check_against_ld
 from analysis.methods.registry import METHODS, MethodFunction
@@ -200,7 +201,9 @@ def save_fit(run: Run, data: DiscoveryData, name: str, fitted: FittedScore) -> l
 def _save_weights(run: Run, data: DiscoveryData, score: str, fitted: FittedScore) -> dict[str, Any]:
     stem = "/".join(map(file_name, (data.trait, data.name, score)))
     table = pd.concat([pd.Series(fitted.variants, name="variant"), fitted.weights], axis=1)
-    save_model(run.folder("fitted_weights"), {f"{stem}.parquet": table, f"{stem}.npy": fitted.draws})
+    save_model(run.folder("fitted_weights"), {f"{stem}.parquet": table})
+    if fitted.draws is not None:
+        save_draws(run.folder("fitted_weights") / f"{stem}.npz", fitted.draws)
     gate = run.show.gate
     header = {
         "pgs_name": gate.name(f"{data.trait}_{data.name}_{score}"),
@@ -210,7 +213,7 @@ def _save_weights(run: Run, data: DiscoveryData, score: str, fitted: FittedScore
     }
     shared = gate.variants(fitted.weights, [run.study.development, *data.overlap["includes_cohorts"]])
     write_weights(run.export(f"weights/{stem}.txt.gz"), shared, header)
-    return data.row(score) | {"file": f"{stem}.parquet", "draws_file": None if fitted.draws is None else f"{stem}.npy"}
+    return data.row(score) | {"file": f"{stem}.parquet", "draws_file": None if fitted.draws is None else f"{stem}.npz"}
 
 
 def record_failure(data: DiscoveryData, name: str, failure: NotFitted) -> FitRecord:
