@@ -33,6 +33,21 @@ def test_each_group_gets_the_score_that_suits_it(binary):
     assert fitted.weights["coefficient"].drop("reversed").min() >= 0 >= fitted.weights.at["reversed", "coefficient"]
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_without_a_starting_score_groups_leave_the_elastic_net_only_for_a_reason(binary):
+    def fitted(accuracies, **options):
+        scores, y, groups, genetic = population(np.random.default_rng(1), 16_000, accuracies)
+        outcome = (y > 0.5 if binary else y)[:4000]
+        model = prs.ensemble(scores, outcome, groups=groups, n_alphas=2, n_penalties=8, **options)
+        return model, model.apply(scores[4000:], "AFR").corr(genetic[groups == "AFR"])
+
+    differing = {"european": (0.8, 0.3), "african": (0.3, 0.7), "noise": (0, 0)}
+    (own, by_group), (pooled, together) = fitted(differing), fitted(differing, by_ancestry=False)
+    assert by_group > max(0.69, together + 0.03) and own.model == pooled.model and not pooled.by_group
+    alike = {"first": (0.7, 0.5), "second": (0.7, 0.5)} | {f"noise{k}": (0, 0) for k in range(10)}
+    assert fitted(alike)[1] > fitted(alike, by_ancestry=False)[1] - 0.005
+
+
 def test_a_hundred_people_do_not_spoil_a_good_starting_score():
     accuracies, lost = {"good": (0.8, 0.6)} | {f"other{k}": (0.7, 0.45) for k in range(9)}, []
     for seed in range(20):
@@ -53,7 +68,7 @@ def test_the_starting_score_is_the_best_untuned_one_and_must_exist():
 
 def test_the_recommendation_follows_the_evidence():
     leading = pd.DataFrame({"trait": ["ldl"], "discovery": "all", "score": "ensemble"})
-    files = pd.DataFrame({"trait": "ldl", "group": ["all", "EAS"]})
+    files = pd.DataFrame({"trait": "ldl", "group": ["all", "EAS"], "file": "ensemble.txt.gz"})
 
     def advice(scores, leading, predicted):
         return recommended(["ldl"], scores, leading, predicted, files).set_index("group")["score"].to_dict()
@@ -62,3 +77,12 @@ def test_the_recommendation_follows_the_evidence():
     assert advice(PARTS, leading[:0], ()) == advice(PARTS, leading, ()) == {"all": "joint", "AFR": "joint_AFR"}
     assert advice(PARTS[:1], leading[:0], ()) == {"all": "pt"}
     assert advice(PARTS[:1], leading, ()) == advice(PARTS[:0], leading[:0], ()) == {"all": ""}
+    files["same_as"] = "joint"
+    assert "it is joint alone" in recommended(["ldl"], PARTS, leading, {"ldl"}, files)["reason"][0]
+
+
+def test_an_ensemble_that_keeps_its_starting_scores_says_so():
+    accuracies = {"joint_all": (0.8, 0.3), "joint_AFR": (0.3, 0.7), "pt": (0, 0)}
+    scores, y, groups, _ = population(np.random.default_rng(1), 3000, accuracies)
+    kept, left = (prs.ensemble(scores, y, groups=groups, start=each) for each in (starting_scores(PARTS), "pt"))
+    assert [each.same_as(PARTS.set_index("score")) for each in (kept, left)] == ["joint", ""]

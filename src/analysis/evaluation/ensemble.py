@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.evaluation.performance import EvaluationSettings, Evaluator, headline_metric
 from analysis.evaluation.sample import EVERYONE, Sample, ancestry_covariates, mostly_lacking, pc_columns, sample_of
-from analysis.evaluation.shrunk_weights import fit_shrunk
+from analysis.evaluation.shrunk_weights import around_model, fit_shrunk, large_groups
 from analysis.evaluation.tuned_model import Grid, TunedModel, fit_tuned, optimism, training_problem
 from analysis.genetics.normalisation import Normalisation
 from analysis.runtime.errors import InputError, suggestion
@@ -62,6 +62,13 @@ class Ensemble:
         """The scores that have a weight in any group."""
         models = [self.model, *self.by_group.values()] if self.model else []
         return list(dict.fromkeys(name for model in models for name in model.used))
+
+    def same_as(self, scores: pd.DataFrame) -> str:
+        """Name the one score that it keeps, whole or as its parts for each ancestry. `scores` has their `part_of`."""
+        models = [self.model, *self.by_group.values()] if self.model else []
+        wholes = scores.reindex(index=self.used, columns=["part_of"])["part_of"].dropna().to_dict()
+        kept = {wholes.get(name, name) for name in self.used}
+        return str(kept.pop()) if len(kept) == 1 and all(len(model.used) == 1 for model in models) else ""
 
     @property
     def note(self) -> str:
@@ -138,6 +145,7 @@ def ensemble(
     *,
     kind: Kind | None = None,
     start: str | Mapping[str, str] | None = None,
+    by_ancestry: bool = True,
     min_cases: int = 10,
     min_coverage: float = 0.8,
     n_alphas: int = 11,
@@ -159,7 +167,8 @@ def ensemble(
     and `recalibrate` then puts the sum on the scale of the outcome, or of its log odds.
 
     `start` names a score that you trust, or one for each group and for `all`. It replaces the elastic net with
-    non-negative weights for each of `groups`, which leave that score only as far as cross-validation supports.
+    non-negative weights, which leave that score only as far as cross-validation supports. With `by_ancestry`, each of
+    `groups` may leave the pooled weights in the same way, and is then in the result's `by_group`.
 
     >>> genetic, error, other, environment = np.random.default_rng(1).normal(size=(4, 1000))
     >>> scores = pd.DataFrame({"a": genetic + error, "b": genetic + other})
@@ -191,24 +200,25 @@ def ensemble(
         raise InputError(f"start: no score is named {unknown[0]!r}. {suggestion(unknown[0], training.z)}")
     if start and EVERYONE not in start:
         raise InputError(f"start needs a score under {EVERYONE!r}, for the people of other groups.")
-    start = {group: name for group, name in start.items() if name in features}
+    start = {group: name for group, name in start.items() if name in features and (by_ancestry or group == EVERYONE)}
+    labels = training.ancestry[complete] if by_ancestry else pd.Series(EVERYONE, features.index)
     counts = {"n": len(y), "cases": y.sum() if binary else np.nan}
     if EVERYONE in start:
-        shrunk = fit_shrunk(features, y, training.ancestry[complete], start, terms, folds, rng)
-        by_group = dict(shrunk.models)
-        moved = pd.Series(shrunk.optimism, features.index, name="optimism") if binary and recalibrate else None
-        freedom = {"pooled_freedom": shrunk.pooled_freedom, "group_freedom": shrunk.group_freedom}
-        return Ensemble(
-            by_group.pop(EVERYONE), "", dropped, counts, moved, by_group, {"start": start[EVERYONE]} | freedom
-        )
-    model = fit_tuned(features, y, grid, rng, binary=binary, recalibrate=recalibrate, covariates=terms, tasks=tasks)
-    if not model.used:
-        return Ensemble(problem=CONSTANT, dropped=dropped)
-    moved = None
-    if binary and recalibrate:
-        values = optimism(model, features, y, grid, rng, covariates=terms, tasks=tasks)
-        moved = pd.Series(values, features.index, name="optimism")
-    return Ensemble(model, "", dropped, counts, moved)
+        shrunk = fit_shrunk(features, y, labels, start, terms, folds, rng)
+        models, moved = dict(shrunk.models), shrunk.optimism
+        freedom = {"start": start[EVERYONE], "pooled_freedom": shrunk.pooled_freedom}
+        freedom["group_freedom"] = shrunk.group_freedom
+    else:
+        net = fit_tuned(features, y, grid, rng, binary=binary, recalibrate=recalibrate, covariates=terms, tasks=tasks)
+        if not net.used:
+            return Ensemble(problem=CONSTANT, dropped=dropped)
+        models, freedom = {EVERYONE: net}, {}
+        moved = optimism(net, features, y, grid, rng, binary=binary, covariates=terms, tasks=tasks)
+        if large_groups(labels):
+            shrunk = around_model(net, moved, features, y, labels, terms, folds, rng)
+            models, moved, freedom = dict(shrunk.models), shrunk.optimism, {"group_freedom": shrunk.group_freedom}
+    kept = pd.Series(moved, features.index, name="optimism") if binary and recalibrate else None
+    return Ensemble(models.pop(EVERYONE), "", dropped, counts, kept, models, freedom)
 
 
 def _unusable(scores: pd.DataFrame, min_coverage: float) -> dict[str, str]:
@@ -337,7 +347,8 @@ def fit_table(ensembles: Mapping[str, Ensemble], samples: Iterable[Sample]) -> p
                     "scores_used": len(each.used),
                     "cv_accuracy": model.cv_accuracy,
                 }
-                row |= each.shrinkage or {name: getattr(model, name) for name in ("alpha", "penalty", "slope")}
+                searched = () if "start" in each.shrinkage else ("alpha", "penalty", "slope")
+                row |= each.shrinkage | {name: getattr(model, name) for name in searched}
                 row["scale"] = input_scale(sample, model.coefficients)
             rows.append(row)
     counts = dict.fromkeys(["n", "cases", "scores", "scores_used"], "Int64")

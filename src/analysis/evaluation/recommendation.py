@@ -16,9 +16,10 @@ def recommended(
     """Return a row for each trait's `all`, and one for each ancestry that has weights of its own.
 
     `scores` lists the scores that exist, so a failed fit is never offered. `leading` has the scores that outcomes
-    chose, `predicted` the traits for which they are shown to predict, and `files` the ensembles' `trait` and `group`.
+    chose, `predicted` the traits for which they are shown to predict, and `files` each ensemble's `trait`, `group` and
+    `file`, with the score that it is the `same_as` if it keeps only one.
     """
-    rows = []
+    rows, files = [], files.reindex(columns=["trait", "group", "file", "same_as"])
     for trait in traits:
         own = scores[(scores["trait"] == trait) & (scores["discovery"] == EVERYONE)]
         own = own.reindex(columns=["score", "part_of", "for_ancestry"])
@@ -31,6 +32,9 @@ def recommended(
             reason = (
                 f"{how} on training people, and predicts in test people" if how else "the only score, and it predicts"
             )
+            alone = files.loc[files["trait"] == trait, "same_as"].dropna().to_numpy()
+            if name == ENSEMBLE and len(alone) and alone[0]:
+                reason = f"it predicts in test people; it is {alone[0]} alone, as no other score added to that"
         elif start:
             name, reason = start, f"{_UNTUNED}; {untested}"
         elif len(tested):
@@ -40,7 +44,7 @@ def recommended(
         else:
             name, reason = "", "there is no outcome to choose by" if len(whole) else "it has no score"
         parts = (
-            files.loc[files["trait"] == trait, "group"]
+            files.loc[(files["trait"] == trait) & files["file"].notna(), "group"]
             if name == ENSEMBLE
             else own.loc[own["part_of"] == name, "for_ancestry"]
         )

@@ -41,6 +41,18 @@ def choose_rivals(
     return rivals
 
 
+def beside_best_single(
+    performance: pd.DataFrame, samples: Sequence[Sample], rivals: Mapping[str, list[Pair]]
+) -> pd.DataFrame:
+    """Return the AUC or R² of each ensemble and of its best single rival, in each group of the test people at home."""
+    keys, wanted = ["trait", "cohort", "split", "metric", "discovery", "score"], []
+    for sample in development_samples(each for each in samples if ENSEMBLE in each.z):
+        place = sample.trait, sample.cohort, "test", headline_metric(sample.kind)
+        _, *two = rivals[sample.trait][0]
+        wanted += [(*place, *sample.scores.loc[label, keys[-2:]]) for label in two]
+    return performance[pd.MultiIndex.from_frame(performance[keys]).isin(wanted)]
+
+
 def compare_rivals(
     samples: Sequence[Sample], rivals: Mapping[str, list[Pair]], settings: EvaluationSettings, tasks: Tasks = SERIAL
 ) -> pd.DataFrame:

@@ -5,8 +5,8 @@ move is chosen by cross-validation. Of the settings within one standard error of
 that a few people leave the starting score as it is.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -46,6 +46,12 @@ class _Products:
     n: int
 
 
+def large_groups(labels: pd.Series) -> list[str]:
+    """List the groups that have enough people for weights of their own, unless one holds everyone."""
+    sizes = labels.value_counts().drop([ADMIXED, UNASSIGNED], errors="ignore")
+    return list(sizes.index[sizes >= _FEWEST_IN_GROUP]) if labels.nunique() > 1 else []
+
+
 def fit_shrunk(
     features: pd.DataFrame,
     y: np.ndarray,
@@ -54,15 +60,14 @@ def fit_shrunk(
     covariates: np.ndarray,
     folds: int,
     rng: np.random.Generator,
+    pooled_freedoms: Sequence[float] = FREEDOMS,
 ) -> ShrunkWeights:
     """Fit on complete rows. `start` names the starting score of each group that has its own, and of `all`.
 
     A disease is fitted by least squares too, and its weights are then near log odds ratios. Only a score that clearly
     runs the wrong way, and is no starting score, may get a negative weight.
     """
-    sizes = labels.value_counts().drop([ADMIXED, UNASSIGNED], errors="ignore")
-    large = sizes.index[sizes >= _FEWEST_IN_GROUP] if labels.nunique() > 1 else []
-    groups = [EVERYONE, *sorted({*large, *start} - {EVERYONE})]
+    groups = [EVERYONE, *sorted({*large_groups(labels), *start} - {EVERYONE})]
     group = pd.Index(groups).get_indexer(labels).clip(0)
     starts = [list(features).index(start.get(name, start[EVERYONE])) for name in groups]
     terms = np.hstack([covariates, pd.get_dummies(group).to_numpy(float)])
@@ -89,7 +94,7 @@ def fit_shrunk(
 
     binary = np.isin(y, (0, 1)).all()
     (fold,) = assign_folds(y if binary else y != np.median(y), folds=folds, repeats=1, rng=rng)
-    settings = sorted(product(FREEDOMS, FREEDOMS if len(groups) > 1 else [0.0]), key=sum)
+    settings = sorted(product(pooled_freedoms, FREEDOMS if len(groups) > 1 else [0.0]), key=sum)
     unseen = np.empty((len(settings), len(y)))
     for number in range(folds):
         rest = products(fold != number)
@@ -106,6 +111,31 @@ def fit_shrunk(
             sds, accuracy = dict(zip(features, spreads.tolist(), strict=True)), float(gains[chosen].mean())
             models[name] = TunedModel(0.0, coefficients.to_dict(), sds, 0.0, 0.0, accuracy, 1.0)
     return ShrunkWeights(models, *settings[chosen], standardised(weights) - unseen[chosen])
+
+
+def around_model(
+    model: TunedModel,
+    optimism: np.ndarray,
+    features: pd.DataFrame,
+    y: np.ndarray,
+    labels: pd.Series,
+    covariates: np.ndarray,
+    folds: int,
+    rng: np.random.Generator,
+) -> ShrunkWeights:
+    """Keep a pooled model that these people trained, and draw each group's weights towards it.
+
+    Its sum is the starting score, less each person's `optimism`, or it would seem better than it is.
+    """
+    total, name = model.weighted_sum(features), "+".join(map(str, features))  # a name that no score has
+    unseen = total - optimism * residualise(total, covariates).std()
+    shrunk = fit_shrunk(features.assign(**{name: unseen}), y, labels, {EVERYONE: name}, covariates, folds, rng, [0.0])
+    models = {EVERYONE: model}
+    for group, own in shrunk.models.items() if shrunk.group_freedom else ():
+        added = own.coefficients
+        coefficients = {label: added[label] + added[name] * value for label, value in model.coefficients.items()}
+        models.setdefault(group, replace(model, intercept=0.0, coefficients=coefficients))
+    return replace(shrunk, models=models, optimism=optimism + shrunk.optimism * (len(models) > 1))
 
 
 def _weights(groups: list[_Products], starts: list[int], pooled_freedom: float, group_freedom: float) -> np.ndarray:

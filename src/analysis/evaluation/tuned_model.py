@@ -124,11 +124,13 @@ def optimism(
     grid: Grid,
     rng: np.random.Generator,
     *,
+    binary: bool,
     covariates: np.ndarray,
     tasks: Tasks = SERIAL,
 ) -> np.ndarray:
-    """Return each training person's weighted sum in SDs, less that of a disease's model fitted without them."""
-    x, (folds,) = features.to_numpy(float), assign_folds(y, folds=grid.folds, repeats=1, rng=rng)
+    """Return each training person's weighted sum in SDs, less that of the model fitted without them."""
+    (folds,) = assign_folds(y if binary else y != np.median(y), folds=grid.folds, repeats=1, rng=rng)
+    x, y = features.to_numpy(float), y if binary else y / y.std()
     terms, count = np.hstack([x, covariates]), x.shape[1]
     adjusted, penalised = residualise(x, covariates), np.arange(terms.shape[1]) < count
 
@@ -139,7 +141,7 @@ def optimism(
     def without(fold: int) -> np.ndarray:
         rest = folds != fold
         path = elastic_net_path(
-            terms[rest], y[rest], [model.penalty], alpha=model.alpha, logistic=True, penalty_factors=penalised
+            terms[rest], y[rest], [model.penalty], alpha=model.alpha, logistic=binary, penalty_factors=penalised
         )
         return standardised(path.coefficients[0, :count])
 

@@ -102,6 +102,13 @@ def first_choices(summary: pd.DataFrame) -> pd.DataFrame:
     return rows[["trait", "score", "variants"]].assign(parameters=words, note=rows["note"])
 
 
+def correlations(summary: pd.DataFrame) -> pd.DataFrame:
+    """Return the mean `correlation` of effects between ancestries that `joint` learnt from each trait's set `all`."""
+    rows = summary[(summary["discovery"] == POOLED) & (summary["score"] == "joint")].dropna(subset="parameters")
+    learnt = [json.loads(text).get("correlation", np.nan) for text in rows["parameters"]]
+    return rows[["trait"]].assign(correlation=learnt).dropna()
+
+
 def accuracy_by_trait(summary: pd.DataFrame) -> pd.DataFrame:
     """Return the tuning accuracy for each trait's set `all`, with a column for each method."""
     rows = summary[summary["discovery"] == POOLED].dropna(subset="accuracy")

@@ -1,4 +1,4 @@
-"""Figures of the ensemble: its weights, and its gains over its rivals."""
+"""Figures of the ensemble: its accuracy, its weights, and its gains over its rivals."""
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -21,6 +21,24 @@ def share_map(shares: pd.DataFrame, column: str = "score") -> Figure:
 def with_every(rows: pd.DataFrame, by: str, series: pd.Series, label: str) -> pd.DataFrame:
     """Put a blank row for each series first, so that it keeps its colour and place in every panel's forest."""
     return pd.concat([pd.DataFrame({by: series.unique(), label: rows[label].iloc[0]}), rows])
+
+
+def accuracy_forests(performance: pd.DataFrame) -> Figure:
+    """Draw a panel for each trait, and in it each group's accuracy by the ensemble and by the best single score."""
+    rows = performance.assign(
+        which=performance["score"].where(performance["score"] == "ensemble", "best single score"),
+        label=performance["group"].astype("str").replace("all", "everyone"),
+    ).sort_values("which", ascending=False, kind="stable")
+    order = sorted(rows["label"].unique(), key=lambda label: (label != "everyone", label))
+    figure, grid = panels(list(performance["trait"].unique()), height=forest_height(len(order)), sharey=True)
+    for trait, axes in grid.items():
+        own = rows[rows["trait"] == trait]
+        disease = own["metric"].iloc[0] == "auc"
+        forest(axes, own, "label", by="which", reference=0.5 if disease else 0, order=order)
+        axes.set_xlabel("AUC" if disease else "Incremental R²")
+        axes.locator_params(axis="x", nbins=4)
+    shared_legend(figure)
+    return figure
 
 
 def gain_forests(comparisons: pd.DataFrame) -> Figure:

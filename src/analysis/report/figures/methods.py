@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from analysis.report.style import BLUE, GREY, PALE, VERMILION, colour, panels, shared_legend
+from analysis.report.figures.common import forest_height
+from analysis.report.style import BLUE, GREY, PALE, VERMILION, colour, panels, shared_legend, shorten
 
 _FOLLOWED = {"h2": "h²", "phi": "log₁₀ φ"}
 _MOST_CHAINS = 5
@@ -46,6 +47,23 @@ def plot_ld_check(variants: pd.DataFrame) -> Figure:
     return figure
 
 
+def plot_accuracy(fits: pd.DataFrame) -> Figure:
+    """Draw a panel for each trait, with each method's accuracy on the tuning people."""
+    order = list(fits["score"].unique())
+    figure, grid = panels(list(fits["trait"].unique()), height=forest_height(len(order)), sharey=True)
+    for trait, axes in grid.items():
+        own = fits[fits["trait"] == trait]
+        axes.scatter(own["accuracy"], own["score"].map(order.index), color=list(map(colour, own["score"])), s=18)
+        axes.set_yticks(range(len(order)), list(map(shorten, order)))
+        axes.set_xlabel("Adjusted AUC" if own["metric"].iloc[0] == "auc" else "Incremental R²")
+        axes.set_ylim(len(order) - 0.4, -0.6)
+        axes.tick_params(axis="y", length=0)
+        axes.grid(axis="y", color=PALE, linewidth=0.4)
+        axes.set_axisbelow(True)
+        axes.locator_params(axis="x", nbins=4)
+    return figure
+
+
 def plot_tuning(curves: pd.DataFrame, metrics: dict[str, str]) -> Figure:
     figure, grid = panels(curves["trait"].unique().tolist(), height=2.3, sharex=True)
     for (trait, score), curve in curves.groupby(["trait", "score"], sort=False):
@@ -61,7 +79,7 @@ def plot_tuning(curves: pd.DataFrame, metrics: dict[str, str]) -> Figure:
 
 def plot_convergence(traces: pd.DataFrame) -> Figure:
     """Draw a panel per sampler, and in it a colour per trait."""
-    figure, grid = panels(traces["score"].unique().tolist(), columns=4, height=2.4)
+    figure, grid = panels(traces["score"].unique().tolist(), height=2.4)
     traits = traces["trait"].unique().tolist()
     for score, axes in grid.items():
         _plot_chains(axes, traces[traces["score"] == score].dropna(axis=1, how="all"), traits)

@@ -51,7 +51,7 @@ def save_ensembles(run: Run, samples: Sequence[Sample], ensembles: Mapping[str, 
         parts = {}
         for group, model in {EVERYONE: fitted.model, **fitted.by_group}.items():
             file, offset = _export(run, trait, group, model) if scale == "raw" else ({"note": _NO_WEIGHTS}, 0.0)
-            files.append({"trait": trait, "group": group, **file})
+            files.append({"trait": trait, "group": group, "same_as": fitted.same_as(own[home].scores), **file})
             normalisation = _normalisation(run, *options, cohorts[home], model.weighted_sum(values[home]) - offset)
             parts[group] = FrozenEnsemble(model, scale, offset, normalisation)
         for name in sorted(own, key=lambda name: name != home):
@@ -86,7 +86,8 @@ def save_ensembles(run: Run, samples: Sequence[Sample], ensembles: Mapping[str, 
         write_scores(run, "ensemble_scores", scored, cohorts)
     if moved:
         run.save("ensemble_optimism", pd.concat(moved, names=["trait", "id"]).reset_index())
-    return pd.DataFrame(files, columns=["trait", "group", "file", "variants", "note"]).astype({"variants": "Int64"})
+    columns = ["trait", "group", "file", "variants", "same_as", "note"]
+    return pd.DataFrame(files, columns=columns).astype({"variants": "Int64"})
 
 
 def _export(run: Run, trait: str, group: str, model: TunedModel) -> tuple[dict[str, object], float]:

@@ -17,7 +17,7 @@ def scores_made(run: Run) -> pd.DataFrame:
 
 def ensemble_files(run: Run) -> pd.DataFrame:
     files = run.published("ensemble", "ensemble_files")
-    return pd.DataFrame(columns=["trait", "group"]) if files is None else files.dropna(subset="file")
+    return pd.DataFrame(columns=["trait", "group", "file"]) if files is None else files
 
 
 def methods_paragraph(run: Run) -> str:
