@@ -1,5 +1,7 @@
 """Figures about the PRS methods: their priors, the check against LD, tuning and convergence."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -47,13 +49,15 @@ def plot_ld_check(variants: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_accuracy(fits: pd.DataFrame) -> Figure:
+def plot_accuracy(fits: pd.DataFrame, untuned: Collection[str]) -> Figure:
     """Draw a panel for each trait, with each method's accuracy on the tuning people."""
     order = list(fits["score"].unique())
     figure, grid = panels(list(fits["trait"].unique()), height=forest_height(len(order)), sharey=True)
     for trait, axes in grid.items():
         own = fits[fits["trait"] == trait]
-        axes.scatter(own["accuracy"], own["score"].map(order.index), color=list(map(colour, own["score"])), s=18)
+        faces = [colour(name) if name in untuned else "white" for name in own["score"]]
+        edges = list(map(colour, own["score"]))
+        axes.scatter(own["accuracy"], own["score"].map(order.index), facecolors=faces, edgecolors=edges, s=22)
         axes.set_yticks(range(len(order)), list(map(shorten, order)))
         axes.set_xlabel("Adjusted AUC" if own["metric"].iloc[0] == "auc" else "Incremental R²")
         axes.set_ylim(len(order) - 0.4, -0.6)
