@@ -147,6 +147,18 @@ def test_ready_made_matrices_are_cut_down_and_turned_to_the_cohorts_alleles(call
     assert store.matrix(2) == pytest.approx(np.corrcoef(calls[200:500:2]), abs=1e-5)
 
 
+@pytest.mark.parametrize("apart", [{"chrom": np.repeat(["1", "2"], [500, 100])}, {"pos": np.arange(1, 601) * 50_000}])
+def test_a_mixed_panel_is_adjusted_for_ancestry_and_a_uniform_one_is_not(calls, tmp_path, apart):
+    rng = np.random.default_rng(4)
+    frequencies = rng.uniform(0.2, 0.8, (600, 2)).repeat([400, 200], axis=1)
+    mixed, _ = as_genotypes(tmp_path / "mixed", rng.binomial(2, frequencies).astype(np.int8), **apart)
+    adjusted, raw = prs.ld(mixed), prs.ld(mixed, covariates=pd.DataFrame())
+    assert "adjusted for ancestry (axes: 1)" in repr(adjusted)
+    assert adjusted.variants["ld_score"].mean() == pytest.approx(1, abs=0.05)
+    assert raw.variants["ld_score"].mean() > 1.3
+    assert prs.ld(as_genotypes(tmp_path / "uniform", calls, **apart)[0]).effective_people == 600
+
+
 def test_a_panel_without_common_variants_is_refused(tmp_path):
     cohort = as_genotypes(tmp_path / "g", np.zeros((5, 60), np.int8))
     with pytest.raises(InputError, match=r"minor-allele frequency above 0\.01 in the LD reference"):

@@ -1,6 +1,7 @@
 """Making an LD store from a panel's genotypes, or from a folder of ready-made matrices."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from analysis.genetics.ld.alignment import numbered_alike, union_of_variants
 from analysis.genetics.ld.blocks import find_blocks, has_genetic_map
 from analysis.genetics.ld.low_rank import LowRank, from_rows, needs_low_rank
 from analysis.genetics.ld.store import LdStore, compute_ld, open_store, within_memory, write_ld_store
+from analysis.genetics.ld.structure import ancestry_axes
 from analysis.genetics.locate import locate, may_be_chance
 from analysis.genetics.qc import alt_frequencies
 from analysis.runtime.errors import InputError
@@ -53,8 +55,8 @@ def ld(
     or a `folder` that this function wrote. The panel should resemble the people of the GWAS, whoever is to be scored.
 
     From genotypes, LD is computed among the IDs in `people`, or everyone; a sample of `max_people` stands for more.
-    For admixed or mixed people, give their principal components as `covariates`, indexed by ID: a GWAS adjusts for
-    ancestry, which would otherwise correlate every variant with every other.
+    A GWAS adjusts for ancestry, which would otherwise correlate every variant with every other. So LD is adjusted for
+    `covariates`, such as principal components indexed by ID, or without them for any ancestry that the panel shows.
     Variants at or below `min_maf` are left out. Blocks are the `regions` of a BED file, or else are cut where they
     lose least LD within `window_cm` (`window_kb` without a genetic map), and hold at most `max_block` variants:
     by default 2,000, or at sequence density as many as lie in 5 Mb. Large blocks are kept as their eigenvectors.
@@ -98,8 +100,12 @@ def ld(
     rows, values = _rows_of(panel, people, covariates, min_people, name)
     if len(rows) > max_people:
         rows = np.sort(np.random.default_rng(seed).choice(rows, max_people, replace=False))
-    basis = covariate_basis(values[rows], np.ones(len(rows), bool))[:, 1:].astype(np.float32) if values.size else None
     common = _common(panel, held, rows, min_maf, tasks, name)
+    values = values[rows]
+    if covariates is None:
+        [values] = tasks.local().map(partial(ancestry_axes, panel, common), [rows])
+        about["ancestry_axes"] = values.shape[1]
+    basis = covariate_basis(values, np.ones(len(rows), bool))[:, 1:].astype(np.float32) if values.size else None
     if rare := len(held) - len(common):
         about["dropped"][f"a minor-allele frequency of {min_maf:g} or less"] = rare
     regions = read_bed(regions) if isinstance(regions, Path | str) else regions

@@ -53,9 +53,10 @@ class LdStore:
 
     def __repr__(self) -> str:
         dropped = "".join(f"\n  dropped {count:,}: {reason}" for reason, count in self.dropped.items())
-        return (
-            f"LD of {self.bounds[-1]:,} variants in {len(self.blocks):,} blocks, from {self.n_people:,} people{dropped}"
-        )
+        axes = self.description.get("ancestry_axes")
+        mixed = f"\n  the panel is mixed, so it was adjusted for ancestry (axes: {axes})" if axes else ""
+        size = f"{self.bounds[-1]:,} variants in {len(self.blocks):,} blocks"
+        return f"LD of {size}, from {self.n_people:,} people{dropped}{mixed}"
 
     @cached_property
     def variants(self) -> pd.DataFrame:
