@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
+from support.in_process import run_in_process
 from support.ld_folders import write_sbayesrc
 from support.methods import as_genotypes, linked_calls
 
@@ -149,3 +151,21 @@ def test_matrices_that_would_not_fit_in_memory_together_can_still_be_read_in_tur
     monkeypatch.setattr("analysis.genetics.ld.store.available_bytes", lambda: 20_000_000)
     assert "for these 5,000 variants" in store.too_dense(np.arange(5000))
     assert not store.too_dense(np.arange(5000), one_block=True)
+
+
+def test_a_study_fits_sbayesrc_to_a_dense_folder_and_says_what_it_left_out(store, trait, tmp_path, monkeypatch):
+    monkeypatch.setattr("analysis.genetics.ld.store.MOST_ENTRIES", 1e6)
+    write_sbayesrc(tmp_path / "dense", store)
+    trait[0].to_csv(tmp_path / "gwas.csv", index=False)
+    study = {
+        "name": "dense",
+        "ld_references": {"all": {"sbayesrc": "dense"}},
+        "traits": {"height": {"kind": "quantitative", "gwas": ["gwas.csv"]}},
+        "parameters": {"methods": {"names": ["prscs", "sbayesrc"], "sbayesrc_iterations": 150}},
+    }
+    (tmp_path / "study.yml").write_text(yaml.safe_dump(study))
+    run = run_in_process(tmp_path / "study.yml", tmp_path / "run", "methods")
+    fits = pd.read_csv(run / "tables/methods_fits.csv").set_index("score")
+    assert fits["status"].to_dict() == {"prscs": "not fitted", "sbayesrc": "fitted"}
+    assert "it needs whole LD matrices" in fits.loc["prscs", "note"]
+    assert pd.read_csv(run / "tables/architecture.csv")["note"].str.contains("SBayesS was left out").all()
