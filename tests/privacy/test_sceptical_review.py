@@ -54,6 +54,7 @@ def write_study(folder, seed):
     trait = {"kind": "binary", "scores": [{"file": "scores.csv", "includes_cohorts": []}], "risk_factors": ["smoking"]}
     study = {
         "lessons": False,
+        "compare_with_papers": True,
         "cohorts": {"biobank": {"people": "people.csv", "split_column": "split"}},
         "traits": {name: trait | {"column": name} for name in TRAITS},
     }

@@ -172,9 +172,11 @@ def test_a_short_table_without_a_file_sorts_and_downloads_under_its_caption(page
 
 
 def test_methods_and_their_parts_are_named_in_words_wherever_they_stand(show, outputs):
-    note = "prscs beat joint_AFR and diverse/sct for pt; see `ldpred2_auto` or all/sbayesrc.txt.gz"
+    note = "a joint fit, joint; prscs beat joint_AFR and diverse/sct for pt; see `ldpred2_auto` or all/sbayesrc.txt.gz"
     show.table(pd.DataFrame({"score": ["joint_AFR", "ensemble_all", "joint_pain"], "reason": note}), None)
-    words = "PRS-CS beat Joint (AFR) and diverse/SCT for pt; see `ldpred2_auto` or all/sbayesrc.txt.gz"
+    words = (
+        "a joint fit, Joint; PRS-CS beat Joint (AFR) and diverse/SCT for pt; see `ldpred2_auto` or all/sbayesrc.txt.gz"
+    )
     assert texts(outputs[0], "td") == ["Joint (AFR)", words, "ensemble (pooled)", words, "joint_pain", words]
 
 

@@ -23,6 +23,10 @@ def test_a_users_name_stays_text_in_a_sentence_and_a_table(name):
     assert set(re.findall(r"<(\w+)", markup)) == {"table", "caption", "thead", "tbody", "tr", "th", "td"}
 
 
+def test_a_number_that_rounds_to_zero_has_no_minus_sign():
+    assert SentenceFormatter(str).format("{0:.2f}, {0:.0%}, {1:.2f}", -0.001, -1.0) == "0.00, 0%, &#45;1.00"
+
+
 def test_no_cell_of_a_csv_is_a_formula(tmp_path):
     write_csv(tmp_path / "t.csv", pd.DataFrame({"=h": ["=1+1", "@a", "-b", "fine"], "value": -1.5}))
     assert (tmp_path / "t.csv").read_text() == "'=h,value\n'=1+1,-1.5\n'@a,-1.5\n'-b,-1.5\nfine,-1.5\n"

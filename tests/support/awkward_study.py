@@ -50,6 +50,7 @@ def write_awkward_study(folder):
     traits["ill"]["weights"][0]["name"] = SCORE
     own_gwas = {"gwas": [{"cohort": "+home"}], "discovery_sets": {"<i>european": {"ancestries": ["EUR"]}}}
     study |= {
+        "compare_with_papers": True,
         "title": "</title><script>alert(1)</script>",
         "cohorts": dict(zip(["+home", "[away](http://example.org)"], cohorts, strict=True)),
         "traits": {MEASURE: traits["ldl"] | own_gwas, DISEASE: traits["ill"] | own_gwas, "men": traits["prostate"]},

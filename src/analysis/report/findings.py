@@ -145,7 +145,8 @@ class Findings:
         for row in choices.head(_NAMED).to_dict("records"):
             named = {"": "none", ENSEMBLE: "the **ensemble**, a weighted sum of the scores"}
             choice = named.get(row["score"], "**{score}**")
-            said.append(self.show.words(f"For {{trait}}, {choice}: {{reason}}.", **row))
+            traits = "every trait" if len(choices) == 1 and len(row["trait"]) > 1 else "{trait}"
+            said.append(self.show.words(f"For {traits}, {choice}: {{reason}}.", **row))
         if len(choices) > _NAMED:
             said.append(Trusted("The table of scores to use has the other traits."))
         if len(groups := sorted({*recommended["group"]} - {EVERYONE})):
@@ -174,20 +175,19 @@ class Findings:
         if rows["group"].nunique() < 2:
             return Trusted()
         measured = rows.dropna(subset="estimate")
-        unsure = measured.drop(index=predicted_traits(measured).index)
-        unsure = unsure.groupby("group", sort=False)["trait"].agg(list).reset_index()
-        said = []
+        shown = measured.assign(shown=measured.index.isin(predicted_traits(measured).index))
+        tally = shown.groupby("group")["shown"].agg(shown="sum", traits="size").sort_values("shown", ascending=False)
+        unsure, said = tally.index[tally["shown"] < tally["traits"]], []
         if len(self.predicted) == 1 and len(measured):
             main = _where(self._main, cohort=self.home, trait=self.predicted[0])
             main = main[main["group"].isin(measured["group"])]
             name = "AUC" if main["metric"].iloc[0] == "auc" else "R²"
             said.append(f"The {name} is {self.show.phrases('{interval} in {group}', main)}.")
-        elif sure := [group for group in measured["group"].unique() if group not in {*unsure["group"]}]:
-            said.append(self.show.words("In {group}, it predicts each trait that could be measured.", group=sure))
-        if len(unsure):
-            each = "{group} ({trait})" if len(self.predicted) > 1 else "{group}"
-            unsure["trait"] = [names if len(names) <= _NAMED else f"{len(names)} traits" for names in unsure["trait"]]
-            said.append(f"It is not shown to predict in {self.show.phrases(each, unsure)}.")
+            said += [self.show.words("It is not shown to predict in {group}.", group=unsure)] * bool(len(unsure))
+        elif len(measured):
+            each = self.show.phrases("{shown} of {traits} in {group}", tally.reset_index())
+            said.append(f"Of the traits that could be measured, it is shown to predict {each}.")
+            said.append("The figure says how well.")
         if lacking := [group for group in rows["group"].unique() if group not in {*measured["group"]}]:
             said.append(self.show.words("These groups are too small to tell: {group}.", group=lacking))
         return _joined(*said)

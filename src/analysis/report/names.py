@@ -5,7 +5,18 @@ from collections.abc import Collection
 
 from analysis.methods.names import METHOD_TITLES
 
-SCORE_COLUMNS = ("score", "scores", "other", "other_score", "best", "runner_up", "reference", "method", "rival")
+SCORE_COLUMNS = (
+    "score",
+    "scores",
+    "other",
+    "other_score",
+    "best",
+    "runner_up",
+    "reference",
+    "method",
+    "rival",
+    "same_as",
+)
 CODE_COLUMNS = ("metric", "quantity", "score_set", "explanation", "paper", "stage", "axis")
 PROSE_COLUMNS = ("note", "reason", "detail", "this_run", "paragraph")
 USERS_COLUMNS = ("trait", "cohort", "group", "ancestry", "discovery", "study", "gwas", "level", "factor", "feature")
@@ -98,7 +109,9 @@ _PATTERNS = {
     r"pc(\d+)": r"PC\1",
 }
 _PART = re.compile(rf"({'|'.join(METHOD_TITLES)}|ensemble)_([A-Z][A-Za-z]+|admixed|all)")  # one ancestry's weights
-_SCORE_IN_PROSE = re.compile(rf"`[^`]*`|(?<![\w.-])(?:{_PART.pattern}|{'|'.join(METHOD_TITLES)})(?![\w/-]|\.\w)")
+_SCORE_IN_PROSE = re.compile(
+    rf"`[^`]*`|joint (?!for |and )\w|(?<![\w.-])(?:{_PART.pattern}|{'|'.join(METHOD_TITLES)})(?![\w/-]|\.\w)"
+)
 _CAPITALS = "auc ci cv dor gwas hr icc id idi ld maf n npv nri pc ppv prs qc sd se"
 _WORDS = {word: word.upper() for word in _CAPITALS.split()} | {
     "pcs": "PCs",
@@ -135,8 +148,8 @@ def _title(score: str) -> str:
 
 
 def prose(text: str, own: Collection[str]) -> str:
-    """Return a note with its methods under their published names. Code, file names and the word "joint" stay."""
-    return _SCORE_IN_PROSE.sub(lambda word: word[0] if word[0] in {*own, "joint"} else _title(word[0]), text)
+    """Return a note with its methods under their published names. Code, file names and "a joint model" stay."""
+    return _SCORE_IN_PROSE.sub(lambda word: word[0] if word[0] in own else _title(word[0]), text)
 
 
 def value_name(column: str, value: str) -> str:

@@ -50,4 +50,5 @@ class SentenceFormatter(string.Formatter):
             return "not available"
         if isinstance(value, float):
             value = self._statistic(value)
+            format_spec = re.sub(r"^\+?(?=,?\.\d)", r"\g<0>z", format_spec)  # no "-0.00"
         return markdown_text(self._clean(format(value, format_spec)))

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from analysis.evaluation.performance import NO_EFFECT
 from analysis.evaluation.sample import EVERYONE
 from analysis.report.figures.common import forest, forest_height
-from analysis.report.style import GREY, colour, panels, shared_legend, shorten
+from analysis.report.style import GREY, PALE, colour, panels, shared_legend, shorten
 from analysis.report.tables import with_interval
 
 _MOST_PANELS = 9
@@ -31,6 +31,7 @@ def accuracy_by_ancestry(headline: pd.DataFrame, home: str) -> Figure:
 def _by_trait(rows: pd.DataFrame) -> Figure:
     order = list(rows.sort_values("place", kind="stable")["label"].unique())
     figure, grid = panels(list(rows["trait"].unique()), height=forest_height(len(order)) - 0.2, sharey=True)
+    figure.set_layout_engine("constrained", wspace=0.08)  # so that no number seems to label the next panel
     for trait, own in rows.groupby("trait"):
         axes, metric, y = grid[str(trait)], own["metric"].iloc[0], own["label"].map(order.index)
         tints = [GREY if row.place > 1 else colour(str(row.group)) for row in own.itertuples()]
@@ -47,6 +48,8 @@ def _by_trait(rows: pd.DataFrame) -> Figure:
         axes.set_yticks(range(len(order)), [shorten(label, 22) for label in order])
         axes.set(xlabel=_METRICS[metric], ylim=(len(order) - 0.4, -0.6))
         axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        axes.grid(axis="y", color=PALE, alpha=0.3)
         axes.locator_params(axis="x", nbins=4)
     return figure
 
