@@ -87,6 +87,9 @@ def test_a_phone_shows_a_figures_panels_one_under_the_other_at_a_legible_size(pa
     assert stack.is_visible() and not image.is_visible()
     css_pixels = int(image.get_attribute("width")) / image.evaluate("each => each.naturalWidth")
     assert stack.bounding_box()["width"] >= 0.85 * css_pixels * int(stack.get_attribute("width"))
+    page.click(".answer summary")
+    page.locator(".answer table.cards").wait_for()
+    assert cut_off(page) == []
     page.click(".answer .enlarge")
     assert image.is_visible() and not stack.is_visible()
 

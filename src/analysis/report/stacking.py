@@ -58,7 +58,7 @@ def _box(axes: Axes) -> Bbox:
 
 def _widened(box: Bbox, others: Sequence[Bbox], edge: float) -> Bbox:
     beside = [each.x0 for each in others if each.x0 > box.x0 + box.width / 2 and _meet(each.intervaly, box.intervaly)]
-    return Bbox.from_extents(max(box.x0, 0), box.y0, min(box.x1 + _OVERHANG, edge, *beside), box.y1)
+    return Bbox.from_extents(max(box.x0, 0), box.y0, max(box.x1, min(box.x1 + _OVERHANG, edge, *beside)), box.y1)
 
 
 def _block(axes: Axes, boxes: dict[Axes, Bbox], upright: Sequence[Bbox]) -> list[Piece]:
