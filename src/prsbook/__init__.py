@@ -30,7 +30,7 @@ _HOMES = {
     "added_value": "analysis.evaluation.risk.added_value:added_value",
     "subgroups": "analysis.evaluation.subgroups:subgroups",
     "deciles": "analysis.evaluation.subgroups:deciles",
-    "prediction_intervals": "analysis.evaluation.subgroups:prediction_intervals",
+    "prediction_intervals": "analysis.evaluation.prediction:prediction_intervals",
     "simulate": "analysis.simulate.biobank:simulate",
     "load_run": "analysis.study.stored_run:load_run",
     "stats": "analysis.stats",

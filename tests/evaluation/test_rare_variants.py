@@ -84,7 +84,7 @@ def test_a_cohort_without_a_column_still_gets_a_match(changes, basis):
     [
         ({"effect": 0.4}, "not shown to be at higher risk", None),
         ({"effect": 30}, "even the top 1%", 1),
-        ({"effect": 8}, "too few diagnoses to tell", None),
+        ({"effect": 8}, "too few diagnoses to be sure", None),
         ({"carrier": 0.0}, "too few carriers", None),
     ],
 )

@@ -22,6 +22,7 @@ from analysis.evaluation.risk.models import (
     label_features,
     training_samples,
 )
+from analysis.evaluation.risk.population import fit_population
 from analysis.evaluation.tuned_model import Grid
 from analysis.privacy.gate import Gate
 
@@ -126,7 +127,7 @@ def test_a_case_control_sample_gives_the_populations_absolute_risk(sample):
 
 
 def test_net_benefit_is_its_definition(people):
-    tables = validation.decision_tables([people], 5)
+    tables = validation.decision_tables([(people, people)], 5, {})
     curve = tables.counts.join(tables.net_benefit(tables.counts)).query("model == 'full'")
     risk, y = people.risk(people.ladder.full), people.y
     for t, benefit, everyone in curve[["threshold", "net_benefit", "treat_all"]].to_numpy():
@@ -184,15 +185,18 @@ def test_the_cutoff_is_the_largest_group_above_the_target_among_training_people(
 
 
 def test_the_population_model_is_statsmodels_and_a_weight_column_undoes_any_sampling(sample):
-    """Smokers and cases are each oversampled. The prior hardly shows among so many people."""
+    """Smokers and cases are each oversampled. Among so many people, only the prior on ancestry shows."""
     chance = np.where(sample.y == 1, 1, 0.4) * np.where(sample.people["factor: smoking"] * sample.y == 1, 1, 0.5)
     drawn = replace(sample, people=sample.people.assign(weight=1 / chance))
     drawn = drawn.where(np.random.default_rng(1).random(len(chance)) < chance)
     (plain,), (weighted,) = held_out_of(sample)[0], held_out_of(drawn)[0]
     training = training_samples([plain.ladder], [sample])[0]
     fit = sm.Logit(training.y, sm.add_constant(training.features)).fit(disp=False, cov_type="HC0")
-    assert plain.ladder.population.coefficients == pytest.approx(fit.params.tolist(), abs=2e-3)
-    assert np.sqrt(np.diag(plain.ladder.population.covariance)) == pytest.approx(fit.bse.to_numpy(), rel=0.01)
+    model = fit_population(training.features, np.full(6, 10.0), training.sample.people, None)
+    assert model.coefficients == pytest.approx(fit.params.tolist(), abs=2e-3)
+    assert np.sqrt(np.diag(model.covariance)) == pytest.approx(fit.bse.to_numpy(), rel=0.01)
+    shares = (pd.Series(plain.ladder.population.coefficients, fit.params.index) / fit.params).round(2)
+    assert shares.drop(["pc1", "prop_AFR"]).between(0.99, 1.01).all() and 0 < shares["prop_AFR"] < 0.95
     assert plain.ladder.population_risks(plain.features).isna().all(axis=None)
 
     risks = validation.absolute_risks([weighted], [50], [55], 10).iloc[0]
@@ -235,7 +239,10 @@ def test_a_disease_passes_only_if_every_group_does():
     rows = [(trait, FULL, *row) for trait, own in dors.items() for row in zip(["all", "EUR", "AFR"], own, strict=False)]
     share = diagnostic_test.share_above(pd.DataFrame(rows, columns=["trait", "model", "group", "estimate"]), 10)
     assert (share.estimate, share.ci_high) == (0.5, stats.proportion(3, 4).ci_high)
-    assert share.note == "2 of 4 diseases in every ancestry group, with 1 undecided; 4 in all groups taken together"
+    assert share.note == (
+        "2 of 4 diseases pass in every ancestry group, and 1 in some groups but not in others; "
+        "1 undecided, as a group has no DOR"
+    )
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,25 @@ def test_without_pcs_or_deaths_the_risk_follows_the_labels_and_says_what_it_is()
     assert "no death is recorded" in model.basis
 
 
+def test_an_ancestry_that_leaves_sooner_has_censoring_weights_of_its_own():
+    people = cohort(12_000, ratio=lambda age: 1.0).rename(columns={"group": "ancestry"})
+    b = (people["ancestry"] == "B").to_numpy()
+    people["exit_age"] = people["entry_age"] + np.where(b & (people.index % 3 > 0), 2.5, 12)
+    known = at_risk(people.assign(y=1.0 * (people["onset_age"] <= people["exit_age"]))).at_horizon(10)
+    assert [known.risk(each).estimate for each in (~b, b)] == pytest.approx(1 - np.exp([-0.2, -0.6]), abs=0.025)
+
+
+def test_pcs_that_do_not_matter_hardly_move_a_small_groups_risk():
+    people = cohort(1200, ratio=lambda age: 1.0).query("group == 'A'")
+    distant = np.eye(8)[np.arange(len(people)) % 40 % 8][:, :4] * (np.arange(len(people)) % 40 < 4)[:, None]
+    pcs = pd.DataFrame(distant, people.index, ["pc1", "pc2", "pc3", "pc4"])
+    sample = sample_of(people["z"], people["onset_age"].notna().astype(float), pcs)
+    sample.people[list(people)] = people
+    model = fit_horizon_model(sample, 10, pcs=4, min_cases=10)
+    risks = model.predict(pcs[:5].assign(age=50), np.zeros(5))["horizon_risk"].to_numpy()
+    assert np.abs(np.log(risks[:4] / risks[4])).max() < 0.2
+
+
 def test_bad_follow_up_is_refused_with_its_column(tmp_path):
     people = cohort(50)
     with pytest.raises(InputError, match="lacks onset_age"):

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from analysis.report import paper
+from analysis.report.methods_text import methods_sentences
+from analysis.report.references import METHOD_SOURCES, references_in
 
 PERFORMANCE = pd.DataFrame(
     [
@@ -19,7 +21,7 @@ PERFORMANCE = pd.DataFrame(
 
 
 def test_the_catalogs_metrics_are_in_its_columns_and_its_notation():
-    (row,) = paper.catalog_metrics(PERFORMANCE, lambda trait, cohort: "age, sex").to_dict("records")
+    (row,) = paper.catalog_metrics({"performance": PERFORMANCE}, lambda trait, cohort: "age, sex").to_dict("records")
     assert (row["Odds Ratio (OR)"], row["AUROC"]) == ("1.52 [1.3 - 1.771]", "")
     assert row["Sample Set ID"] == "chd_own_test_AFR" and "210 cases" in row["Additional test performance details"]
     others = [re.fullmatch(r"[^=]+ = (\S+) \[(\S+) - (\S+)\]", each) for each in row["Other metric(s)"].split("; ")]
@@ -39,9 +41,24 @@ def test_the_checklist_claims_only_what_ran(diseases):
 
 def test_people_with_follow_up_are_a_sample_set_of_their_own():
     hazard = PERFORMANCE[:1].assign(metric="hr_per_sd", estimate=1.4, ci_low=1.2, ci_high=1.6, n=1100, cases=80)
-    table = paper.catalog_metrics(pd.concat([PERFORMANCE, hazard]), lambda trait, cohort: "")
+    table = paper.catalog_metrics({"performance": pd.concat([PERFORMANCE, hazard])}, lambda trait, cohort: "")
     assert table["Hazard Ratio (HR)"].tolist() == ["", "1.4 [1.2 - 1.6]"] and table["Sample Set ID"].is_unique
     assert table["Additional test performance details"][1].startswith("1100 people, of whom 80 cases")
+
+
+def test_a_cohort_is_said_to_be_adjusted_only_for_what_it_was():
+    definitions = ["column chd; adjusted for site (6 levels), bmi", "column chd"]
+    table = pd.DataFrame({"trait": "chd", "cohort": ["home", "away"], "definition": definitions})
+    assert paper.own_covariates(table) == {("chd", "home"): "site, bmi", ("chd", "away"): ""}
+
+
+def test_the_methods_give_sizes_and_cite_just_what_ran():
+    counts = pd.DataFrame({"split": ["all", "test"], "n": [5000, 3000], "cases": [30, 20]})
+    fits = pd.DataFrame({"score": list(METHOD_SOURCES), "status": "fitted"})
+    tables = {"phenotype_counts": counts.assign(trait="chd", cohort="home", group="all"), "methods_fits": fits}
+    text = " ".join(methods_sentences(lambda stage, name: tables.get(name)))
+    assert "5,000 people (30 cases), of whom 3,000 people (20 or fewer cases)" in text and "Cox" not in text
+    assert set(references_in(text)["cited_as"]) == set(METHOD_SOURCES.values())
 
 
 def test_the_workbook_keeps_text_as_text_and_is_reproducible(tmp_path):

@@ -18,6 +18,7 @@ SCORE = KEY | {"percentile": 84.13, "share_of_variants": 0.955, "note": ""}
 RISK = {"trait": "chd", "score": "mine", "risk": 0.61, "note": "no cut-off reached the target DOR"}
 RISK |= {"population_risk": 0.23, "population_risk_low": 0.19, "population_risk_high": 0.28}
 RISK |= {"horizon": 10.0, "horizon_risk": 0.071, "horizon_risk_low": 0.052, "horizon_risk_high": 0.094}
+MEASUREMENT = {"trait": "chd", "score": "mine", "predicted": 3.912, "low": 2.341, "high": 5.678, "note": ""}
 PERFORMANCE = pd.DataFrame(
     [
         ("all", "EUR", 0.91, 0.89, 0.93, 5000),
@@ -30,12 +31,25 @@ PERFORMANCE = pd.DataFrame(
 ).assign(**KEY, cohort="home", metric="auc")
 
 
-def pages(ids=("a",), ancestry="EUR", score=(), risk=(), tables=None, labels=("EUR", "AFR", "EAS"), wanted=()):
+def pages(
+    ids=("a",),
+    ancestry="EUR",
+    score=(),
+    risk=(),
+    tables=None,
+    labels=("EUR", "AFR", "EAS"),
+    wanted=(),
+    measured=False,
+    h2=(),
+):
     people = pd.DataFrame({"id": list(ids), "ancestry": ancestry})
     tables = {"performance": PERFORMANCE} if tables is None else tables
-    study = StudyFacts("study", "home", labels, tables, variants=pd.DataFrame([KEY | {"variants": 2000}]))
+    study = StudyFacts(
+        "study", "home", labels, tables, variants=pd.DataFrame([KEY | {"variants": 2000}]), heritabilities=dict(h2)
+    )
     scores, risks = people[["id"]].assign(**SCORE | dict(score)), people[["id"]].assign(**RISK | dict(risk))
-    return person_pages(people, scores, risks, study, wanted)
+    measurements = people[["id"]].assign(**MEASUREMENT)[: len(people) * measured]
+    return person_pages(people, scores, risks[: 0 if measured else None], measurements, study, wanted)
 
 
 def words(page):
@@ -46,15 +60,33 @@ def test_it_gives_each_result_with_its_interval():
     page = pages()["a"]
     text = words(page)
     assert "For research only" in text and "Percentile 84." in text and "No interval" in text
-    assert "Risk 23% (95% interval 19% to 28%)" in text and "10-year risk 7.1% (95% interval 5.2% to 9.4%)" in text
+    assert "10-year risk 7.1% (95% interval 5.2% to 9.4%)" in text and "23%" not in text
+    assert "Risk 23% (95% interval 19% to 28%)" in words(pages(risk={"horizon": np.nan})["a"])
     assert "95.5% (1,910 of 2,000)" in text and "61%" not in text and "DOR" not in text
     assert page.count('fill="#14508c"') == 7
     assert float(re.search(r'd="M([\d.]+) ', page)[1]) == pytest.approx(90 + 86 / 3.2, abs=0.1)  # one SD up
 
 
+def test_a_percentiles_interval_follows_the_accuracy_in_the_persons_group_and_the_heritability():
+    r2 = PERFORMANCE[2:4].assign(metric="liability_r2", estimate=0.25, ci_low=[0.2, 0.01], ci_high=0.3)
+    tables = {"performance": pd.concat([PERFORMANCE, r2])}
+    assert "rank from 25 to 98 (95% interval)" in words(pages(tables=tables, h2={"chd": 0.4})["a"])
+    assert "rank from 10 to 99" in words(pages(tables=tables)["a"])
+    assert "rank from 3 to 99" in words(pages(tables=tables, ancestry="AFR")["a"])
+    assert "No interval" in words(pages(tables=tables, ancestry="SAS")["a"])
+
+
+def test_a_measurement_has_its_prediction_interval():
+    text = words(pages(measured=True)["a"])
+    assert "Expected value 3.9 in" in text and "95% measure from 2.3 to 5.7." in text
+
+
 def test_a_risk_of_the_sample_is_not_passed_off_as_the_populations():
     page = pages(risk={"population_risk": np.nan, "horizon": np.nan, "horizon_risk": np.nan})["a"]
-    assert "61% (the study stored no interval). It holds only among people sampled" in words(page)
+    assert (
+        "61% (the study stored no interval). The chance of having the condition. It holds only among people"
+        in words(page)
+    )
     assert "<circle" not in page
 
 

@@ -40,7 +40,7 @@ def test_c_and_its_paired_difference_equal_concordance(kind, weights):
 
 @both_kinds
 def test_the_smooth_hazard_equals_a_poisson_regression_on_person_years(kind, weights):
-    coefficients, influence = fit_hazard(*TIMES, PEOPLE[["z"]].to_numpy(), weights, [45, 60])
+    coefficients, influence, _ = fit_hazard(*TIMES, PEOPLE[["z"]].to_numpy(), weights, [45, 60])
     assert [*coefficients, *np.linalg.norm(influence, axis=0)] == pytest.approx(R[f"{kind}_poisson"], rel=1e-4)
 
 
@@ -55,3 +55,14 @@ def test_a_predictor_that_fixes_the_outcome_gets_no_ratio_and_a_site_without_eve
     site = (PEOPLE["status"] == 0) & (PEOPLE.index % 5 == 0)
     without = hazard_ratio(*(each[~site] for each in TIMES), PEOPLE["z"][~site])
     assert hazard_ratio(*TIMES, PEOPLE["z"], site).estimate == pytest.approx(without.estimate, rel=1e-5)
+
+
+def test_many_batches_among_few_events_neither_confound_nor_inflate_a_ratio():
+    """With a free coefficient for each batch, the mean is 0.56."""
+    found = []
+    for rng in map(np.random.default_rng, range(60)):
+        batch, true = rng.integers(60, size=320), rng.normal(size=320)
+        shift = rng.normal(size=60)[batch]
+        years = rng.exponential(size=320) / (0.008 * np.exp(0.45 * true + 0.4 * shift))
+        found.append(hazard_ratio(0 * years, years.clip(max=10), years < 10, true + shift, np.eye(60)[batch]).estimate)
+    assert np.log(found).mean() == pytest.approx(0.45, abs=0.06)

@@ -154,13 +154,15 @@ def test_applying_the_run_to_its_own_tables_reproduces_it(folder, risks, tested)
     )
     in_population = training["positive"].astype(float).groupby(training["chd"]).mean() @ [0.95, 0.05]
     assert in_population == pytest.approx(training["top"].max() / 100, abs=2 / len(training))
-    assert risks["note"][:12].tolist() == ["smoking is missing"] * 12
-    assert risks[["risk", "positive"]][:12].isna().all(axis=None)
+    assert risks["note"][:12].tolist() == ["smoking is missing, so its expected value stands in"] * 12
+    assert risks[["risk", "population_risk_low", "positive"]].notna().all(axis=None)
 
 
-@pytest.mark.parametrize("smoking", ["never", "current"])
+@pytest.mark.parametrize("smoking", ["never", "current", "blank"])
 def test_one_person_alone_gets_what_the_batch_gave(folder, risks, tmp_path, smoking):
-    row = pd.read_csv(folder / "home.csv").query("smoking == @smoking and t2d == 1").index[0]
+    row = (
+        pd.read_csv(folder / "home.csv").fillna({"smoking": "blank"}).query("smoking == @smoking and t2d == 1").index[0]
+    )
     files = ["home.csv", "home_raw.csv", "home_ranks.csv"]
     for name in files:
         pd.read_csv(folder / name, dtype=str).iloc[[row]].to_csv(tmp_path / name, index=False)
@@ -219,5 +221,6 @@ def test_a_bare_study_of_one_score_in_men_runs_and_gives_women_no_risk(folder, t
     assert apply(tmp_path, tmp_path / "out", "people.csv", [folder / "home_ranks.csv"]) == 0
     risks, men = pd.read_csv(tmp_path / "out" / "risks.csv"), pd.read_csv(tmp_path / "people.csv")["sex"] == "M"
     assert risks["risk"].notna().tolist() == men.tolist()
-    assert risks["positive"].isna().all()
+    assert risks["risk"][men].between(risks["risk_low"][men], risks["risk_high"][men], "neither").all()
+    assert risks["positive"].isna().all() and risks["risk_low"][~men].isna().all()
     assert set(risks.loc[men, "note"]) == {"no cut-off reached the target DOR"}

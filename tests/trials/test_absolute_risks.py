@@ -8,6 +8,7 @@ import pytest
 import yaml
 from scipy.special import expit, ndtri
 from support.in_process import run_in_process
+from support.notebook_defaults import defaults
 from support.scored_samples import YARDSTICK, scored_sample
 
 from analysis.evaluation import diagnostic_test
@@ -138,7 +139,7 @@ def one_study(design, seed):
         return scored_sample(y, {"pgs": table["z"]}, prevalence=prevalence(design), split=split, **columns)
 
     sample = sample_of(people, people["chd"], np.resize(["ensemble", "test"], len(people)))
-    ladders, _ = models.fit_ladders([sample], ONE_SEARCH, YARDSTICK, pcs=4)
+    ladders, _ = models.fit_ladders([sample], ONE_SEARCH, YARDSTICK, **defaults("risk_models", "pcs"))
     (training,), (tested,) = models.training_samples(ladders, [sample]), models.held_out_samples(ladders, [sample])
     rows = [
         (
@@ -155,11 +156,11 @@ def one_study(design, seed):
     own = ladders[0].population_risks(new.features[::400]).assign(truth=some["risk"])
     rows += [(f"one person, {group}", *row) for group, row in zip(some["ancestry"][::400], own.to_numpy(), strict=True)]
 
-    cutoffs = diagnostic_test.choose_cutoffs(training, [10], target=10, min_flagged=10)
+    cutoffs = diagnostic_test.choose_cutoffs(training, [10], **defaults("diagnostic_test", "target", "min_flagged"))
     flagged = cutoffs.flags(models.FULL, new.log_odds(ladders[0].full))
     truly_top = some["effect"] >= everyone["effect"].quantile(0.9)  # not quite a tenth of these few
     rows.append(("top 10%", flagged.mean(), np.nan, np.nan, truly_top.mean()))
-    tables = diagnostic_test.cell_tables([tested], [cutoffs], {}, 50)
+    tables = diagnostic_test.cell_tables([tested], [cutoffs], **defaults("diagnostic_test", "pools", "min_cases"))
     for row in tables.counts.join(tables.measures(tables.counts)).query("model == 'full'").itertuples():
         members = (some["ancestry"] == row.group) | (row.group == "all")
         ppv, missed = (some.loc[members & each, "risk"].mean() for each in (flagged, ~flagged))

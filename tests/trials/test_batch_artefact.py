@@ -60,12 +60,34 @@ def test_with_the_covariate_the_artefact_predicts_nothing(tmp_path):
 
     sheets = pd.read_excel(tables / "paper.xlsx", None, engine="calamine")
     assert {"prs_rs_checklist", "table_1", "performance"} < set(sheets)
-    assert set(sheets["pgs_catalog_metrics"]["Covariates included in model"]) == {"age, batch"}
+    assert set(sheets["pgs_catalog_metrics"].dropna(subset="Odds Ratio (OR)").iloc[:, 10]) == {"age, batch"}
     assert (sheets["phenotype_counts"]["cases"] % 10 == 0).all()
 
     pd.read_csv(tmp_path / "people.csv")[["id", "age"]][:5].to_csv(tmp_path / "new.csv", index=False)
     applied = prs.load_run(tmp_path / "run").apply(people=tmp_path / "new.csv", scores=tmp_path / "scores.csv")
     assert applied.risks["id"].nunique() == 5
+
+
+@pytest.mark.parametrize("followed", [True, False])
+def test_deciles_subgroups_and_hazard_ratios_are_adjusted_for_the_batch(tmp_path, followed):
+    rng = np.random.default_rng(3)
+    people, scores, shift = batched_people(rng, 5000)
+    years = rng.exponential(size=5000) / (0.03 * np.exp(0.6 * shift))
+    people = people.assign(chd=1 * (years < 10), entry_age=people["age"], exit_age=people["age"] + 10)
+    people.assign(onset=(people["age"] + years).where(years < 10)).to_csv(tmp_path / "people.csv", index=False)
+    scores[["id", "artefact"]].to_csv(tmp_path / "scores.csv", index=False)
+    trait = {"kind": "binary", "column": "chd", "scores": ["scores.csv"], "subgroups": ["diet"]}
+    trait |= {"onset_column": "onset"} if followed else {}
+    traits = {"naive": trait, "adjusted": trait | {"covariates": ["batch"]}}
+    (tmp_path / "study.yml").write_text(
+        yaml.safe_dump({"cohorts": {"own": {"people": "people.csv"}}, "traits": traits})
+    )
+    tables = run_in_process(tmp_path / "study.yml", tmp_path / "run", "subgroups", "survival") / "tables"
+    rows = [pd.read_csv(tables / "subgroups.csv"), pd.read_csv(tables / "deciles.csv").query("decile == '10'")]
+    rows += [pd.read_csv(tables / "survival_leading.csv").query("metric == 'hr_per_sd'")] if followed else []
+    rows = pd.concat(rows)
+    assert set(rows["metric"]) == ({"hr_per_sd", "hazard_ratio"} if followed else {"or_per_sd", "odds_ratio"})
+    assert (rows["ci_low"] > 1).tolist() == (rows["trait"] == "naive").tolist()
 
 
 def test_stored_models_are_fitted_to_scores_without_the_batchs_part():

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.special import expit
+from scipy.special import expit, ndtr, ndtri
 from sklearn.metrics import roc_auc_score
 from support.in_process import run_in_process
 
 import prsbook as prs
+from analysis.evaluation.prediction import genetic_percentiles
 from analysis.runtime.errors import InputError
 from analysis.study.loading import load_project
 from analysis.study.steps.subgroups import column_problems
@@ -43,11 +44,11 @@ def test_a_study_finds_what_adds_what_interacts_and_how_wide_an_interval_is(tmp_
     people = cohort(rng, 9000)
     study = write_study(
         tmp_path,
-        people.assign(ldl=people["ldl"].mask(rng.random(9000) < 0.15)),
+        people.assign(**{name: people[name].mask(rng.random(9000) < 0.15) for name in ("ldl", "pce")}),
         subgroups=["sex", "site"],
         risk_factors=["ldl"],
     )
-    run = run_in_process(study, tmp_path / "run", "risk_models", "subgroups")
+    run = run_in_process(study, tmp_path / "run", "diagnostic_test", "survival", "subgroups")
 
     def table(name):
         return pd.read_csv(run / "tables" / f"{name}.csv")
@@ -61,7 +62,18 @@ def test_a_study_finds_what_adds_what_interacts_and_how_wide_an_interval_is(tmp_
     assert len(intervals) == 4 and intervals["estimate"].between(0.92, 0.98).all()
     assert intervals["width"].max() > 2 * intervals["width"].min()
     assert table("deciles").query("trait == 'crp'")["estimate"].is_monotonic_increasing
-    assert set(table("risk_ladder")["n"]) == set(gains["n"])  # nobody is lost for want of an LDL
+    assert set(table("risk_ladder")["n"]) == set(gains["n"]) == {5400}  # nobody is lost for want of an LDL or a PCE
+    assert {"pce", "site"} < set(table("table_1")["characteristic"])
+
+    new = cohort(rng, 8000)
+    new.drop(columns=["known", "fresh", "crp", "chd"]).to_csv(tmp_path / "new.csv", index_label="id")
+    new[["known", "fresh"]].to_csv(tmp_path / "new_scores.csv", index_label="id")
+    applied = prs.load_run(run).apply(
+        people=tmp_path / "new.csv", scores={"crp": tmp_path / "new_scores.csv"}, traits="crp"
+    )
+    given = applied.measurements.set_axis(applied.measurements["id"].astype(int)).loc[new.index]
+    covered = new["crp"].between(given["low"], given["high"]).groupby([new["ancestry"], new["sex"]]).mean()
+    assert covered.between(0.92, 0.98).all()  # one study's error is 0.009
 
 
 def test_with_heavy_censoring_the_added_value_is_that_within_the_horizon(tmp_path):
@@ -79,6 +91,8 @@ def test_with_heavy_censoring_the_added_value_is_that_within_the_horizon(tmp_pat
         pd.read_csv(run / "tables" / "added_value.csv").query("score == 'fresh' and metric == 'auc_clinical'").iloc[0]
     )
     assert area["ci_low"] < roc_auc_score(onset < 5, people["pce"]) < area["ci_high"]
+    gains = pd.read_csv(run / "tables" / "added_value.csv").query("metric == 'c_gain'").set_index("score")
+    assert gains.at["fresh", "ci_low"] > 0.02 and gains.at["known", "ci_low"] < 0
 
 
 @pytest.mark.parametrize(
@@ -103,7 +117,8 @@ def test_over_seeds_nothing_is_found_in_nothing_and_the_intervals_cover():
     rows = []
     for rng in map(np.random.default_rng, range(300)):
         people = cohort(rng, 3000)
-        added = prs.added_value(people[["known"]], people["chd"], people["pce"], seed=rng, jobs=1)
+        pce = people["pce"].mask(rng.random(3000) < np.where(people["age"] < 50, 0.35, 0.05))
+        added = prs.added_value(people[["known"]], people["chd"], pce, people[["age"]], seed=rng, jobs=1)
         lows = pd.concat([added.measures, added.moves]).groupby("metric")["ci_low"].first()
         tests = prs.subgroups(people["fresh"], people["chd"], people[["site", "sex"]], people[["age"]]).interactions
         intervals = prs.prediction_intervals(people["fresh"], people["crp"], people[["ancestry", "sex"]], seed=rng)
@@ -114,3 +129,33 @@ def test_over_seeds_nothing_is_found_in_nothing_and_the_intervals_cover():
     print(rates.round(3))
     assert rates[:5].max() < 0.075 and rates["true interaction"] > 0.9  # a rate of 0.05 has an error of 0.013
     assert rates[6:].between(0.93, 0.97).all()
+
+
+@pytest.mark.slow
+def test_over_seeds_censoring_and_a_patchy_clinical_score_leave_the_added_value_as_it_is():
+    """The young lack the clinical score more often, and the old leave sooner."""
+    gaps = []
+    for rng in map(np.random.default_rng, range(60)):
+        people = cohort(rng, 4000)
+        onset, age = 5 * rng.exponential(size=4000) / -np.log1p(-people["risk"]), people["age"]
+        pce, seen = people["pce"].mask(rng.random(4000) < np.where(age < 50, 0.35, 0.05)), rng.uniform(1, 12, 4000)
+        results = []
+        for clinical, years in ((people["pce"], 5.5), (pce, seen * (1 - (age - 40) / 100))):
+            follow_up = {"entry_age": age, "exit_age": age + years, "onset_age": (age + onset).where(onset < years)}
+            added = prs.added_value(
+                people["fresh"], pd.DataFrame(follow_up), clinical, people[["age"]], horizon=5, jobs=1
+            )
+            results.append(pd.concat([added.measures, added.moves]).groupby("metric")["estimate"].first())
+        gaps.append((results[1] - results[0])[["auc_clinical", "auc_gain", "c_gain", "idi", "nri", "net_benefit_gain"]])
+    summary = pd.DataFrame(gaps).agg(["mean", "sem"])
+    print(summary.round(4))
+    assert (summary.loc["mean"].abs() < 3 * summary.loc["sem"]).all()
+
+
+@pytest.mark.parametrize(("floor", "accuracy"), [(0.05, 0.05), (0.05, 0.5), (0.3, 0.3), (0.3, 0.9)])
+def test_a_percentiles_interval_holds_the_genetic_value_at_every_score(floor, accuracy):
+    noise = np.random.default_rng(1).normal(size=40_000)
+    for percentile in (0.5, 20, 50, 84, 99.9):
+        low, high = genetic_percentiles(percentile, floor)
+        true = 100 * ndtr(np.sqrt(accuracy) * ndtri(percentile / 100) + np.sqrt(1 - accuracy) * noise)
+        assert 0.947 < np.mean((low < true) & (true < high)) <= (0.976 if floor == accuracy else 1)

@@ -1,19 +1,28 @@
 """Heavy censoring, competing death and oversampled cases, in cohorts whose hazards are Gompertz's."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
 from scipy.integrate import quad
+from scipy.interpolate import interpn
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 from support.in_process import run_in_process
 
 import prsbook as prs
-from analysis.evaluation.sample import SAMPLING_WEIGHT, sample_of
+from analysis.evaluation.diagnostic_test import effective_cells, measures
+from analysis.evaluation.risk.added_value import compare_risks
+from analysis.evaluation.sample import SAMPLING_WEIGHT, Sample
 from analysis.evaluation.survival.absolute_risk import fit_horizon_model
+from analysis.evaluation.survival.follow_up import at_risk
+from analysis.stats.concordance import Pairs
+from analysis.stats.cox import CovariateModel, RiskSets
 
 RATIO, SLOPE = 1.6, 0.06
+ERR_WIDE = ["high", "ppv"]  # their intervals take the censoring weights as known, as the page says
 DESIGNS = {
     "heavy censoring": {"loss": 0.12, "deaths": 0.004},
     "competing death": {"loss": 0.01, "deaths": 0.05},
@@ -34,14 +43,12 @@ def cohort(seed, n, *, loss, deaths, controls_kept=1.0):
     dies = 60 + np.log(np.exp(SLOPE * (entry - 60)) + SLOPE * rng.exponential(size=n) / death) / SLOPE
     leaves = entry + np.minimum(rng.exponential(size=n) / (loss * np.exp((entry - 55) / 30)), 14)
     exits = np.minimum(dies, leaves)
-    people = pd.DataFrame({"id": [f"p{k:06}" for k in range(n)], "age": entry, "sex": male, "z": z})
-    people = people.assign(
-        entry_age=entry, exit_age=exits, died=(dies < leaves).astype(int), y=(onset < exits).astype(int)
-    )
-    people = people.assign(onset_age=np.where(onset < exits, onset, np.nan), noise=rng.normal(size=n))
+    people = {"id": np.arange(n) + 100_000, "age": entry, "sex": male, "z": z, "entry_age": entry, "exit_age": exits}
+    people |= {"died": 1 * (dies < leaves), "y": 1 * (onset < exits), "noise": rng.normal(size=n)}
+    people["onset_age"] = np.where(onset < exits, onset, np.nan)
     people["within_10"] = np.where(onset > entry, onset < np.minimum(dies, entry + 10), np.nan)
-    people["ipw"] = np.where(people["y"] == 1, 1, 1 / controls_kept)
-    return people[rng.random(n) < 1 / people["ipw"]]
+    people["ipw"] = np.where(onset < exits, 1, 1 / controls_kept)
+    return pd.DataFrame(people)[rng.random(n) < 1 / people["ipw"]]
 
 
 def true_risk(age, z, male, deaths):
@@ -54,12 +61,21 @@ def true_risk(age, z, male, deaths):
     return quad(density, age, age + 10)[0]
 
 
-def true_accuracy(design):
-    """The AUC at 10 years and the incidence in the top 5%, in a large cohort from which nobody is lost."""
-    people = cohort(99_999, 400_000, **design | {"controls_kept": 1})
-    well = people.dropna(subset="within_10")
-    top = well["z"] > well["z"].quantile(0.95)
-    return roc_auc_score(well["within_10"], well["z"]), well["within_10"][top].mean()
+def flagged(people):
+    """A test of age and the score. Its positives are older, and so are lost sooner."""
+    return (np.log(RATIO) * people["z"] + SLOPE * (people["entry_age"] - 55) > 0.5).to_numpy()
+
+
+@cache
+def truths(name):
+    """What a large cohort shows at 10 years, when nobody is lost from it."""
+    design = DESIGNS[name]
+    well = cohort(99_999, 400_000, **design | {"controls_kept": 1}).dropna(subset="within_10")
+    y, positive = well["within_10"], flagged(well)
+    odds = [y[each].mean() / (1 - y[each].mean()) for each in (positive, ~positive)]
+    found = {"auc": roc_auc_score(y, well["z"]), "top": y[well["z"] > well["z"].quantile(0.95)].mean()}
+    found |= {"high": y[well["z"] > 1].mean(), "log dor": np.log(odds[0] / odds[1]), "ppv": y[positive].mean()}
+    return found | {"everyone": y.mean(), "risk": true_risk(58, 1, 1, design["deaths"])}
 
 
 def near(rows, truth):
@@ -109,12 +125,14 @@ def test_without_follow_up_or_diagnoses_the_study_gives_no_number(n, blank, tmp_
 @pytest.mark.parametrize("name", ["heavy censoring", "competing death"])
 def test_a_study_of_two_tables_states_the_true_hazard_ratio_and_risks(name, tmp_path):
     design = DESIGNS[name]
-    run = run_in_process(write_study(tmp_path, cohort(1, 20_000, **design)), tmp_path / "run", "survival")
+    run = run_in_process(
+        write_study(tmp_path, cohort(1, 20_000, **design)), tmp_path / "run", "survival", "diagnostic_test"
+    )
 
     def table(name):
         return pd.read_csv(run / f"tables/{name}.csv")
 
-    auc, top = true_accuracy(design)
+    auc, top, everyone = (truths(name)[key] for key in ("auc", "top", "everyone"))
     stated = table("performance").query("split == 'all'")
     assert near(stated.query("metric == 'hr_per_sd' and score == 'z'"), RATIO)
     assert near(stated.query("metric == 'hr_per_sd' and score == 'noise'"), 1)
@@ -126,40 +144,56 @@ def test_a_study_of_two_tables_states_the_true_hazard_ratio_and_risks(name, tmp_
     assert table("survival_calibration").query("risk == 'all'")["ratio"].item() == pytest.approx(1, abs=0.15)
     assert (table("survival_flow")["people"] % 10 == 0).all()
 
+    chosen, curve = table("diagnostic_chosen").iloc[0], table("risk_decisions").query("model == 'full'")
+    assert {chosen["risk_of"], *curve["risk_of"]} == {"a diagnosis within 10 years"}
+    assert chosen["prevalence"] == pytest.approx(everyone, rel=0.08)
+    well = cohort(4, 200_000, **design).dropna(subset="within_10")
+    ages, scores = np.arange(40, 71, 5), np.linspace(-4, 4, 17)
+    grid = [[[true_risk(age, z, male, design["deaths"]) for male in (0, 1)] for z in scores] for age in ages]
+    risk = interpn(
+        (ages, scores, (0, 1)), np.array(grid), well[["age", "z", "sex"]].clip(-4).to_numpy(), bounds_error=False
+    )
+    top = well["within_10"][risk >= np.nanquantile(risk, 1 - chosen["top"] / 100)]
+    assert chosen["ppv"] == pytest.approx(top.mean(), rel=0.12)
+    for at, benefit in curve.query("0.05 < threshold < 0.3")[["threshold", "net_benefit"]].dropna().to_numpy():
+        assert benefit == pytest.approx(((risk >= at) * (well["within_10"] - at)).mean() / (1 - at), abs=0.015)
+
+
+def one_study(seed, design):
+    """Return each quantity's estimate and interval, from the parts that the notebooks call."""
+    people = cohort(seed, 2500, **design)
+    followed = at_risk(people)
+    entry, exits, status, weights, z, noise, sex = (
+        followed.people[["entry", "exit", "status", "ipw", "z", "noise", "sex"]].to_numpy(float).T
+    )
+    sets, known = RiskSets(entry, exits, status == 1, weights), followed.at_horizon(10, weights)
+    model = CovariateModel(sets, sex[:, None])
+    found = {"hr": model.hazard_ratios(z[:, None])[0], "noise hr": model.hazard_ratios(noise[:, None])[0]}
+    found |= {"noise c": Pairs(sets).concordance(noise).estimate, "trend": model.trend(z, 10)}
+    found |= {"auc": compare_risks(known.y, z, noise, known.weights)["auc_clinical"], "high": known.risk(z > 1)}
+    rows = {name: (each.estimate, each.ci_low, each.ci_high) for name, each in found.items()}
+    cells = effective_cells(known.y, flagged(followed.people), known.weights)
+    test = measures(cells, np.average(known.y, weights=known.weights), stated=False)
+    rows["log dor"] = np.log([test["estimate"], test["ci_low"], test["ci_high"]])
+    rows["ppv"] = test["ppv"], test["ppv_low"], test["ppv_high"]
+    described = people.assign(ancestry="EUR", **{SAMPLING_WEIGHT: people["ipw"]})
+    sample = Sample("", "", "", "binary", None, described, people[["z"]], people[["z"]], None)
+    risks = fit_horizon_model(sample, 10, pcs=0, min_cases=10).predict(
+        pd.DataFrame({"age": [58], "sex": 1}), np.ones(1)
+    )
+    return rows | {"risk": risks.iloc[0, 1:4].tolist()}
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DESIGNS)
 def test_over_seeds_the_intervals_cover_and_noise_is_rarely_a_finding(name):
-    design, rows = DESIGNS[name], []
-    auc, top = true_accuracy(design)
-    truths = {"hr": RATIO, "noise hr": 1, "noise c": 0.5, "trend": 1, "auc": auc, "top incidence": top}
-    truths["risk"] = true_risk(58, 1, 1, design["deaths"])
-    for seed in range(400):
-        people = cohort(seed, 4000, **design)
-        result = prs.survival(
-            people[["z", "noise"]], people, people[["sex"]], weights=people["ipw"], horizon=10, jobs=1
-        )
-        table = result.table.set_index(["score", "metric"])
-        sample = sample_of(people["z"], people["y"])
-        sample.people[[*people, SAMPLING_WEIGHT]] = people.assign(**{SAMPLING_WEIGHT: people["ipw"]})
-        model = fit_horizon_model(sample, 10, pcs=0, min_cases=10)
-        risk = model.predict(pd.DataFrame({"age": [58], "sex": 1}), np.ones(1)).iloc[0, 1:4]
-        found = {
-            "hr": table.loc["z", "hr_per_sd"],
-            "noise hr": table.loc["noise", "hr_per_sd"],
-            "noise c": table.loc["noise", "c_index"],
-            "trend": result.proportional_hazards("z"),
-            "auc": table.loc["z", "auc_at_horizon"],
-            "top incidence": result.incidence("z", [95]).query("band == '95 to 100%'").iloc[-1],
-            "risk": dict(zip(["estimate", "ci_low", "ci_high"], risk, strict=True)),
-        }
-        rows += [
-            (key, each["estimate"] - truths[key], each["ci_low"] <= truths[key] <= each["ci_high"])
-            for key, each in found.items()
-        ]
-    measured = pd.DataFrame(rows, columns=["what", "bias", "covers"]).groupby("what")
-    summary = measured.mean().assign(se=measured["bias"].sem())
+    """A share of 1,000 studies has a standard error of 0.7 points. With 400, chance alone breaks these bounds."""
+    studies = [one_study(seed, DESIGNS[name]) for seed in range(1000)]
+    truth = pd.Series({"hr": RATIO, "noise hr": 1, "noise c": 0.5, "trend": 1} | truths(name))[list(studies[0])]
+    estimate, low, high = np.array([list(each.values()) for each in studies], float).T - truth.to_numpy()[:, None]
+    summary = pd.DataFrame({"bias": estimate.mean(axis=1), "sd": estimate.std(axis=1)}, truth.index)
+    summary["covers"] = ((low <= 0) & (high >= 0)).mean(axis=1)
     print(name, summary.round(4), sep="\n")
-    assert (summary["covers"] >= 0.92).all()  # 95% less 2.7 standard errors of a share of 400
-    assert (summary["covers"].drop("auc") <= 0.98).all()
-    assert (summary["bias"].abs() < 3 * summary["se"] + 0.005).all()
+    assert (summary["covers"] >= 0.93).all()
+    assert (summary["covers"].drop(ERR_WIDE) <= 0.97).all()
+    assert (summary["bias"].abs() < 0.15 * summary["sd"]).all()

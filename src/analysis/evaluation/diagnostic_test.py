@@ -16,7 +16,7 @@ from analysis.stats.regression import as_odds_ratio
 from analysis.stats.results import Z_95
 
 CELLS = ["tp", "fp", "fn", "tn"]
-KEYS = ["trait", "cohort", "split", "model", "group", "top"]
+KEYS = ["trait", "cohort", "split", "risk_of", "model", "group", "top"]
 _PROPORTIONS = {"sensitivity": ("tp", "fn"), "specificity": ("tn", "fp"), "ppv": ("tp", "fp"), "npv": ("tn", "fn")}
 _EUROPEAN = "EUR"
 
@@ -56,11 +56,13 @@ def two_by_two(y: np.ndarray, flagged: np.ndarray) -> dict[str, int]:
 def effective_cells(y: np.ndarray, flagged: np.ndarray, weights: np.ndarray) -> dict[str, float]:
     """Return the two-by-two table that unweighted people would give with the same rates, and the same precision.
 
-    Cases are scaled to their effective number, (Σw)² / Σw², and so are controls. Equal weights change nothing.
+    Cases are scaled so that the log odds of a positive result have their sandwich variance, and so are controls. That
+    allows for weights that go with the result, as those for censoring do through age. Equal weights change nothing.
     """
-    cells = np.bincount(2 * y.astype(int) + flagged, weights, minlength=4).reshape(2, 2)
-    squares = np.bincount(y.astype(int), weights**2, minlength=2)
-    tn, fp, fn, tp = (cells.T * cells.sum(axis=1) / np.where(squares > 0, squares, 1)).T.ravel().round(9).tolist()
+    sums, squares = (np.bincount(2 * y.astype(int) + flagged, weights**k, 4).reshape(2, 2) for k in (1, 2))
+    inverse = np.divide(1, sums, out=np.zeros((2, 2)), where=sums > 0)
+    scales = inverse.sum(axis=1) / np.maximum((squares * inverse**2).sum(axis=1), 1e-300)
+    tn, fp, fn, tp = (sums * scales[:, None]).ravel().round(9).tolist()
     return {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
 
 
@@ -98,9 +100,9 @@ class TwoByTwoTables:
             rows.append([share * cells["tp"] / cases - harm * cells["fp"] / controls, share - harm])
         return pd.DataFrame(rows, counts.index, ["net_benefit", "treat_all"], float)
 
-    def _rows(self, counts: pd.DataFrame) -> Iterator[tuple[dict[str, int], float | None, bool]]:
+    def _rows(self, counts: pd.DataFrame) -> Iterator[tuple[dict[str, float], float | None, bool]]:
         for row in counts[CELLS].join(self.weighting).to_dict("records"):
-            cells = {cell: round(row[cell] * row[f"{cell}_scale"]) for cell in CELLS}
+            cells = {cell: row[cell] * row[f"{cell}_scale"] for cell in CELLS}
             yield cells, None if np.isnan(row["prevalence"]) else row["prevalence"], row["stated"]
 
 
@@ -110,7 +112,8 @@ def tabulate(people: RiskSample, flagged: np.ndarray, labels: Sequence[str] = ()
     members = table["ancestry"].isin(labels).to_numpy() if labels else np.ones(len(table), bool)
     y, weights = people.y[members], people.weights[members]
     cells, effective = two_by_two(y, flagged[members]), effective_cells(y, flagged[members], weights)
-    row: dict[str, Any] = {"n": len(y), "cases": int(y.sum()), **cells, "prevalence": np.nan, "stated": False}
+    row: dict[str, Any] = {"risk_of": people.risk_of, "n": len(y), "cases": int(y.sum()), **cells}
+    row |= {"prevalence": np.nan, "stated": False}
     if (prevalence or has_weights(table)) and weights.any():
         named = prevalence if isinstance(prevalence, Mapping) else {}
         row["stated"] = not has_weights(table) and all(label in named for label in labels)
@@ -181,7 +184,7 @@ def cell_tables(
     return TwoByTwoTables.of(rows, KEYS)
 
 
-def measures(cells: Mapping[str, int], prevalence: float | None, *, stated: bool = True) -> dict[str, Any]:
+def measures(cells: Mapping[str, float], prevalence: float | None, *, stated: bool = True) -> dict[str, Any]:
     """Return the DOR as `estimate`, and then sensitivity, specificity and the predictive values, with intervals.
 
     With a `prevalence` the predictive values are the population's, by Bayes's rule, and their intervals are normal on
@@ -190,8 +193,12 @@ def measures(cells: Mapping[str, int], prevalence: float | None, *, stated: bool
     row = diagnostic_odds_ratio(**cells).row()
     cases, controls = cells["tp"] + cells["fn"], cells["fp"] + cells["tn"]
     for name, (right, wrong) in _PROPORTIONS.items():
-        share = proportion(cells[right], cells[right] + cells[wrong])
-        ends = [share.estimate, share.ci_low, share.ci_high]
+        share = proportion(round(cells[right]), round(cells[right]) + round(cells[wrong]))
+        ends = [
+            cells[right] / (cells[right] + cells[wrong]) if share.estimable else np.nan,
+            share.ci_low,
+            share.ci_high,
+        ]
         if name in ("ppv", "npv") and prevalence and cases and controls and share.estimable:
             shift = (logit(prevalence) - np.log(cases / controls)) * (1 if name == "ppv" else -1)
             ends = logit(ends)
@@ -229,7 +236,7 @@ def score_gains(samples: Sequence[RiskSample], cutoffs: Sequence[Cutoffs]) -> pd
     rows = []
     for people, chosen in zip(samples, cutoffs, strict=True):
         models = people.ladder.contenders
-        if COVARIATES in models:
+        if COVARIATES in models and len(people.y):
             flags = [chosen.flags(name, people.log_odds(models[name])) for name in (FULL, COVARIATES)]
             cells = [count for flagged in flags for count in two_by_two(people.y, flagged).values() if count]
             row = {"top": chosen.top, "smallest_cell": min(cells)} | dor_ratio(
@@ -253,20 +260,35 @@ def score_gains(samples: Sequence[RiskSample], cutoffs: Sequence[Cutoffs]) -> pd
     )
 
 
+def passing_groups(chosen: pd.DataFrame, target: float) -> pd.DataFrame:
+    """Say in which ancestry groups each trait's full model has a DOR `above` the target, `below`, or `unknown`."""
+    rows = chosen[chosen["model"] == FULL]
+    rows = rows[(rows["group"] != EVERYONE) | (rows.groupby("trait")["group"].transform("size") == 1)]
+    sides = {
+        "above": rows["estimate"] > target,
+        "below": rows["estimate"] <= target,
+        "unknown": rows["estimate"].isna(),
+    }
+    return pd.DataFrame(
+        [
+            {"trait": trait} | {side: own["group"][where[own.index]].tolist() for side, where in sides.items()}
+            for trait, own in rows.groupby("trait", sort=False)
+        ],
+        columns=["trait", *sides],
+    )
+
+
 def share_above(chosen: pd.DataFrame, target: float) -> Estimate:
     """Return the share of traits whose full model passes the target in every ancestry group, as the paper counts them.
 
     A trait is undecided if no group fails but some group has no DOR. The interval reaches to where all such pass.
     """
-    rows = chosen[chosen["model"] == FULL]
-    pooled = rows[rows["group"] == EVERYONE]
-    groups = rows[(rows["group"] != EVERYONE) | (rows.groupby("trait")["group"].transform("size") == 1)]
-    passed = int((groups["estimate"] > target).groupby(groups["trait"]).all().sum())
-    failed = int((groups["estimate"] <= target).groupby(groups["trait"]).any().sum())
+    above, below, unknown = passing_groups(chosen, target).drop(columns="trait").map(len).to_numpy(bool).T
+    traits, passed, failed = len(above), int((~below & ~unknown).sum()), int(below.sum())
     if not passed + failed:
         return Estimate.not_estimable("no disease has enough cases in every ancestry group")
-    traits, together = len(pooled), int((pooled["estimate"] > target).sum())
-    note = f"{passed} of {traits} diseases in every ancestry group"
-    note += f", with {traits - passed - failed} undecided" if passed + failed < traits else ""
+    note = f"{passed} of {traits} diseases pass in every ancestry group"
+    note += f", and {some} in some groups but not in others" if (some := int((above & below).sum())) else ""
+    note += f"; {traits - passed - failed} undecided, as a group has no DOR" if passed + failed < traits else ""
     share, most = proportion(passed, traits), proportion(traits - failed, traits)
-    return Estimate(share.estimate, share.ci_low, most.ci_high, note=f"{note}; {together} in all groups taken together")
+    return Estimate(share.estimate, share.ci_low, most.ci_high, note=note)

@@ -10,6 +10,7 @@ import pandas as pd
 from analysis.evaluation.sample import Prevalence, Sample
 from analysis.evaluation.sampling import sampling_weights
 from analysis.genetics.normalisation import percentile_of
+from analysis.genetics.score_shape import fit_shapes, on_normal_curve
 from analysis.stats import Estimate, aalen_johansen, proportion_diagnosed
 
 Incidence = Literal["aalen_johansen", "share_diagnosed"]
@@ -105,7 +106,9 @@ def incidence_by_band(
     for sample in samples:
         tested = sample.split("test").with_outcome()
         followed = follow_up(tested.people, sample.prevalence, incidence=incidence)
-        bands = score_bands(percentile_of(tested.z.iloc[:, 0].to_numpy(float)), band)
+        z = tested.z.iloc[:, 0].to_numpy(float)
+        shapes = fit_shapes(z, tested.ancestry, followed.weights)
+        bands = score_bands(percentile_of(on_normal_curve(z, tested.ancestry, shapes)), band)
         rows += [
             sample.keys | {"split": "test", "risk": followed.basis} | row for row in curve_rows(followed, bands, ages)
         ]

@@ -17,17 +17,19 @@ from analysis.evaluation.risk.models import (
     FULL,
     LABELS,
     POPULATION_RISK,
+    RISK_INTERVAL,
     SCORE,
     Ladder,
     feature_table,
     kind_of,
+    with_imputed_factors,
 )
 from analysis.formats.cells import bad_value
 from analysis.formats.codes import code_text
 from analysis.formats.columns import listing
 from analysis.runtime.errors import InputError
 
-RISK_COLUMNS = ["id", "trait", "score", "risk", *POPULATION_RISK, "top", "positive", "note"]
+RISK_COLUMNS = ["id", "trait", "score", "risk", *RISK_INTERVAL, *POPULATION_RISK, "top", "positive", "note"]
 
 
 def new_risks(
@@ -41,20 +43,21 @@ def new_risks(
 ) -> pd.DataFrame:
     """Return each person's risk and test result, with a note on what is missing or outside the training `ranges`.
 
-    `score` has `z`, and a `note` for each person whose score was withheld.
-    A model for a trait of one sex gives nobody else a risk.
+    `score` has `z`, and a `note` for each person whose score was withheld. A missing risk factor is imputed, as in
+    the study. A model for a trait of one sex gives nobody else a risk.
     """
-    features = feature_table(people, score["z"].to_numpy(), ladder.inputs)
-    doubted = score["note"] != ""
+    given = feature_table(people, score["z"].to_numpy(), ladder.all_features)
+    features, doubted = with_imputed_factors(given, ladder.moments), score["note"] != ""
     log_odds, notes = (
         np.where(doubted, np.nan, ladder.full.predict(features)),
         ("; " + score["note"]).where(doubted, ""),
     )
-    for name, values in features.items():
-        (low, high), column = ranges[str(name)], column_for(str(name), ladder.trait, traits)
+    for name in ladder.inputs:
+        (low, high), column, values = ranges[name], column_for(name, ladder.trait, traits), given[name]
         unsaid = ~notes.str.contains(f"{column} is", regex=False) & ~(doubted & (name == SCORE))
-        notes += np.where(values.isna() & unsaid, f"; {column} is missing", "")
-        if kind_of(str(name)) in ("age", FACTORS):
+        instead = ", so its expected value stands in" * (kind_of(name) == FACTORS and name in ladder.moments)
+        notes += np.where(values.isna() & unsaid, f"; {column} is missing{instead}", "")
+        if kind_of(name) in ("age", FACTORS):
             notes += np.where(
                 (values < low) | (values > high), f"; {column} is outside the training people's range", ""
             )
@@ -69,7 +72,8 @@ def new_risks(
         notes += "; no cut-off reached the target DOR"
     population = ladder.population_risks(features)
     population.loc[np.isnan(log_odds)] = np.nan
-    named = people[["id"]].assign(trait=ladder.trait, score=ladder.score, risk=expit(log_odds)).join(population)
+    named = people[["id"]].assign(trait=ladder.trait, score=ladder.score, risk=expit(log_odds))
+    named = named.join(ladder.risk_interval(features, expit(log_odds))).join(population)
     top = cutoffs.top if cutoffs and cutoffs.reached else np.nan
     return named.assign(top=top, positive=positive, note=notes.str.removeprefix("; "))
 
@@ -100,12 +104,12 @@ def read_risk_factors(
     *,
     ranked: bool,
 ) -> pd.DataFrame:
-    """Read those of a ladder's inputs that are risk factors, as far as the table has them.
+    """Read those of a ladder's features that are risk factors, as far as the table has them.
 
     `stored` has the study's `categories`, and what each was `pooled_as`. Its measured traits may have been `ranked`.
     """
     columns: dict[str, pd.Series] = {}
-    categories, used = stored["categories"], ladder.inputs
+    categories, used = stored["categories"], ladder.features
     for name in traits[ladder.trait].risk_factors:
         feature = FACTOR_PREFIX + name
         if name in categories and (column := own.find(name)):
@@ -117,7 +121,8 @@ def read_risk_factors(
             levels = [each for each in used if each.startswith(f"{feature}: ")]
             columns |= {each: (f"{feature}: " + pooled == each).astype(float).where(text.notna()) for each in levels}
         elif feature in used and name in traits and traits[name].has_outcome:
-            if (values := _other_trait(own, name, traits[name], people, ranked)) is not None:
+            unneeded = ranked and traits[name].kind == "quantitative" and feature not in ladder.inputs
+            if not unneeded and (values := _other_trait(own, name, traits[name], people, ranked)) is not None:
                 columns[feature] = values
         elif feature in used and (column := own.find(name)):
             if (values := own.factor_values(name)) is None or not pd.api.types.is_numeric_dtype(values):

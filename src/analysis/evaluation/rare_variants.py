@@ -100,7 +100,9 @@ def match_risk(
     as high to the largest whose risk is not clearly lower.
     """
     if cohort.follow_up.diagnoses(cohort.carriers, [age])[0] < min_cases:
-        return RiskMatch(cohort, age, Estimate.not_estimable("too few carriers were diagnosed in follow-up"))
+        return RiskMatch(
+            cohort, age, Estimate.not_estimable("too few carriers were diagnosed after entry and before this age")
+        )
     for needed in (target, by_top[100]):
         if not needed.estimable:
             return RiskMatch(cohort, age, needed)
@@ -115,7 +117,8 @@ def match_risk(
             cohort, age, Estimate.not_estimable("carriers are not shown to be at higher risk than other people")
         )
     if top == 0 and widest:
-        return RiskMatch(cohort, age, Estimate.not_estimable("there are too few diagnoses to tell which group matches"))
+        reason = "no top group reaches the carriers' risk, but there are too few diagnoses to be sure"
+        return RiskMatch(cohort, age, Estimate.not_estimable(reason))
     if top == 0:
         note = "even the top 1% is clearly at lower risk than the carriers, and stands in for a match"
         return RiskMatch(cohort, age, Estimate(note=note), 1.0)
@@ -132,6 +135,12 @@ def match_table(matches: Iterable[RiskMatch]) -> pd.DataFrame:
         for each in matches
     ]
     return pd.DataFrame(rows, columns=[*_KEYS, "score", "age", "risk", *_RESULT, "diagnoses"])
+
+
+def absent(matches: pd.DataFrame, drawn: pd.DataFrame) -> pd.DataFrame:
+    """Return the traits and cohorts of a table of matches that a figure's table lacks."""
+    wanted, found = (pd.MultiIndex.from_frame(table[["trait", "cohort"]]) for table in (matches, drawn))
+    return matches[~wanted.isin(found)]
 
 
 def cases_found(matches: Iterable[RiskMatch], ages: Sequence[float]) -> pd.DataFrame:

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from analysis.evaluation.sample import EVERYONE
-from analysis.genetics.normalisation import FEWEST_FOR_OWN_SD
+from analysis.genetics.normalisation import FEWEST_FOR_OWN_SD, z_of
+from analysis.genetics.score_shape import OTHERS, fit_shapes
 
 
 def sampling_weights(
@@ -62,6 +64,18 @@ def reference_weights(
             own[unknown & (known < FEWEST_FOR_OWN_SD)] = 1
         weights[part] = own
     return weights
+
+
+def z_at(percentiles: ArrayLike, z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the z-scores at these percentiles of the population: the normal curve's, unless `z` has another shape.
+
+    >>> lumpy = np.repeat([-1.0, 1.0], 500) + np.linspace(0, 0.01, 1000)
+    >>> z_at([25, 75], lumpy, np.ones(1000)).round(1).tolist()
+    [-1.0, 1.0]
+    """
+    normal = z_of(np.array(percentiles, float))
+    shape = fit_shapes(z, pd.Series(OTHERS, range(len(z))), weights).get(OTHERS)
+    return np.interp(normal, shape[1], shape[0]) if shape else normal
 
 
 def _has_weights(people: pd.DataFrame) -> bool:

@@ -16,6 +16,7 @@ from scipy.special import ndtri
 
 from analysis.evaluation.ensemble import ENSEMBLE
 from analysis.evaluation.performance import NO_EFFECT
+from analysis.evaluation.prediction import genetic_percentiles
 from analysis.evaluation.sample import EVERYONE, score_label
 from analysis.formats.columns import listing
 from analysis.genetics.ancestry.columns import UNASSIGNED
@@ -41,6 +42,7 @@ class StudyFacts:
     ensembles: Mapping[str, Collection[str]] = field(default_factory=dict)  # the inputs of each trait's
     variants: pd.DataFrame | None = None  # how many each trait, discovery and score with weights has
     simulated: bool = False
+    heritabilities: Mapping[str, float] = field(default_factory=dict)  # by trait, as far as the study states them
 
 
 class _Line(NamedTuple):
@@ -50,9 +52,14 @@ class _Line(NamedTuple):
 
 
 def person_pages(
-    people: pd.DataFrame, scores: pd.DataFrame, risks: pd.DataFrame, study: StudyFacts, ids: Sequence[str] = ()
+    people: pd.DataFrame,
+    scores: pd.DataFrame,
+    risks: pd.DataFrame,
+    measurements: pd.DataFrame,
+    study: StudyFacts,
+    ids: Sequence[str] = (),
 ) -> dict[str, str]:
-    """Return the HTML of a page for each of `ids`, or else for everyone, from the three tables of `prsbook apply`."""
+    """Return the HTML of a page for each of `ids`, or else for everyone, from the tables of `prsbook apply`."""
     ancestries = people.set_index("id").reindex(columns=["ancestry"])["ancestry"].astype(object).fillna(UNASSIGNED)
     ids = list(dict.fromkeys(ids)) or list(ancestries.index)
     if unknown := [each for each in ids if each not in ancestries.index]:
@@ -62,24 +69,31 @@ def person_pages(
             f"--pages: that would be {len(ids):,} pages, and {MOST_PAGES:,} is the most. "
             "Name the people who need one, as in --pages ID1 ID2, or leave it out: the tables have everyone."
         )
-    scores, risks = (_labelled(scores[scores["id"].isin(ids)]), risks[risks["id"].isin(ids)])
+    scores, risks, measurements = (table[table["id"].isin(ids)] for table in (scores, risks, measurements))
     performance, recommended, described = (
         _labelled(pd.DataFrame(columns=["trait", "group", "discovery", "score"]) if table is None else table)
         for table in (study.tables.get("performance"), study.tables.get("recommended"), study.variants)
     )
     sections: dict[str, list[dict[str, Any]]] = {each: [] for each in ids}
-    for trait, own in scores.groupby("trait", sort=False):
-        risk_of = {row["id"]: row for row in risks[risks["trait"] == trait].to_dict("records")}
+    for trait, own in _labelled(scores).groupby("trait", sort=False):
+        risk_of, measurement_of = (
+            {row["id"]: row for row in table[table["trait"] == trait].to_dict("records")}
+            for table in (risks, measurements)
+        )
         label, reason = _score_to_use(own, risk_of, recommended[recommended["trait"] == trait])
         measured = performance[(performance["trait"] == trait) & (performance["label"] == label)]
         validation = {group: _validation(measured, group, study) for group in set(ancestries[ids])}
+        h2 = study.heritabilities.get(str(trait))
+        accuracy = {group: _least_accuracy(measured, group, study, h2) for group in validation}
         sizes = {row["label"]: row["variants"] for row in described[described["trait"] == trait].to_dict("records")}
         used = study.ensembles.get(str(trait), ()) if label == ENSEMBLE else [label]
         for person, rows in own.groupby("id", sort=False):
             score_of = {row["label"]: row for row in rows.to_dict("records")}
             section: dict[str, Any] = {"lines": [_Line("No result", "", _sentence(reason))]}
             if label:
-                section = _result(score_of[label], risk_of.get(person))
+                section = _result(score_of[label], accuracy[ancestries[person]], risk_of.get(person))
+                if person in measurement_of and "curve" in section:
+                    section["lines"].append(_measurement(measurement_of[person], label))
                 section["lines"] += [_called([score_of[each] for each in used], sizes), validation[ancestries[person]]]
             sections[str(person)].append(section | {"name": trait, "score": score_name(label)})
     source = (files("analysis.report") / "assets" / "person.html").read_text("utf-8")
@@ -127,39 +141,62 @@ def _score_to_use(scores: pd.DataFrame, risks: Mapping[str, Row], recommended: p
     return next(((each, "") for each in candidates if each in labels), ("", "the study chose none of its scores"))
 
 
-def _result(score: Row, risk: Row | None) -> dict[str, Any]:
+def _result(score: Row, accuracy: float, risk: Row | None) -> dict[str, Any]:
     if pd.isna(percentile := score["percentile"]):
         reason = _text(score["note"]) or "the score is missing, or the study has no scale for it"
         return {"lines": [_Line("No result", "Withheld:", f"{reason}.")]}
-    rank = "Below 1" if percentile < 1 else "Above 99" if percentile > 99 else f"{percentile:.0f}"
+    rank, span = _rank(percentile), None if np.isnan(accuracy) else genetic_percentiles(percentile, accuracy)
     share = "fewer than 1" if percentile < 1 else "more than 99" if percentile > 99 else f"about {rank}"
-    lines = [_Line("Percentile", f"{rank}.", f"The score is higher than that of {share} in 100 people. No interval.")]
+    text = f"The score is higher than that of {share} in 100 people. "
+    if span:
+        text += f"The whole genetic predisposition may rank from {_rank(span[0])} to {_rank(span[1])} (95% interval)."
+    else:
+        text += "No interval, as the score's accuracy in people like this person is not known."
+    section = {"lines": [_Line("Percentile", f"{rank.capitalize()}.", text)], "curve": _curve(percentile, span)}
     if risk is None:
-        return {"lines": lines, "curve": _curve(percentile)}
-    lines += _risks(risk, score["label"])
-    return {"lines": lines, "curve": _curve(percentile), "dots": _dots(risk)}
+        return section
+    return section | {"lines": [*section["lines"], *_risks(risk, score["label"])], "dots": _dots(risk)}
+
+
+def _rank(percentile: float) -> str:
+    return "below 1" if percentile < 1 else "above 99" if percentile > 99 else f"{percentile:.0f}"
 
 
 def _risks(risk: Row, label: str) -> Iterator[_Line]:
+    """Give the risk over the horizon if there is one: the chance of being a case depends on how long people stayed."""
+    other = _other_score(risk, label)
+    if pd.notna(risk.get("horizon")):
+        heading = f"{risk['horizon']:g}-year risk"
+        if pd.notna(risk["horizon_risk"]):
+            meaning = "The chance of a diagnosis in that time, for someone who is free of the condition now. "
+            meaning += f"It rests on the score, age, sex and ancestry alone.{other}"
+            yield _Line(heading, _percent(risk["horizon_risk"]), _interval(risk, "horizon_risk") + meaning)
+            return
+        yield _Line(heading, "Withheld:", f"{_text(risk['horizon_note']) or 'an input is missing'}.")
     # The page gives no test result, so a remark on the cut-off would only puzzle.
     note = _text(risk["note"]).removesuffix("no cut-off reached the target DOR").removesuffix("; ")
-    remarks = f" It uses the score {score_name(risk['score'])}." if risk["score"] != label else ""
-    remarks += f" Take care: {note}." if note else ""
+    remarks = other + (f" Take care: {note}." if note else "")
     if pd.notna(risk.get("population_risk")):
         meaning = "The chance of having the condition, as the study defined it."
         yield _Line("Risk", _percent(risk["population_risk"]), _interval(risk, "population_risk") + meaning + remarks)
     elif pd.notna(risk["risk"]):
-        meaning = "It holds only among people sampled as the study's were, and may be far from the population's."
+        meaning = "The chance of having the condition. It holds only among people sampled as the study's were."
         yield _Line("Risk", _percent(risk["risk"]), _interval(risk, "risk") + meaning + remarks)
     else:
         yield _Line("Risk", "Withheld:", f"{note or 'an input is missing'}.")
-    if pd.notna(risk.get("horizon")):
-        heading = f"{risk['horizon']:g}-year risk"
-        if pd.isna(risk["horizon_risk"]):
-            yield _Line(heading, "Withheld:", f"{_text(risk['horizon_note']) or 'an input is missing'}.")
-        else:
-            meaning = "The chance of a diagnosis in that time, for someone who is free of the condition now."
-            yield _Line(heading, _percent(risk["horizon_risk"]), _interval(risk, "horizon_risk") + meaning)
+
+
+def _measurement(row: Row, label: str) -> _Line:
+    if pd.isna(row["predicted"]):
+        return _Line("Expected value", "Withheld:", f"{row['note']}.")
+    decimals = max(0, 1 - int(np.floor(np.log10(row["high"] - row["low"] or 1))))  # two digits of the interval's width
+    centre, low, high = (f"{row[name]:z,.{decimals}f}" for name in ("predicted", "low", "high"))
+    text = f"in the study's units. Of people with this score, ancestry and sex, 95% measure from {low} to {high}."
+    return _Line("Expected value", centre, text + _other_score(row, label))
+
+
+def _other_score(row: Row, label: str) -> str:
+    return f" It uses the score {score_name(row['score'])}." if row["score"] != label else ""
 
 
 def _interval(risk: Row, column: str) -> str:
@@ -197,15 +234,10 @@ def _validation(measured: pd.DataFrame, ancestry: str, study: StudyFacts) -> _Li
     if measured.empty:
         return _Line("Validation", "Not validated.", "The study did not measure how well this score predicts.")
     metric = "auc" if (measured["metric"] == "auc").any() else "r2"
-    rows = measured[measured["metric"] == metric]
-    tested = rows["split"] == "test"  # the others may have helped to choose the score
-    rows = rows[tested | ~rows["cohort"].isin(rows.loc[tested, "cohort"])].dropna(subset="estimate")
-    rows = rows.sort_values("n", ascending=False, kind="stable")
-    everyone, own = rows[rows["group"] == EVERYONE], rows[rows["group"] == ancestry]
-    if own.empty and set(study.ancestries) == {ancestry}:
-        own = everyone[everyone["cohort"] == study.cohort]
-    if ancestry != UNASSIGNED and len(own):
-        return _Line("Validation", f"In the group {ancestry}:", _accuracy(own.iloc[0], metric))
+    own, everyone = _measured_in(measured, metric, ancestry, study)
+    if len(own):
+        where = "In people whose ancestry was not recorded:" if ancestry == UNASSIGNED else f"In the group {ancestry}:"
+        return _Line("Validation", where, _accuracy(own.iloc[0], metric))
     if ancestry == UNASSIGNED:
         verdict, why = "Not known for people like this person,", "who has no ancestry group."
     else:
@@ -213,6 +245,32 @@ def _validation(measured: pd.DataFrame, ancestry: str, study: StudyFacts) -> _Li
     if len(everyone):
         why += f" Among everyone, which may not carry over: {_accuracy(everyone.iloc[0], metric)}"
     return _Line("Validation", verdict, why)
+
+
+def _measured_in(
+    measured: pd.DataFrame, metric: str, ancestry: str, study: StudyFacts
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the rows of a metric in this ancestry and in everyone, with the largest cohort first."""
+    rows = measured[measured["metric"] == metric]
+    tested = rows["split"] == "test"  # the others may have helped to choose the score
+    rows = rows[tested | ~rows["cohort"].isin(rows.loc[tested, "cohort"])].dropna(subset="estimate")
+    rows = rows.sort_values("n", ascending=False, kind="stable")
+    everyone, own = rows[rows["group"] == EVERYONE], rows[(rows["group"] == ancestry) & (ancestry != UNASSIGNED)]
+    if own.empty and set(study.ancestries) == {ancestry}:
+        own = everyone[everyone["cohort"] == study.cohort]
+    return own, everyone
+
+
+def _least_accuracy(measured: pd.DataFrame, ancestry: str, study: StudyFacts, heritability: float | None) -> float:
+    """Return a floor for the score's squared correlation with the genetic value, which is its R² over the heritability.
+
+    That is at most 1. A disease's R² is on the liability scale if the study has one, and else on a smaller one.
+    """
+    for metric in ("liability_r2", "r2") if len(measured) else ():
+        if len(own := _measured_in(measured, metric, ancestry, study)[0].dropna(subset="ci_low")):
+            least = max(own["ci_low"].iloc[0], 0)
+            return least / heritability if heritability and least < heritability else least
+    return np.nan
 
 
 def _accuracy(row: pd.Series, metric: str) -> str:
@@ -224,8 +282,8 @@ def _accuracy(row: pd.Series, metric: str) -> str:
     return text if row["ci_low"] > NO_EFFECT[metric] else f"{text} The score is not shown to do better than chance."
 
 
-def _curve(percentile: float) -> dict[str, Any]:
-    """Lay out the normal curve, and the part of it below this percentile, in the picture's coordinates."""
+def _curve(percentile: float, span: Sequence[float] | None) -> dict[str, Any]:
+    """Lay out the normal curve, the part of it below this percentile, and its interval, in the picture's units."""
 
     def across(z: Any) -> Any:
         return 90 + 86 * z / _CURVE_SDS
@@ -235,8 +293,9 @@ def _curve(percentile: float) -> dict[str, Any]:
         top = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across(z), 62 - 44 * np.exp(-(z**2) / 2), strict=True))
         return f"{across(z[0]):.1f},62 {top} {across(end):.1f},62"
 
-    own = float(np.clip(ndtri(percentile / 100), -_CURVE_SDS, _CURVE_SDS))
-    return {"whole": outline(_CURVE_SDS), "below": outline(own), "x": round(across(own), 1)}
+    places = np.clip(ndtri(np.array([percentile, *(span or ())]) / 100), -_CURVE_SDS, _CURVE_SDS)
+    x, *ends = across(places).round(1).tolist()
+    return {"whole": outline(_CURVE_SDS), "below": outline(places[0]), "x": x, "span": ends}
 
 
 def _dots(risk: Row) -> dict[str, Any] | None:

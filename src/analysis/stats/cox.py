@@ -16,6 +16,8 @@ _MOST_STEPS = 60
 _CONVERGED = 1e-10  # the squared length of a step, in standard errors
 # Per SD of a predictor. Beyond either, the likelihood has no maximum, because the predictor fixes the outcome.
 _LARGEST_COEFFICIENT, _LARGEST_SE = 5, 50
+_EVENTS_PER_TERM, _SD_OF_COVARIATES = 10, 0.5  # the latter is of their joint effect on the log hazard
+FLAT = "the score adds nothing to the covariates"
 
 
 class RiskSets:
@@ -135,16 +137,58 @@ class CoxFit:
         return Test.wald(unit * likelihood.gradient(time)[term], unit * np.sqrt(variance), sets.n)
 
 
-def fit_cox(sets: RiskSets, x: np.ndarray, start: np.ndarray | None = None) -> CoxFit:
-    """Fit centred and scaled predictors (people x terms), none of which is redundant."""
+def fit_cox(sets: RiskSets, x: np.ndarray, start: np.ndarray | None = None, precisions: ArrayLike = 0.0) -> CoxFit:
+    """Fit centred and scaled predictors (people x terms), none redundant, with normal priors of these precisions."""
     latest: list = []
+    prior = np.diag(np.broadcast_to(precisions, x.shape[1]))
 
     def derivatives(coefficients: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         latest[:] = [at := _PartialLikelihood.at(sets, x, coefficients)]
+        pull = prior @ coefficients
         with np.errstate(all="ignore"):
-            return at.value, at.gradient(), at.information()
+            return at.value - pull @ coefficients / 2, at.gradient() - pull, at.information() + prior
 
     return CoxFit(*ascend(derivatives, np.zeros(x.shape[1]) if start is None else start), latest[0])
+
+
+def covariate_precision(terms: int, events: float) -> float:
+    """Return the precision of a prior for each standardised covariate, which is 0 unless they are many for the events.
+
+    Free coefficients for hundreds of batches inflate every other ratio. Shrinking them lets no confounding back in, so
+    long as the predictor of interest is first made orthogonal to them.
+    """
+    return terms / _SD_OF_COVARIATES**2 if terms > max(_EVENTS_PER_TERM, events / _EVENTS_PER_TERM) else 0.0
+
+
+class CovariateModel:
+    """The covariates (people x terms) are fitted once, and then serve for any predictors of the same people."""
+
+    def __init__(self, sets: RiskSets, covariates: np.ndarray) -> None:
+        self._sets, self._design = sets, Design.of(covariates)
+        terms = self._design.rows[1:]
+        self._precisions = np.full(len(terms), covariate_precision(len(terms), len(sets.events)))
+        self._start = fit_cox(sets, terms.T.copy(), None, self._precisions).coefficients
+
+    def fit(self, predictors: np.ndarray) -> tuple[CoxFit, list[tuple[int, float] | None]]:
+        """Add people x predictors. Each gets its term and unit in the fit, or None if it repeats the other terms."""
+        added = Design.of(self._design.residuals(predictors))
+        zeros, places = np.zeros(len(added.rows) - 1), added.kept.cumsum() - 1
+        x = np.vstack([self._design.rows[1:], added.rows[1:]]).T.copy()
+        fit = fit_cox(self._sets, x, np.append(self._start, zeros), np.append(self._precisions, zeros))
+        return fit, [
+            (len(self._start) + places[term] - 1, added.unscale[term, places[term]]) if added.kept[term] else None
+            for term in range(1, len(places))
+        ]
+
+    def hazard_ratios(self, predictors: np.ndarray) -> list[Test]:
+        """Return the hazard ratio per unit of each predictor, from one model that holds them all."""
+        fit, terms = self.fit(predictors)
+        return [as_ratio(fit.log_hazard_ratio(*term)) if term else Test.not_estimable(FLAT) for term in terms]
+
+    def trend(self, predictor: np.ndarray, period: float) -> Test:
+        """Return the factor by which a predictor's hazard ratio changes in this much time."""
+        fit, (term,) = self.fit(predictor[:, None])
+        return as_ratio(fit.trend(term[0], period * term[1])) if term else Test.not_estimable(FLAT)
 
 
 def ascend(
@@ -194,9 +238,6 @@ def hazard_ratio(
     n = np.size(exit)
     given = entry, exit, event, predictor, as_columns(covariates, n), np.ones(n) if weights is None else weights
     entry, exit, event, predictor, covariates, weights = complete_rows(*given)
-    sets, design = RiskSets(entry, exit, event, weights), Design.of(np.column_stack([covariates, predictor]))
-    if not len(sets.events):
+    if not len((sets := RiskSets(entry, exit, event, weights)).events):
         return Test.not_estimable("there are no events", sets.n)
-    if not design.kept[-1]:
-        return Test.not_estimable("the predictor adds nothing to the covariates", sets.n)
-    return as_ratio(fit_cox(sets, design.rows[1:].T.copy()).log_hazard_ratio(-1, design.unscale[-1, -1]))
+    return CovariateModel(sets, covariates).hazard_ratios(predictor[:, None])[0]

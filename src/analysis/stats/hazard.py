@@ -21,12 +21,22 @@ def age_basis(knots: Sequence[float]) -> np.ndarray:
 
 
 def fit_hazard(
-    entry: np.ndarray, exit: np.ndarray, event: np.ndarray, x: np.ndarray, weights: np.ndarray, knots: Sequence[float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the coefficients of the `age_basis` and then of `x`, and each person's influence on them."""
+    entry: np.ndarray,
+    exit: np.ndarray,
+    event: np.ndarray,
+    x: np.ndarray,
+    weights: np.ndarray,
+    knots: Sequence[float],
+    precisions: np.ndarray | float = 0.0,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fit the `age_basis` and then `x`, whose coefficients may have normal priors of these `precisions`.
+
+    Return the coefficients, each person's influence on them, and what the priors add to their covariance.
+    """
     basis, entry, exit = age_basis(knots), entry.clip(0, _OLDEST - 1e-9), exit.clip(0, _OLDEST - 1e-9)
     terms = basis.shape[1]
     observed = event[:, None] * np.hstack([basis[(np.ceil(exit).astype(int) - 1).clip(0)], x])
+    prior = np.diag(np.append(np.zeros(terms), np.broadcast_to(precisions, x.shape[1])))
     latest: list = []
 
     def over_follow_up(yearly: np.ndarray) -> np.ndarray:
@@ -46,12 +56,13 @@ def fit_hazard(
         exposure = years_lived(exit, weights * relative) - years_lived(entry, weights * relative)
         lower = (weights * x.T) @ expected
         upper = np.hstack([basis.T @ (basis * (rates * exposure)[:, None]), lower[:, :terms].T])
-        return weights @ (observed @ coefficients - by_age[:, 0]), latest[0].sum(axis=0), np.vstack([upper, lower])
+        value, pull = weights @ (observed @ coefficients - by_age[:, 0]), prior @ coefficients
+        return value - pull @ coefficients / 2, latest[0].sum(axis=0) - pull, np.vstack([upper, lower]) + prior
 
     start = np.zeros(terms + x.shape[1])
     start[0] = np.log(weights @ event / (weights @ (exit - entry)))
     coefficients, covariance = ascend(derivatives, start)
-    return coefficients, latest[0] @ covariance
+    return coefficients, latest[0] @ covariance, covariance @ prior @ covariance
 
 
 def yearly_hazards(

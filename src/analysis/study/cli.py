@@ -99,7 +99,9 @@ def _apply(options: argparse.Namespace) -> None:
         run, files, options.trait, scores_only=options.scores_only, min_called=options.min_called, tasks=tasks
     )
     if options.pages is not None:
-        pages = person_pages(applied.people, applied.scores, applied.risks, run.facts, options.pages)
+        pages = person_pages(
+            applied.people, applied.scores, applied.risks, applied.measurements, run.facts, options.pages
+        )
         write_pages(pages, options.output / "pages", force=options.force)
     command.write_results(applied, options.output, options.format)
     for warning in applied.warnings:

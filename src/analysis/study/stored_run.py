@@ -68,7 +68,8 @@ class StoredRun:
     ) -> Applied:
         """Apply the stored models to new people without refitting, as `prsbook apply` does.
 
-        `scores` is a table of scores, or one for each trait. The result has the tables `people`, `scores` and `risks`.
+        `scores` is a table of scores, or one for each trait. The result has the tables `people`, `scores`, `risks`
+        and `measurements`.
         """
         from analysis.study.applying import command
         from analysis.study.applying.finished_run import FinishedRun

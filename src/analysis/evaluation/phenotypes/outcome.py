@@ -52,6 +52,7 @@ class Outcome:
     history: pd.DataFrame | None = None  # id, date, age and value of every usable measurement
     risk_factors: tuple[RiskFactor, ...] = ()
     covariates: dict[str, pd.Series] = field(default_factory=dict)  # encoded, with the index of `people`
+    described_by: dict[str, pd.Series] = field(default_factory=dict)  # further rows of Table 1
 
     @classmethod
     def of(cls, trait: str, cohort: str, kind: Kind, rules: PhenotypeRules, people: pd.DataFrame) -> Outcome:

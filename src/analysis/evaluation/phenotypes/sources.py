@@ -176,6 +176,15 @@ class CohortSources:
                 factors.append(replace(factor, values=pooled, recorded=factor.values))
         return tuple(factors)
 
+    def described(self, of: Outcome, trait: TraitDefinition, names: Iterable[str | None]) -> dict[str, pd.Series]:
+        """Return these columns for Table 1, and those of the trait's covariates that are a few named categories."""
+        table, covariates = self.columns.table, filter(self.columns.find, [*self.tables.covariates, *trait.covariates])
+        cells = {name: table[self.columns.find(name)] for name in covariates}
+        few = [name for name, own in cells.items() if not _holds_numbers(own) and own.nunique() <= MAX_LEVELS]
+        others = [name for name in (*names, *few) if name and name not in ("age", "sex", "ancestry")]
+        factors = self.risk_factors(of, trait.model_copy(update={"risk_factors": others}), {})
+        return {factor.name: factor.values for factor in factors}
+
     @cached_property
     def _rows(self) -> pd.Index:
         return pd.Index(pd.Index(self.columns.table["id"]).get_indexer(self.people["id"]))

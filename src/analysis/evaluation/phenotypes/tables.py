@@ -207,7 +207,10 @@ def _characteristics(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, str, pd
             columns["ancestry"] = each.people["ancestry"].astype("str")
         if each.kind == "quantitative" or each.values["measurement"].notna().any():
             columns[each.trait] = each.values["measurement"].fillna(each.y)
-        for name, column in (columns | {factor.name: factor.values for factor in each.risk_factors}).items():
+        if each.kind == "binary" and {"entry_age", "exit_age"} <= {*each.people}:
+            columns["years in the study"] = each.people["exit_age"] - each.people["entry_age"]
+        factors = {factor.name: factor.values for factor in each.risk_factors}
+        for name, column in (columns | each.described_by | factors).items():
             if (values := column.reindex(each.values.index)).notna().any():
                 yield each, name, values
 

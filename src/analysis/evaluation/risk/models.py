@@ -4,7 +4,7 @@ Features go by name, so that a stored model can ask for the same ones again.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,9 +16,11 @@ from analysis.evaluation.performance import EvaluationSettings
 from analysis.evaluation.risk.population import PopulationModel, fit_population
 from analysis.evaluation.sample import EVERYONE, UNASSIGNED, Prevalence, Sample, pc_columns
 from analysis.evaluation.sampling import sampling_weights
-from analysis.evaluation.tuned_model import TunedModel, fit_tuned, share_threads, training_problem
+from analysis.evaluation.survival.follow_up import BEING_A_CASE, at_risk
+from analysis.evaluation.tuned_model import Grid, TunedModel, fit_tuned, share_threads, training_problem
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
+from analysis.stats.weighted import shown_spread
 
 SCORE, PCS, LABELS, PROPORTIONS, AGE, SEX, FACTORS = (
     "score", "PCs", "ancestry labels", "ancestry proportions", "age", "sex", "risk factors",
@@ -38,7 +40,9 @@ _RUNGS = {
 LADDER_ORDER = [*_RUNGS, COVARIATES]
 AGE_AND_SEX = "plus age and sex"
 Moments = dict[str, list[float]]
+Horizons = Mapping[tuple[str, str], float]  # by trait and cohort, for those that are prospective
 _PRIOR_SD = 2.0  # of a log odds ratio per SD, in the population model
+RISK_INTERVAL = ["risk_low", "risk_high"]
 POPULATION_RISK = ["population_risk", "population_risk_low", "population_risk_high"]
 _INDEPENDENT_OF_PLACE = (SCORE, AGE, SEX, FACTORS, PROPORTIONS)
 
@@ -99,7 +103,8 @@ def with_imputed_factors(features: pd.DataFrame, moments: Moments) -> pd.DataFra
     for number, absent in enumerate(patterns):
         own, known, filled = rows[which == number], ~absent, absent & wanted
         slopes = np.linalg.pinv(covariance[np.ix_(known, known)], 1e-10, True) @ covariance[np.ix_(known, filled)]
-        values[np.ix_(own, filled)] = means[filled] + (values[np.ix_(own, known)] - means[known]) @ slopes
+        gaps = (values[np.ix_(own, known)] - means[known]).T  # added one by one, so a batch changes no digit
+        values[np.ix_(own, filled)] = sum(map(np.outer, gaps, slopes, strict=True), means[filled])
     return features.assign(**dict(zip(names, values.T, strict=True)))
 
 
@@ -133,6 +138,10 @@ class Ladder:
         return list(self.full.coefficients)
 
     @property
+    def all_features(self) -> list[str]:
+        return list(dict.fromkeys([*self.features, *(self.population.features if self.population else [])]))
+
+    @property
     def contenders(self) -> dict[str, TunedModel]:
         """Return the full model and, if it has covariates, its two halves."""
         halves = {COVARIATES: self.without[SCORE], SCORE: self.rungs[SCORE]} if self.without else {}
@@ -142,6 +151,17 @@ class Ladder:
     def inputs(self) -> list[str]:
         """Name the features that a new person's risks are computed from."""
         return self.population.features if self.population and self.population.weighted else self.full.used
+
+    def risk_interval(self, features: pd.DataFrame, risk: np.ndarray) -> pd.DataFrame:
+        """Return the 95% interval of a risk in a cohort that stands for itself, and NaN where people were weighted.
+
+        It is the population model's, widened if need be to hold the tuned model's `risk`.
+        """
+        ends = np.full((len(features), 2), np.nan)
+        if self.population and not self.population.weighted:
+            _, low, high = self.population.risks(features).T
+            ends = np.column_stack([np.minimum(low, risk), np.maximum(high, risk)])
+        return pd.DataFrame(ends, features.index, RISK_INTERVAL)
 
     def population_risks(self, features: pd.DataFrame) -> pd.DataFrame:
         """Return each person's risk in the population and its 95% interval, which are NaN if it is unknown."""
@@ -160,16 +180,30 @@ class RiskSample:
     ladder: Ladder
     sample: Sample
     split: str
+    risk_of: str = BEING_A_CASE
 
     @classmethod
     def of(cls, ladder: Ladder, sample: Sample, split: str = "test") -> RiskSample:
         known = sample.split(split).with_outcome()
         return cls(ladder, known.where(_features(known, ladder.features, ladder.moments).notna().all(axis=1)), split)
 
+    def within(self, horizons: Horizons) -> RiskSample:
+        """If this trait and cohort have a horizon, make the outcome a diagnosis within it, of those well at entry.
+
+        People whose outcome is known by then are weighted to stand for the censored too. If follow-up does not reach
+        the horizon, nobody is left, and `risk_of` says why.
+        """
+        if (years := horizons.get((self.sample.trait, self.sample.cohort))) is None:
+            return self
+        followed = at_risk(self.sample.people.assign(weight=self.weights))
+        at = followed.at_horizon(years, followed.people["weight"].to_numpy())
+        people = followed.people.assign(y=at.y, weight=at.weights)[(at.weights > 0) & (not at.problem)]
+        sample = replace(self.sample.where(self.sample.people.index.isin(people.index)), people=people)
+        return replace(self, sample=sample, risk_of=f"{at.outcome}, but {at.problem}" if at.problem else at.outcome)
+
     @cached_property
     def features(self) -> pd.DataFrame:
-        population = self.ladder.population.features if self.ladder.population else []
-        return _features(self.sample, list(dict.fromkeys([*self.ladder.features, *population])), self.ladder.moments)
+        return _features(self.sample, self.ladder.all_features, self.ladder.moments)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -262,11 +296,13 @@ def _fit_trait(
     def model_of(chosen: Iterable[str]) -> TunedModel:
         if (key := tuple(chosen)) not in models:
             rng = stream(settings.seed, "risk", trait)  # every model gets the same folds
+            grid = _grid_for(len(key), tuning.grid, next(iter(models.values()), None))
             models[key] = fit_tuned(
-                table[list(key)], y, tuning.grid, rng, binary=True, recalibrate=tuning.recalibrate, tasks=tasks
+                table[list(key)], y, grid, rng, binary=True, recalibrate=tuning.recalibrate, tasks=tasks
             )
         return models[key]
 
+    model_of(list(_rungs(list(table)).values())[-1])
     results: list[tuple[Sample, Ladder | None, str]] = []
     for sample in own:
         lacking = [] if sample is at_home[0] else _not_shared(list(table), sample, training, tuning.min_coverage)
@@ -285,19 +321,38 @@ def _fit_trait(
     return results
 
 
+def _grid_for(features: int, grid: Grid, full: TunedModel | None) -> Grid:
+    """The full model gets the whole search, and the others keep its mixture. One feature is either used or not."""
+    if features == 1:
+        return replace(grid, alphas=[max(grid.alphas)], penalties=sorted({min(grid.penalties), max(grid.penalties)}))
+    return replace(grid, alphas=[full.alpha]) if full else grid
+
+
 def _population_model(
     training: Sample, names: Sequence[str], moments: Moments, settings: EvaluationSettings
 ) -> PopulationModel:
-    """Groups with a prevalence of their own get indicators, even beside PCs.
-
-    A PC's prior is on its whole range, since a few distant people can lie many SDs out on it.
-    """
+    """Groups with a prevalence of their own get indicators, even beside PCs."""
     by_group = isinstance(training.prevalence, Mapping)
     labels = label_features(training.people, settings.min_cases) if by_group else []
-    table = _features(training, list(dict.fromkeys([*names, *labels])), moments)
+    return fit_weakly(_features(training, list(dict.fromkeys([*names, *labels])), moments), training)
+
+
+def fit_weakly(table: pd.DataFrame, training: Sample) -> PopulationModel:
+    """Fit the population's risk to these features of the training people, with a weak prior.
+
+    A PC's prior is on its whole range, since a few distant people can lie many SDs out on it. It is then narrowed to
+    the differences between ancestries that the data show, so that a small group does not get the risk of its few cases.
+    """
     table = table.loc[:, (table.max() > table.min()) | (table.columns == SCORE)]
-    spans = np.where(table.columns.map(kind_of).isin([PCS, PROPORTIONS]), np.ptp(table.to_numpy(), axis=0), table.std())
-    return fit_population(table, _PRIOR_SD / np.where(spans > 0, spans, 1), training.people, training.prevalence)
+    ancestry = table.columns.map(kind_of).isin([PCS, PROPORTIONS])
+    spans = np.where(ancestry, np.ptp(table.to_numpy(), axis=0), table.std())
+    spans = np.where(spans > 0, spans, 1)
+    model = fit_population(table, _PRIOR_SD / spans, training.people, training.prevalence)
+    if not ancestry.any():
+        return model
+    terms = np.flatnonzero(ancestry) + 1
+    spread = shown_spread(np.array(model.coefficients), np.array(model.covariance), terms, spans[ancestry])
+    return fit_population(table, np.where(ancestry, spread, _PRIOR_SD) / spans, training.people, training.prevalence)
 
 
 def _features(sample: Sample, names: Sequence[str], moments: Moments | None = None) -> pd.DataFrame:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from analysis.evaluation.sample import EVERYONE, Prevalence
 from analysis.evaluation.sampling import sampling_weights
 from analysis.stats import Estimate
 from analysis.stats.results import Z_95
+from analysis.stats.weighted import logistic_mode
 
 
 @dataclass(frozen=True)
@@ -83,30 +84,12 @@ def fit_population(
     centre = features.mean().to_numpy()
     terms = np.column_stack([np.ones(len(y)), (features.to_numpy(float) - centre) * prior_sds])
     prior = np.diag(np.arange(terms.shape[1]) > 0).astype(float)
-    coefficients, information = _posterior_mode(terms, y, rest, offset, prior)
+    coefficients, inverse = logistic_mode(terms, y, rest, offset, np.diag(prior))
     slopes = pd.DataFrame(terms * (rest * (y - expit(terms @ coefficients + offset)))[:, None])
     slopes = (slopes - slopes.groupby([strata, y]).transform("mean") if stated else slopes).to_numpy()
     unscale = np.diag([1, *prior_sds])
     unscale[0, 1:] = -centre * prior_sds
-    bread = unscale @ np.linalg.inv(information)
+    bread = unscale @ inverse
     covariance = bread @ (slopes.T @ slopes + prior) @ bread.T
     weighted = stated or has_weights(people)
     return PopulationModel(list(features), (unscale @ coefficients).tolist(), covariance.tolist(), shifts, weighted)
-
-
-def _posterior_mode(
-    terms: np.ndarray, y: np.ndarray, weights: np.ndarray, offset: np.ndarray, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    from scipy.optimize import minimize
-
-    def loss(at: np.ndarray) -> tuple[float, np.ndarray]:
-        log_odds = terms @ at + offset
-        value = at @ prior @ at / 2 - weights @ log_expit((2 * y - 1) * log_odds)
-        return value, prior @ at - (weights * (y - expit(log_odds))) @ terms
-
-    def information(at: np.ndarray) -> np.ndarray:
-        risks = expit(terms @ at + offset)
-        return terms.T * (weights * risks * (1 - risks)) @ terms + prior
-
-    mode = minimize(loss, np.zeros(len(prior)), jac=True, hess=information, method="trust-exact").x
-    return mode, information(mode)

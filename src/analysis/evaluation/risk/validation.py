@@ -10,10 +10,10 @@ import pandas as pd
 
 from analysis.evaluation.diagnostic_test import TwoByTwoTables, tabulate
 from analysis.evaluation.performance import EvaluationSettings
-from analysis.evaluation.risk.models import AGE, COVARIATES, FULL, SCORE, RiskSample, group_of
+from analysis.evaluation.risk.models import AGE, COVARIATES, FULL, SCORE, Horizons, RiskSample, fit_weakly, group_of
 from analysis.evaluation.risk.population import has_weights
+from analysis.evaluation.sampling import z_at
 from analysis.evaluation.tuned_model import TunedModel
-from analysis.genetics.normalisation import z_of
 from analysis.runtime.seeds import stream
 from analysis.runtime.tasks import SERIAL, Tasks
 from analysis.stats import Estimate, Test, auc, bootstrap_auc, calibration, delong_test, fdr, scaled_brier
@@ -134,17 +134,29 @@ def calibration_bins(samples: Iterable[RiskSample], bins: int, merge: Callable[.
     return pd.DataFrame(rows, columns=[*_KEYS, "bin", "n", "cases", "predicted", "observed"])
 
 
-def decision_tables(samples: Iterable[RiskSample], points: int) -> TwoByTwoTables:
-    """Tabulate the full model and the covariates alone, at population risks from 60% down to 0.2%."""
-    thresholds = [float(f"{each:.2g}") for each in np.geomspace(0.6, 0.002, points)]
-    rows = []
-    for people in samples:
-        ladder = people.ladder
-        for name in [name for name in ladder.contenders if name in (FULL, COVARIATES)]:
-            risk = people.risk(ladder.contenders[name], in_population=True)
-            for threshold in thresholds:
-                rows.append(people.keys | {"model": name, "threshold": threshold} | tabulate(people, risk >= threshold))
-    return TwoByTwoTables.of(rows, [*_KEYS, "model", "threshold"])
+def decision_tables(pairs: Iterable[tuple[RiskSample, RiskSample]], points: int, horizons: Horizons) -> TwoByTwoTables:
+    """Tabulate the full model and the covariates alone, at population risks from 60% down to 0.2%.
+
+    Each pair holds a ladder's training and test people. If both have a horizon, the thresholds are of the risk within
+    it, so the two models are fitted again to that outcome.
+    """
+    thresholds, rows = [float(f"{each:.2g}") for each in np.geomspace(0.6, 0.002, points)], []
+    for training, tested in pairs:
+        models = {name: model for name, model in tested.ladder.contenders.items() if name in (FULL, COVARIATES)}
+        if all((each.sample.trait, each.sample.cohort) in horizons for each in (training, tested)):
+            training, tested = training.within(horizons), tested.within(horizons)
+            if class_problem(training.y) or class_problem(tested.y):
+                continue
+            features = {FULL: training.features, COVARIATES: training.features.drop(columns=SCORE)}
+            risks = {name: fit_weakly(features[name], training.sample).risks(tested.features)[:, 0] for name in models}
+        else:
+            risks = {name: tested.risk(model, in_population=True) for name, model in models.items()}
+        rows += [
+            tested.keys | {"model": name, "threshold": threshold} | tabulate(tested, risk >= threshold)
+            for name, risk in risks.items()
+            for threshold in thresholds
+        ]
+    return TwoByTwoTables.of(rows, [*_KEYS, "risk_of", "model", "threshold"])
 
 
 def absolute_risks(
@@ -155,8 +167,11 @@ def absolute_risks(
     The other features are those of people of about that age. Ages outside those of 98% of the people are left out;
     if none remains, people keep their own.
     """
-    rows, levels = [], dict(zip(percentiles, z_of(np.array(percentiles, float)), strict=True))
+    rows = []
     for people in samples:
+        levels = dict(
+            zip(percentiles, z_at(percentiles, people.features[SCORE].to_numpy(), people.weights), strict=True)
+        )
         model, everyone = people.ladder.population, people.features.assign(weight=people.weights)
         low, high = everyone[AGE].quantile([0.01, 0.99]) if AGE in everyone else (np.nan, np.nan)
         within = [float(age) for age in ages if low <= age <= high] or [np.nan]

@@ -1,24 +1,31 @@
 """A person's risk of a diagnosis within some years, given that they may die first, and its calibration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from analysis.evaluation.sample import EVERYONE, SAMPLING_WEIGHT, UNASSIGNED, Sample, pc_columns
+from analysis.evaluation.sampling import z_at
 from analysis.evaluation.survival.follow_up import DIAGNOSED, DIED, at_risk
 from analysis.stats import Estimate
 from analysis.stats.design import Design
 from analysis.stats.hazard import age_basis, competing_risk, fit_hazard, yearly_hazards
 from analysis.stats.results import Z_95
+from analysis.stats.weighted import shown_spread
 
 RISK_COLUMNS = ["horizon", "horizon_risk", "horizon_risk_low", "horizon_risk_high", "horizon_note"]
 _SCORE, _SEX, _LABEL = "score", "sex", "ancestry: "
 _EVENTS_PER_TERM = 10
 _EVENTS_PER_KNOT, _MOST_KNOTS = 100, 6
 _FEWEST_AT_ENDS = 10  # people followed at the youngest and at the oldest age for which a risk is given
+_WEAK_PRIOR_SD = 2.0  # of a log hazard ratio, over a term's whole range
+
+type _Fit = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -101,7 +108,8 @@ def fit_horizon_model(training: Sample, horizon: float, *, pcs: int, min_cases: 
     """Fit the hazards of the disease and of death to a sample with one score; None if too few were diagnosed.
 
     The disease's hazard takes age and the score, and then sex and ancestry as far as it has ten diagnoses for each
-    term. Death's takes age, sex and the score, on the same condition.
+    term. Ancestry's effects are shrunk, so that a small group does not get the risk of its few cases. Death's hazard
+    takes age, sex and the score, on the same condition.
     """
     training = training.beyond_covariates()
     candidates = training.people.assign(**{_SCORE: training.z.iloc[:, 0], SAMPLING_WEIGHT: training.weights})
@@ -127,12 +135,25 @@ def fit_horizon_model(training: Sample, horizon: float, *, pcs: int, min_cases: 
             kept = Design.of(x).kept[1:]
             terms = [term for term, used in zip(wanted, kept, strict=True) if used]
             hazards.append(Hazard(knots, terms, x[:, kept].mean(axis=0).tolist(), x[:, kept].std(axis=0).tolist()))
-            fits.append(fit_hazard(entry, exits, event, hazards[-1].design(people, z), weights, knots))
-    coefficients, influence = (np.hstack(each) for each in zip(*fits, strict=True))
+            design = hazards[-1].design(people, z)
+            fit = partial(fit_hazard, entry, exits, event, design, weights / weights[event == 1].mean(), knots)
+            fits.append(_with_ancestry_shrunk(fit, np.isin(terms, ancestry), np.ptp(design, axis=0)))
+    coefficients, influence = (np.hstack([fit[part] for fit in fits]) for part in (0, 1))
+    covariance = influence.T @ influence + block_diag(*(fit[2] for fit in fits))
     ages = [np.floor(np.sort(entry)[_FEWEST_AT_ENDS - 1]), np.ceil(np.sort(exits)[-_FEWEST_AT_ENDS])]
     only = float(sexes.dropna().iloc[0]) if sexes.nunique() == 1 else None
-    numbers = coefficients.tolist(), (influence.T @ influence).tolist(), len(people), len(diagnosed)
+    numbers = coefficients.tolist(), covariance.tolist(), len(people), len(diagnosed)
     return HorizonModel(training.z.columns[0], horizon, [float(age) for age in ages], only, hazards, *numbers)
+
+
+def _with_ancestry_shrunk(fit: Callable[..., _Fit], ancestry: np.ndarray, spans: np.ndarray) -> _Fit:
+    """Fit with a weak prior on the terms of ancestry, and again with one as narrow as their effects turn out to be."""
+    coefficients, influence, from_prior = first = fit(ancestry * (spans / _WEAK_PRIOR_SD) ** 2)
+    if not ancestry.any():
+        return first
+    terms = np.flatnonzero(ancestry) - len(ancestry)
+    spread = shown_spread(coefficients, influence.T @ influence + from_prior, terms, spans[ancestry])
+    return fit(ancestry * (spans / spread) ** 2)
 
 
 def risk_table(
@@ -144,8 +165,7 @@ def risk_table(
     grid = pd.MultiIndex.from_product([sexes, ages, percentiles], names=[_SEX, "age", "percentile"]).to_frame(
         index=False
     )
-    score = training.z.iloc[:, 0].to_numpy()
-    z = np.percentile(score, grid["percentile"], weights=training.weights, method="inverted_cdf")
+    z = z_at(grid["percentile"], training.z.iloc[:, 0].to_numpy(), training.weights)
     means = {term: centre for each in model.hazards for term, centre in zip(each.terms, each.centres, strict=True)}
     people = grid[["age"]].assign(**means | {_SEX: grid[_SEX].map(sexes).astype(float)})
     risks = model.predict(people, z).set_axis(["horizon", "estimate", "ci_low", "ci_high", "note"], axis=1)

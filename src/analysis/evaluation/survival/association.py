@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.evaluation.sample import Sample, aligned, ancestry_covariates, pc_columns, sample_of
-from analysis.evaluation.survival.follow_up import COLUMNS, DIAGNOSED, AtRisk, at_risk
+from analysis.evaluation.sample import Sample, ancestry_covariates, pc_columns
+from analysis.evaluation.survival.follow_up import DIAGNOSED, AtRisk, analysable, weighted_sample
 from analysis.runtime.errors import InputError, suggestion
 from analysis.runtime.tasks import Jobs, as_tasks
 from analysis.stats import Estimate, Test
 from analysis.stats.concordance import Concordance, Pairs
-from analysis.stats.cox import CoxFit, RiskSets, as_ratio, fit_cox
+from analysis.stats.cox import FLAT, CovariateModel, RiskSets
 from analysis.stats.design import Design
 
 METRICS = HAZARD_RATIO, C_INDEX, AUC = "hr_per_sd", "c_index", "auc_at_horizon"
 _ROW = ["estimate", "ci_low", "ci_high", "n", "cases", "note"]
-_FLAT = "the score adds nothing to the covariates"
 _SCORES_PER_TASK = 12
 _FEWEST_AT_RISK = 10  # for a point of a curve
 
@@ -65,35 +64,26 @@ class _Group:
         return Design.of(ancestry_covariates(self.sample.people, len(pc_columns(self.sample.people))).to_numpy(float))
 
     @cached_property
-    def covariates(self) -> tuple[Design, np.ndarray]:
-        """Return the design of ancestry and the covariates, where a missing value takes the mean, and its fit."""
+    def covariates(self) -> CovariateModel:
+        """Fit ancestry and the covariates, where a missing value takes the mean."""
         known = self.sample.people.filter(self.sample.other_covariates).astype(float)
-        design = Design.of(np.hstack([self.ancestry.rows[1:].T, known.fillna(known.mean()).fillna(0)]))
-        return design, fit_cox(self.sets, design.rows[1:].T.copy()).coefficients
+        return CovariateModel(self.sets, np.hstack([self.ancestry.rows[1:].T, known.fillna(known.mean()).fillna(0)]))
 
     def adjusted(self, label: str) -> np.ndarray:
         return self.ancestry.residuals(self.sample.z[label].to_numpy())
 
-    def cox(self, columns: np.ndarray) -> tuple[CoxFit, np.ndarray] | None:
-        """Fit these columns after the covariates, and return the fit and each coefficient's unit."""
-        design, start = self.covariates
-        added = design.residuals(columns)
-        if not added.any(axis=0).all():
-            return None
-        x = np.column_stack([*design.rows[1:], added / added.std(axis=0)])
-        return fit_cox(self.sets, x, np.append(start, np.zeros(added.shape[1]))), 1 / added.std(axis=0)
-
-    def per_sd(self, label: str) -> tuple[CoxFit, np.ndarray] | None:
-        return self.cox(self.sample.z[[label]].to_numpy() / (self.sds[label] or 1))
+    def per_sd(self, label: str) -> np.ndarray:
+        return self.sample.z[label].to_numpy() / (self.sds[label] or 1)
 
     def concordance(self, label: str) -> Concordance:
         return self.pairs.concordance(self.adjusted(label))
 
     def measure(self, label: str, horizon_problem: str) -> list[dict[str, Any]]:
-        results = dict.fromkeys(METRICS, Estimate.not_estimable(self.problem or _FLAT))
+        results = dict.fromkeys(METRICS, Estimate.not_estimable(self.problem or FLAT))
         early = int(self.sample.people["by_horizon"].sum())
-        if not self.problem and (fitted := self.per_sd(label)):
-            results[HAZARD_RATIO] = as_ratio(fitted[0].log_hazard_ratio(-1, fitted[1][0]))
+        if not self.problem:
+            (results[HAZARD_RATIO],) = self.covariates.hazard_ratios(self.per_sd(label)[:, None])
+        if not self.problem and FLAT not in results[HAZARD_RATIO].note:
             adjusted = self.adjusted(label)
             results[C_INDEX] = self.pairs.concordance(adjusted).estimate
             problem = horizon_problem or ("too few diagnoses by the horizon" if early < self.min_cases else "")
@@ -101,7 +91,7 @@ class _Group:
                 Estimate.not_estimable(problem) if problem else self.horizon_pairs.concordance(adjusted).estimate
             )
         counts = {name: self.counts | ({"cases": early} if name == AUC else {}) for name in METRICS}
-        return [{"score": label, "metric": name} | counts[name] | each.row() for name, each in results.items()]
+        return [{"score": label, "metric": name} | counts[name] | Estimate.row(each) for name, each in results.items()]
 
     def bands(self, label: str, cuts: Sequence[float]) -> tuple[dict[str, np.ndarray], str]:
         """Return the members of each band of the adjusted score, and the name of the band that holds the median."""
@@ -156,9 +146,9 @@ class Survival:
     def proportional_hazards(self, score: str) -> dict[str, Any]:
         """Return the factor by which the hazard ratio per SD changes per decade of age, and a test that it is 1."""
         group = self._everyone.having(score)
-        if group.problem or not (fitted := group.per_sd(score)):
-            return group.counts | Test.not_estimable(group.problem or _FLAT).row()
-        return group.counts | as_ratio(fitted[0].trend(-1, 10 * fitted[1][0])).row()
+        if group.problem:
+            return group.counts | Test.not_estimable(group.problem).row()
+        return group.counts | group.covariates.trend(group.per_sd(score), 10).row()
 
     def by_band(self, score: str, bands: Sequence[float] = (20, 80, 95)) -> pd.DataFrame:
         """Return each band's hazard ratio against the band that holds the median, given the covariates."""
@@ -166,18 +156,14 @@ class Survival:
         if not group.problem:
             members, middle = group.bands(score, bands)
             cases = {name: int(group.cases[inside].sum()) for name, inside in members.items()}
-            others = [name for name, inside in members.items() if name != middle and inside.any()]
-            fitted = others and group.cox(np.column_stack([members[name] for name in others]).astype(float))
+            others = {name: 1.0 * inside for name, inside in members.items() if name != middle}
+            ratios = dict(zip(others, group.covariates.hazard_ratios(np.column_stack([*others.values()])), strict=True))
             for name, inside in members.items():
-                if name == middle:
-                    result = Estimate(1.0, note="the reference")
-                elif not fitted or not cases[name] or not cases[middle]:
-                    result = Estimate.not_estimable("no diagnosis in this band or the reference" if fitted else _FLAT)
-                else:
-                    place = others.index(name) - len(others)
-                    result = as_ratio(fitted[0].log_hazard_ratio(place, fitted[1][place]))
+                result: Estimate = ratios.get(name, Estimate(1.0, note="the reference"))
+                if name != middle and not (cases[name] and cases[middle]):
+                    result = Estimate.not_estimable("no diagnosis in this band or the reference")
                 counts = {"n": int(inside.sum()), "cases": cases[name], "reference_cases": cases[middle]}
-                rows.append({"band": name} | counts | result.row())
+                rows.append({"band": name} | counts | Estimate.row(result))
         return pd.DataFrame(rows, columns=["band", *_ROW, "reference_cases"])
 
     def incidence(self, score: str, bands: Sequence[float] = (20, 80, 95)) -> pd.DataFrame:
@@ -229,36 +215,16 @@ def survival(
     >>> list(result.dropped)
     ['diagnosed before entry']
     """
-    if lacking := [
-        name for name in ("entry_age", "exit_age", "onset_age") if name not in getattr(follow_up, "columns", ())
-    ]:
-        raise InputError(
-            f"follow_up must be a DataFrame with entry_age, exit_age and onset_age; it lacks {lacking[0]}."
-        )
-    if text := [name for name in COLUMNS if name in follow_up and not pd.api.types.is_numeric_dtype(follow_up[name])]:
-        raise InputError(f"follow_up: column {text[0]!r} does not hold numbers.")
-    if horizon is not None and not horizon > 0:
-        raise InputError(f"horizon={horizon}: give a number of years above 0.")
-    y = follow_up["y"] if "y" in follow_up else follow_up["onset_age"].notna().astype(float)
-    sample = sample_of(scores, y, covariates, groups, "binary")
-    index = sample.people.index
-    dates = aligned(follow_up, index, "follow_up").filter([*COLUMNS[1:], "age"])
-    people = sample.people.join(dates).assign(weight=1.0 if weights is None else aligned(weights, index, "weights"))
-    if not (people["weight"][people["y"].notna()] >= 0).all():
-        raise InputError("weights: everyone with an outcome needs a sampling weight of 0 or more.")
-    everyone = replace(sample, people=people).where(people["y"].notna() & (people["weight"] > 0))
+    if not isinstance(follow_up, pd.DataFrame):
+        raise InputError("follow_up must be a DataFrame with entry_age, exit_age and onset_age.")
+    sample = weighted_sample(scores, follow_up, covariates, groups, weights)
+    everyone = sample.where(sample.people["y"].notna() & (sample.people["weight"] > 0))
     sds = {name: _standard_deviations(part) for name, part in everyone.groups()}
-    followed = at_risk(people)
-    dropped, people = dict(followed.set_apart), followed.people
-    for reason, lost in (
-        ("a weight of 0", people["weight"] == 0),
-        ("a missing PC", people[pc_columns(people)].isna().any(axis=1)),
-    ):
-        if count := int(lost[people.index].sum()):
-            dropped[reason], people = count, people[~lost[people.index]]
-    people = people.assign(weight=people["weight"] / people["weight"].mean() if people["weight"].nunique() > 1 else 1.0)
+    kept, dropped = analysable(sample)
+    if (unplaced := kept.people[pc_columns(kept.people)].isna().any(axis=1)).any():
+        kept, dropped = kept.where(~unplaced), dropped | {"a missing PC": int(unplaced.sum())}
+    people = kept.people
     known = AtRisk(people, dropped).at_horizon(horizon, people["weight"].to_numpy(float))
-    kept = sample.where(index.isin(people.index))
     kept = replace(kept, people=people.assign(by_horizon=known.y, horizon_weight=known.weights))
 
     labels = list(kept.z)

@@ -1,19 +1,26 @@
 """Who was free of a disease at entry, how their follow-up ended, and what is known of them at a horizon."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from analysis.evaluation.sample import Sample, aligned, sample_of
 from analysis.runtime.errors import InputError
+from analysis.runtime.settings import Kind
 from analysis.stats import Estimate, proportion
 from analysis.stats.results import on_logit_scale
 
 CENSORED, DIAGNOSED, DIED = 0, 1, 2
 COLUMNS = ["y", "onset_age", "entry_age", "exit_age", "died"]
+BEING_A_CASE = "being a case"
 _USUAL_HORIZON = 10
 _STILL_FOLLOWED = 0.2  # the default horizon is no longer than this share of people would be followed
 _PEOPLE_PER_AGE_GROUP, _MOST_AGE_GROUPS = 300, 5
+_FEWEST_FOR_OWN_CENSORING = 100  # people of one ancestry
+_INCIDENT = 0.2  # with a smaller share of its cases diagnosed after entry, a cohort is in effect a cross-section
+_UNREACHED = "follow-up does not reach the horizon in every ancestry and at every age; set a shorter `horizon`"
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,10 @@ class Horizon:
     y: np.ndarray
     weights: np.ndarray
     problem: str = ""
+
+    @property
+    def outcome(self) -> str:
+        return f"a diagnosis within {self.years:g} year{'s' * (self.years != 1)}"
 
     def risk(self, members: np.ndarray) -> Estimate:
         """Return the members' share diagnosed, with an interval on the logit scale that takes the weights as given."""
@@ -47,14 +58,14 @@ class AtRisk:
     def at_horizon(self, years: float | None = None, weights: np.ndarray | None = None) -> Horizon:
         """Weight those whose outcome is known at the horizon by the inverse chance of not being censored before.
 
-        That chance is Kaplan and Meier's, within up to five groups of age at entry. By default the horizon is 10
-        years, or the most whole years for which a fifth of each group would be followed.
+        That chance is Kaplan and Meier's, within each ancestry and up to five groups of age at entry. By default the
+        horizon is 10 years, or the most whole years for which a fifth of each group would be followed.
         """
+        if years is not None and not years > 0:
+            raise InputError(f"horizon={years}: give a number of years above 0.")
         entry, exits, status = self.people[["entry", "exit", "status"]].to_numpy(float).T
         time, weights = (exits - entry).round(9), np.ones(len(entry)) if weights is None else weights
-        count = np.clip(len(entry) // _PEOPLE_PER_AGE_GROUP, 1, _MOST_AGE_GROUPS)
-        group = np.searchsorted(np.quantile(entry, np.arange(1, count) / count), entry) if len(entry) else entry
-        members = [group == each for each in np.unique(group)]
+        members = list(_censored_alike(entry, self.people.reindex(columns=["ancestry"])["ancestry"]))
         curves = [_uncensored(time[rows], status[rows], weights[rows]) for rows in members]
         if years is None:
             reach = [times[chance[1:] < _STILL_FOLLOWED].min(initial=times[-1]) for times, chance in curves]
@@ -64,10 +75,8 @@ class AtRisk:
             inverse[rows] = 1 / np.maximum(chance[np.searchsorted(times, time[rows].clip(max=years))], 1e-12)
         known = (status != CENSORED) | (time >= years)
         reached = members and all((time[rows] >= years).any() for rows in members)
-        problem = "" if reached else "follow-up does not reach the horizon at every age; set a shorter `horizon`"
-        return Horizon(
-            float(years), ((status == DIAGNOSED) & (time <= years)).astype(float), weights * inverse * known, problem
-        )
+        y = ((status == DIAGNOSED) & (time <= years)).astype(float)
+        return Horizon(float(years), y, weights * inverse * known, "" if reached else _UNREACHED)
 
 
 def at_risk(people: pd.DataFrame) -> AtRisk:
@@ -100,9 +109,74 @@ def at_risk(people: pd.DataFrame) -> AtRisk:
     return AtRisk(followed, {reason: int(count) for reason, count in zip(reasons, counts, strict=False) if count})
 
 
+def is_prospective(people: pd.DataFrame) -> bool:
+    """Say whether enough of the cases arose in follow-up for censoring to decide who is one."""
+    diagnosed = at_risk(people).people["status"].eq(DIAGNOSED).sum()
+    return bool(diagnosed and diagnosed >= _INCIDENT * people["y"].sum())
+
+
+def outcome_of(sample: Sample) -> pd.Series | pd.DataFrame:
+    """Return a prospective sample's table of follow-up, and any other's outcome."""
+    prospective = sample.kind == "binary" and is_prospective(sample.people)
+    return sample.people.reindex(columns=[*COLUMNS, "age"]) if prospective else sample.outcome()
+
+
+def weighted_sample(
+    scores: pd.DataFrame | pd.Series,
+    outcome: pd.DataFrame | pd.Series,
+    covariates: pd.DataFrame | None = None,
+    groups: pd.Series | None = None,
+    weights: pd.Series | None = None,
+    kind: Kind | None = None,
+) -> Sample:
+    """Join a user's tables as `sample_of` does, and add each person's `weight`. The outcome may be their follow-up."""
+    dates = outcome if isinstance(outcome, pd.DataFrame) else None
+    if dates is not None:
+        if lacking := [name for name in ("entry_age", "exit_age", "onset_age") if name not in dates]:
+            raise InputError(f"A table of follow-up needs entry_age, exit_age and onset_age; it lacks {lacking[0]}.")
+        if text := [name for name in COLUMNS if name in dates and not pd.api.types.is_numeric_dtype(dates[name])]:
+            raise InputError(f"The column {text[0]!r} of the table of follow-up does not hold numbers.")
+        outcome, kind = dates["y"] if "y" in dates else dates["onset_age"].notna().astype(float), "binary"
+    sample = sample_of(scores, outcome, covariates, groups, kind)
+    people, ids = sample.people, sample.people.index
+    if dates is not None:
+        people = people.join(aligned(dates, ids, "follow_up").filter([*COLUMNS[1:], "age"]))
+    people = people.assign(weight=1.0 if weights is None else aligned(weights, ids, "weights").astype(float))
+    if not (people["weight"][people["y"].notna()] >= 0).all():
+        raise InputError("weights: everyone with an outcome needs a sampling weight of 0 or more.")
+    return replace(sample, people=people)
+
+
+def analysable(sample: Sample) -> tuple[Sample, dict[str, int]]:
+    """Keep those of a `weighted_sample` who have an outcome and a weight, and count the others by reason.
+
+    With follow-up they are the people at risk, whose `y` is a diagnosis during it. Weights get a mean of 1.
+    """
+    if "exit_age" in sample.people:
+        followed = at_risk(sample.people)
+        people, dropped = followed.people.assign(y=1.0 * (followed.people["status"] == DIAGNOSED)), followed.set_apart
+    else:
+        people, dropped = sample.people.dropna(subset="y"), {"no outcome": int(sample.people["y"].isna().sum())}
+    dropped, people = dropped | {"a weight of 0": int((people["weight"] == 0).sum())}, people[people["weight"] > 0]
+    people = people.assign(weight=people["weight"] / people["weight"].mean() if people["weight"].nunique() > 1 else 1.0)
+    kept = replace(sample.where(sample.people.index.isin(people.index)), people=people)
+    return kept, {reason: count for reason, count in dropped.items() if count}
+
+
 def rounding_of(ages: np.ndarray) -> float:
     """Return the years by which an exact age may exceed one of these, if they are the same moment."""
     return 1.0 if (np.nan_to_num(ages) % 1 == 0).all() else 0.1
+
+
+def _censored_alike(entry: np.ndarray, ancestry: pd.Series) -> Iterator[np.ndarray]:
+    """Yield the rows of each ancestry and band of age. A small ancestry goes with the largest."""
+    codes = pd.factorize(ancestry, use_na_sentinel=False)[0]
+    sizes = np.bincount(codes, minlength=1)
+    codes = np.where(sizes[codes] >= _FEWEST_FOR_OWN_CENSORING, codes, sizes.argmax())
+    for rows in (np.flatnonzero(codes == each) for each in np.unique(codes)):
+        count = np.clip(len(rows) // _PEOPLE_PER_AGE_GROUP, 1, _MOST_AGE_GROUPS)
+        band = np.searchsorted(np.quantile(entry[rows], np.arange(1, count) / count), entry[rows])
+        yield from (rows[band == each] for each in np.unique(band))
 
 
 def _uncensored(time: np.ndarray, status: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

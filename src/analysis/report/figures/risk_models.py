@@ -6,12 +6,14 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
+from analysis.evaluation.risk.added_value import GAINS
 from analysis.evaluation.risk.models import LADDER_ORDER
 from analysis.report.figures.common import forest, forest_height, heat_map
 from analysis.report.figures.ensemble import with_every
 from analysis.report.style import BLUE, GREY, INK, ORANGE, PALE, colours, panels, shared_legend, shorten
 
 _MOST_SERIES = 4  # traits whose intervals fit side by side in one row
+_MOST_SCORES = 20
 _MODELS = {"full": INK, "covariates only": ORANGE, "score": BLUE}
 
 
@@ -48,6 +50,21 @@ def ladder_forests(ladder: pd.DataFrame) -> Figure:
     for axes, rows in grid:
         forest(axes, with_every(rows, "cohort", ladder["cohort"], "model"), "model", by="cohort", order=order)
     return _finished(figure, "AUC on test people", legend="Cohort")
+
+
+def gain_forests(gains: pd.DataFrame) -> Figure:
+    """Draw a panel for each trait and measure, with a row for each score and a colour for each cohort."""
+    parts = {f"{trait}: {GAINS[metric]}": rows for (trait, metric), rows in gains.groupby(["trait", "metric"])}
+    longest = min(gains.groupby("trait")["score"].nunique().max(), _MOST_SCORES)
+    figure, grid = panels(list(parts), columns=2, height=forest_height(longest) + 0.5)
+    for axes, rows in zip(grid.values(), parts.values(), strict=True):
+        own = gains[gains["trait"] == rows["trait"].iloc[0]]
+        order = own.groupby("score")["estimate"].mean().nlargest(_MOST_SCORES).index
+        forest(
+            axes, with_every(rows, "cohort", gains["cohort"], "score"), "score", by="cohort", reference=0, order=order
+        )
+        axes.locator_params(axis="x", nbins=4)
+    return _finished(figure, "Gain over the clinical score", legend="Cohort")
 
 
 def importance_maps(importance: pd.DataFrame) -> Figure:

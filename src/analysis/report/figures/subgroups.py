@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 from analysis.report.figures.common import forest, forest_height
 from analysis.report.style import BLUE, PALE, panels, shorten
 
-_EFFECTS = {"or_per_sd": "Odds ratio per SD", "beta_per_sd": "Change per SD"}
+_EFFECTS = {"or_per_sd": "Odds ratio per SD", "hr_per_sd": "Hazard ratio per SD", "beta_per_sd": "Change per SD"}
+_CONTRASTS = {"odds_ratio": "Odds ratio", "hazard_ratio": "Hazard ratio", "mean_difference": "Difference in means"}
 
 
 def decile_panels(deciles: pd.DataFrame) -> Figure:
@@ -14,11 +15,11 @@ def decile_panels(deciles: pd.DataFrame) -> Figure:
     figure, grid = panels(list(deciles["trait"].unique()), columns=3, height=2.4)
     for trait, axes in grid.items():
         rows = deciles[deciles["trait"] == trait]
-        place, disease = rows["decile"].replace("5 and 6", "5.5").astype(float), rows["metric"].iloc[0] == "odds_ratio"
+        place, metric = rows["decile"].replace("5 and 6", "5.5").astype(float), rows["metric"].iloc[0]
         axes.vlines(place, rows["ci_low"], rows["ci_high"], color=BLUE, linewidth=1.2)
         axes.scatter(place, rows["estimate"], color=BLUE, s=16, zorder=3)
-        axes.axhline(int(disease), color=PALE, linewidth=1, linestyle="--", zorder=0)
-        axes.set(xticks=range(1, 11), xlim=(0.4, 10.6), ylabel="Odds ratio" if disease else "Difference in means")
+        axes.axhline(int(metric != "mean_difference"), color=PALE, linewidth=1, linestyle="--", zorder=0)
+        axes.set(xticks=range(1, 11), xlim=(0.4, 10.6), ylabel=_CONTRASTS[metric])
     figure.supxlabel("Decile of the score")
     return figure
 
@@ -30,6 +31,6 @@ def subgroup_forests(effects: pd.DataFrame) -> Figure:
     figure, grid = panels(list(effects["trait"].unique()), columns=2, height=height)
     for trait, axes in grid.items():
         rows = effects.assign(label=labels)[effects["trait"] == trait]
-        forest(axes, rows, "label", reference=int(rows["metric"].iloc[0] == "or_per_sd"), one_colour=True)
+        forest(axes, rows, "label", reference=int(rows["metric"].iloc[0] != "beta_per_sd"), one_colour=True)
         axes.set_xlabel(_EFFECTS[rows["metric"].iloc[0]])
     return figure

@@ -9,6 +9,7 @@ import pandas as pd
 
 from analysis.evaluation.new_risks import RISK_COLUMNS, lacking_columns, new_risks, read_risk_factors
 from analysis.evaluation.phenotypes.sources import OwnColumns
+from analysis.evaluation.prediction import PREDICTION_COLUMNS
 from analysis.evaluation.risk.models import FACTORS, kind_of
 from analysis.formats.columns import listing
 from analysis.formats.genotypes.source import open_genotypes
@@ -25,7 +26,7 @@ from analysis.study.applying.new_people import NewFiles
 from analysis.study.model import Study
 from analysis.study.people import people_table
 
-_TABLES = ("people", "scores", "risks")
+_TABLES = ("people", "scores", "risks", "measurements")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Applied:
     people: pd.DataFrame
     scores: pd.DataFrame
     risks: pd.DataFrame
+    measurements: pd.DataFrame
     warnings: list[str]
 
 
@@ -91,7 +93,8 @@ def apply_run(
     long = long_scores(scores, people["id"])
     risks = [_risks(run, trait, own, scores) for trait, own in known.items()] or [pd.DataFrame(columns=RISK_COLUMNS)]
     shown = people.drop(columns=["cohort", "row"]).dropna(axis=1, how="all")
-    return Applied(shown, long, pd.concat(risks, ignore_index=True), list(_warnings(run, files, people, long, held)))
+    tables = pd.concat(risks, ignore_index=True), _measurements(run, [] if scores_only else traits, people, scores)
+    return Applied(shown, long, *tables, list(_warnings(run, files, people, long, held)))
 
 
 def _checked_traits(run: FinishedRun, wanted: Sequence[str]) -> list[str]:
@@ -119,7 +122,7 @@ def _check_files(run: FinishedRun, files: NewFiles) -> None:
 
 def _with_factors(run: FinishedRun, study: Study, trait: str, people: pd.DataFrame) -> pd.DataFrame:
     ladder = run.ladders[trait]
-    if not any(kind_of(name) == FACTORS for name in ladder.inputs):
+    if not any(kind_of(name) == FACTORS for name in ladder.features) or not study.cohorts[study.development].people:
         return people
     own, stored = OwnColumns(people_table(study, study.development)), run.risk_inputs[trait]
     ranked = run.context.stages["phenotypes"].parameters["inverse_normal"]
@@ -156,6 +159,17 @@ def _risks(run: FinishedRun, trait: str, people: pd.DataFrame, scores: new_score
         score = scores[new_scores.score_key(run, trait, model.score)]
         return risks.join(model.predict(people, score["z"].where(score["note"] == "").to_numpy()))
     return risks
+
+
+def _measurements(
+    run: FinishedRun, traits: Sequence[str], people: pd.DataFrame, scores: new_scores.Scores
+) -> pd.DataFrame:
+    tables = [
+        people[["id"]].assign(trait=trait, score=model.score).join(model.predict(people, scores[key]["z"].to_numpy()))
+        for trait, model in run.measurement_models.items()
+        if trait in traits and (key := new_scores.score_key(run, trait, model.score)) in scores
+    ]
+    return pd.concat(tables or [pd.DataFrame(columns=["id", "trait", "score", *PREDICTION_COLUMNS])], ignore_index=True)
 
 
 def _warnings(

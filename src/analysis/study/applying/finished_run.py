@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from analysis.evaluation.diagnostic_test import Cutoffs
+from analysis.evaluation.prediction import MeasurementModel
 from analysis.evaluation.risk.models import Ladder
 from analysis.evaluation.survival.absolute_risk import HorizonModel
 from analysis.genetics.normalisation import Normalisation
@@ -23,6 +24,7 @@ from analysis.study.model import Study
 from analysis.study.steps.diagnostic_test import load_cutoffs
 from analysis.study.steps.ensemble import FrozenEnsemble, load_ensembles
 from analysis.study.steps.risk_models import load_inputs, load_ladders
+from analysis.study.steps.subgroups import load_measurement_models
 from analysis.study.steps.survival import load_horizon_models
 
 _LATER_STAGES = ("ensemble", "risk_models", "survival", "diagnostic_test")
@@ -66,7 +68,8 @@ class FinishedRun:
     @property
     def unfinished(self) -> list[str]:
         """List the stages with models to apply that this study could run, but has not."""
-        possible = [name for name in _LATER_STAGES if name in self.stages and "needs" not in self.stages[name]]
+        stages = [*_LATER_STAGES, *["subgroups"] * any(each.kind != "binary" for each in self.study.traits.values())]
+        possible = [name for name in stages if name in self.stages and "needs" not in self.stages[name]]
         return [name for name in possible if not self.finished(name)]
 
     def artefact(self, stage: str, name: str) -> Path:
@@ -114,6 +117,11 @@ class FinishedRun:
         return load_horizon_models(self.artefact("survival", "horizon_models")) if self.finished("survival") else {}
 
     @cached_property
+    def measurement_models(self) -> dict[str, MeasurementModel]:
+        finished = self.finished("subgroups")
+        return load_measurement_models(self.artefact("subgroups", "measurement_models")) if finished else {}
+
+    @cached_property
     def cutoffs(self) -> dict[str, Cutoffs]:
         return load_cutoffs(self.artefact("diagnostic_test", "cutoffs")) if self.finished("diagnostic_test") else {}
 
@@ -132,4 +140,5 @@ class FinishedRun:
         variants = load_part(self.artefact("scoring", "scoring_model"), "scores.parquet") if weighted else None
         inputs = {trait: each.used for trait, each in self.ensembles.items()}
         labels, tables = {*self.ancestry["ancestry"]}, Tables(self.folder.root / "tables")
-        return StudyFacts(study.name, study.development, labels, tables, inputs, variants, bool(study.simulate))
+        h2 = {name: trait.heritability for name, trait in study.traits.items() if trait.heritability}
+        return StudyFacts(study.name, study.development, labels, tables, inputs, variants, bool(study.simulate), h2)

@@ -73,14 +73,13 @@ def recorded_outcomes(study: Study, name: str, sources: dict[str, CohortSources]
 def with_risk_factors(study: Study, sources: dict[str, CohortSources], outcomes: list[Outcome]) -> list[Outcome]:
     """Give their risk factors to the outcomes of the cohorts that are evaluated."""
     defined = {cohort: {each.trait: each for each in outcomes if each.cohort == cohort} for cohort in sources}
-    return [
-        replace(
-            each, risk_factors=sources[each.cohort].risk_factors(each, study.traits[each.trait], defined[each.cohort])
-        )
-        if each.cohort in study.evaluated_cohorts
-        else each
-        for each in outcomes
-    ]
+
+    def described(each: Outcome) -> Outcome:
+        source, trait = sources[each.cohort], study.traits[each.trait]
+        columns = source.described(each, trait, [trait.clinical_score, *trait.subgroups])
+        return replace(each, risk_factors=source.risk_factors(each, trait, defined[each.cohort]), described_by=columns)
+
+    return [described(each) if each.cohort in study.evaluated_cohorts else each for each in outcomes]
 
 
 def other_columns(study: Study, sources: dict[str, CohortSources]) -> pd.DataFrame:

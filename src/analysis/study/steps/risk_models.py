@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from analysis.evaluation.ensemble import ENSEMBLE, as_if_unseen, with_leading_score
-from analysis.evaluation.risk.models import FACTOR_PREFIX, Ladder, RiskSample
+from analysis.evaluation.risk.models import FACTOR_PREFIX, Horizons, Ladder, RiskSample
 from analysis.evaluation.risk.population import PopulationModel
 from analysis.evaluation.sample import Sample
+from analysis.evaluation.survival.tables import prospective_horizons
 from analysis.evaluation.tuned_model import TunedModel
 from analysis.runtime.model_store import load_part, save_model
 from analysis.study.run import Run
@@ -28,6 +29,10 @@ def disease_samples(run: Run) -> list[Sample]:
     diseases = [sample for sample in load_samples(run) if sample.kind == "binary"]
     leading = [each.beyond_covariates() for each in with_leading_score(diseases, evaluation_settings(run))]
     return [_with_risk_factors(run, sample) for sample in leading if sample.people["y"].notna().any()]
+
+
+def horizons(run: Run, samples: Sequence[Sample]) -> Horizons:
+    return prospective_horizons(samples, {name: trait.horizon for name, trait in run.study.traits.items()})
 
 
 def unserved(run: Run, samples: Sequence[Sample]) -> pd.DataFrame:

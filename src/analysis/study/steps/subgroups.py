@@ -1,15 +1,18 @@
 """This loads each trait's leading score, and the columns of the table of people that a trait names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 
 from analysis.evaluation.ensemble import with_leading_score
 from analysis.evaluation.phenotypes.sources import OwnColumns
+from analysis.evaluation.prediction import MeasurementModel
 from analysis.evaluation.sample import Sample
 from analysis.formats.columns import require_column
 from analysis.runtime.errors import InputError
+from analysis.runtime.model_store import load_part, save_model
 from analysis.study.model import Study
 from analysis.study.people import people_table
 from analysis.study.registry import input_check
@@ -41,6 +44,14 @@ def named_columns(study: Study, sample: Sample, names: Sequence[str]) -> pd.Data
             **{name: sample.people["id"].map(values.set_axis(own.table["id"])) for name, values in found.items()}
         )
     return table
+
+
+def save_measurement_models(run: Run, models: Mapping[str, MeasurementModel]) -> None:
+    save_model(run.folder("measurement_models"), {"models.json": {"traits": models}})
+
+
+def load_measurement_models(folder: Path) -> dict[str, MeasurementModel]:
+    return {trait: MeasurementModel(**stored) for trait, stored in load_part(folder, "models.json")["traits"].items()}
 
 
 @input_check
