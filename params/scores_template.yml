@@ -9,6 +9,8 @@ cohorts:
     people: people.csv                # a row per person; age, sex, ancestry and PC columns are used when present
     id_column: IID
     # columns: {age: age_at_entry, sex: genetic_sex, ancestry: population}   # if yours have other names
+    # covariates: [site, batch]       # adjusted for wherever ancestry is; codes such as 1, 2, 3 are categories
+    # weight_column: ipw              # sampling weights, if the people are not a fair sample
     public: false                     # true only for open data: single people and small counts are then shown
   # replication:                      # any number of other cohorts, each with its own tables
   #   role: external
@@ -18,11 +20,12 @@ traits:
   chd:
     kind: binary                      # or quantitative
     column: chd                       # the outcome, in the table of people; without it, agreement still runs
-    # onset_column: chd_age           # with entry_age, exit_age and died in the table, gives hazard ratios
-    # horizon: 10                     # years of absolute risk
-    # prevalence: 0.06                # in the population; for the liability scale and the consensus's interval
-    # heritability: 0.4               # of liability, given age and sex; for the consensus's interval
-    # clinical_score: pce             # a column: what each score adds to it, with reclassification
+    # onset_column: chd_age           # with entry_age, exit_age and died in the table: hazard ratios, C and incidence
+    # horizon: 10                     # years of absolute risk; tests and added value are then judged at it
+    # prevalence: 0.06                # the population's share of cases, if yours differs: people are weighted to it
+    # heritability: 0.4               # of liability, given age and sex; narrows the interval of a person's percentile
+    # risk_factors: [smoking, bmi]    # columns for the risk model; a blank is imputed
+    # clinical_score: pce             # a column: what each score adds to it, with reclassification; a blank is imputed
     # risk_thresholds: [0.075, 0.2]   # the risks at which one would act
     # subgroups: [sex, age, smoking]  # the effect within each level, with tests of interaction
     scores:
@@ -31,6 +34,10 @@ traits:
         # includes_cohorts: []        # the cohorts that helped to make these scores: they are not judged there
       # - {file: other_scores.csv, cohort: replication}
     # score_metadata: published.csv   # score, publication, date; for agreement by publication and by year
+  # ldl: {kind: quantitative, column: ldl, scores: [ldl_scores.csv]}   # also gets prediction intervals
+
+# The run writes the paper's tables and methods to tables/paper.xlsx. For one person's page to print:
+#   prsbook apply RUN --people new.csv --scores chd=new_scores.csv --output new --pages ID
 
 # Any default of a notebook's parameters cell can be changed here, by stage.
 # parameters:
