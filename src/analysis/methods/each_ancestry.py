@@ -20,15 +20,13 @@ def fit_each_ancestry(method: Method, problem: Problem, options: dict[str, Any])
     """Return the fit to `problem.gwas` with one for each ancestry. If it fails, the largest one's stands for it."""
     if not method.one_gwas and method in METHODS.values():
         return method.run(problem, **options)
-    fits, notes = {}, []
+    fits, notes = dict[str, Fit](), []
     for gwas in sorted(problem.by_ancestry, key=lambda part: -part.median_n):
-        estimate, seed = (
-            heritability(gwas.table, ld=gwas.ld),
-            int(problem.rng("ancestry", gwas.ancestry).integers(2**63)),
-        )
+        estimate = heritability(gwas.table, ld=gwas.ld)
         if fits and estimate.ci_low <= 0 and method in METHODS.values():
             notes.append(f"no fit to {gwas.ancestry} alone, as its GWAS is too small to show any heritability")
             continue
+        seed = int(problem.rng("ancestry", gwas.ancestry).integers(2**63))
         tuning = _people_of(problem.tuning, gwas.ancestry, _FEWEST_TO_TUNE) or problem.tuning
         try:
             alone = replace(problem, gwas=gwas, h2=estimate.h2, seed=seed, by_ancestry=(), tuning=tuning)

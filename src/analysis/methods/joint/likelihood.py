@@ -247,8 +247,8 @@ def _flips(z: np.ndarray, diagonal: np.ndarray, solve: Callable[[np.ndarray], np
 
     Each z has a normal distribution given the rest, and is a flip if -z fits that far better.
     """
-    precision, surprise, flips, removed = diagonal.astype(float), solve(z).astype(float), list[int](), []
-    kept = precision > 0
+    precision, surprise = diagonal.astype(float), solve(z).astype(float)
+    kept, flips, removed = precision > 0, list[int](), list[np.ndarray]()
     while kept.sum() > 1:
         inflation = max(1, np.median(surprise[kept] ** 2 / precision[kept]) / 0.455)
         log_odds = np.where(kept, 2 * z * (surprise - precision * z), 0) / inflation

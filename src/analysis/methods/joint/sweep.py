@@ -258,14 +258,14 @@ def _relocate(likelihood: Any, prior: Any, chains: Chains, first: int, stop: int
                     new[k] = 0
                 _set_effects(likelihood, chains, chain, found[which], new)
                 for i in range(WINDOW):
-                    j = np.uint64(start + min(i, size - 1))
-                    free = i < size and classes[chain, j] == 0
-                    spreads[i], odds[0, i] = (prior.spread[j], prior.enrichment[j]) if free else (zero, zero)
+                    at = np.uint64(start + min(i, size - 1))
+                    free = i < size and classes[chain, at] == 0
+                    spreads[i], odds[0, i] = (prior.spread[at], prior.enrichment[at]) if free else (zero, zero)
                 for k in range(ancestries):
                     for i in range(size):
-                        j = np.uint64(start + i)
-                        precisions[k, i] = likelihood.diagonal[j, k]
-                        evidence[k, i] = likelihood.units[j, k] * residuals[chain, np.uint64(places[j, k, 3])]
+                        at = np.uint64(start + i)
+                        precisions[k, i] = likelihood.diagonal[at, k]
+                        evidence[k, i] = likelihood.units[at, k] * residuals[chain, np.uint64(places[at, k, 3])]
                 for pair in range(ancestries * ancestries):
                     for part in range(PARTS):
                         store(posteriors[part], pair, prior.covariances[pair, c] * load(spreads, part))

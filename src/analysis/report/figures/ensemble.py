@@ -13,7 +13,7 @@ def share_map(shares: pd.DataFrame, column: str = "score") -> Figure:
     """Draw traits by the values of `column`, the weightiest first."""
     order = shares["share"].abs().groupby(shares[column]).sum().nlargest(_MOST_SCORES).index
     matrix = shares.pivot(index="trait", columns=column, values="share").loc[shares["trait"].unique(), order]
-    figure, axes = canvas(1.3 + 0.26 * len(matrix))
+    figure, axes = canvas(max(2.8, 1.3 + 0.26 * len(matrix)))
     heat_map(axes, matrix, label="Share of the weight", diverging=True)
     return figure
 
