@@ -92,15 +92,18 @@ def test_a_small_gwas_borrows_from_a_large_one_as_far_as_their_effects_agree():
     assert learnt[0.9] > 0.75 and abs(learnt[0.0]) < 0.35
 
 
-def test_the_draws_state_the_accuracy_to_within_five_points_and_never_flatter_it():
-    stated, true = [], []
-    for seed in range(4):
-        problem, effects, ld = two_ancestries(seed=seed)
-        fit = method.fit(problem).by_ancestry["AFR"]
-        spread, error = fit.draws - fit.weights[:, None], fit.weights - effects[1]
-        stated.append(np.mean(np.sum(spread * (ld[1] @ spread), axis=0)))
-        true.append(error @ ld[1] @ error)
-    assert 0 < (np.mean(stated) - np.mean(true)) / 0.1 < 0.05  # as shares of the genetic variance
+@pytest.mark.parametrize(("share", "tolerance"), [(0.03, 0.25), (0.3, 0.12)])
+def test_the_draws_spread_as_far_as_the_weights_err(share, tolerance):
+    """The tolerances are about two standard errors of the true error, which few causal variants make larger."""
+    stated, true = np.zeros(2), np.zeros(2)
+    for seed in range(5):
+        causal = np.random.default_rng(seed + 99).random(1200) < share
+        problem, effects, ld = two_ancestries(seed=seed, causal=causal, sizes=(8000, 1500))
+        for k, fit in enumerate(method.fit(problem).by_ancestry.values()):
+            spread, error = fit.draws - fit.weights[:, None], fit.weights - effects[k]
+            stated[k] += np.mean(np.sum(spread * (ld[k] @ spread), axis=0))
+            true[k] += error @ ld[k] @ error
+    assert stated == pytest.approx(true, rel=tolerance)
 
 
 def test_a_flipped_allele_is_left_out_and_a_clean_gwas_is_whole():
