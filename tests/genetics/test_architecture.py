@@ -223,10 +223,6 @@ def test_intervals_cover_the_truth_at_about_their_stated_rate(tmp_path):
             for name, fits in regressions(groups, z, intercept).items():
                 defined = [asdict(fit) for fit in fits if np.isfinite(fit.se)]
                 row[f"{name}, intercept {intercept or 'free'}"] = coverage(defined, 0.3 if name == "h2" else 0.7)
-        draws = [posterior(groups[0], each, seed, 3000) for seed, each in enumerate(z["european"][:30])]
-        for name, truth in {"h2": 0.3, "polygenicity": polygenicity, "S": s}.items():
-            limits = [summarise_draws(each).loc[name].set_axis(["estimate", "ci_low", "ci_high"]) for each in draws]
-            row[f"SBayesS {name}"] = coverage(limits, truth)
         rates.append(pd.Series(row, name=f"polygenicity {polygenicity}, S {s}"))
     table = pd.concat(rates, axis=1)
     print(table.assign(mean=table.mean(axis=1)).round(2).to_string())

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 from support.in_process import run_in_process
+from support.notebook_defaults import defaults
 from support.populations import draw, drifted_frequencies, sites, write
 
 import prsbook as prs
@@ -51,7 +52,8 @@ def make_study(folder, seed, sizes, *, public=True, trait=None):
     }
     (folder / "study.yml").write_text(yaml.safe_dump(study))
     truth = people.assign(kind=np.repeat(list(sizes), list(sizes.values())), african=shares[:, 0])
-    known = {"own": shares @ frequencies, "calls": calls, "effects": effects}
+    own = shares @ frequencies
+    known = {"own": own, "heterozygosity": 2 * own * (1 - own), "calls": calls, "effects": effects}
     return SimpleNamespace(file=folder / "study.yml", truth=truth, **known)
 
 
@@ -72,8 +74,8 @@ def label_shares(people):
 
 def true_r(study, effects):
     """In each labelled group: the root of the share of variance that the score adds to ancestry."""
-    within = pd.Series(2 * study.own * (1 - study.own) @ effects**2).groupby(study.people["ancestry"]).mean()
-    between = (2 * study.own @ effects + study.people["african"]).groupby(study.people["ancestry"]).var()
+    within = pd.Series(study.heterozygosity @ effects**2).groupby(study.people["ancestry"]).mean()
+    between = (2 * (study.own @ effects) + study.people["african"]).groupby(study.people["ancestry"]).var()
     return np.sqrt(within / (within + between + 1)).rename("truth")
 
 
@@ -122,10 +124,14 @@ def test_over_seeds_labels_agree_and_intervals_cover_in_every_group(tmp_path):
         study = run_study(tmp_path / str(seed), seed, ADMIXED_COHORT, "ancestry")
         people.append(study.people)
         fst.append(fst_error(study))
-        pcs, labels = study.people.filter(regex=r"^pc\d"), study.people["ancestry"]
+        pcs, labels = (
+            study.people[[f"pc{k + 1}" for k in range(defaults("benchmark")["pcs"])]],
+            study.people["ancestry"],
+        )
         rng = np.random.default_rng([seed, 1])
-        for effects in rng.normal(0, np.sqrt(1 / VARIANTS), (50, VARIANTS)):
-            score = pd.Series(effects.astype(np.float32) @ study.calls, name="true", dtype=float)
+        traits = rng.normal(0, np.sqrt(1 / VARIANTS), (100, VARIANTS))
+        for effects, values in zip(traits, traits @ study.calls, strict=True):
+            score = pd.Series(values, name="true")
             y = score + study.people["african"] + rng.normal(size=len(labels))
             table = prs.evaluate(score, y, pcs, labels, jobs=1).table.query("metric == 'r'")
             measured.append(table.join(true_r(study, effects), on="group", how="inner"))

@@ -1,6 +1,7 @@
-"""The stated heritability of sparse, polygenic, confounded and null traits, and of a trait in admixed people."""
+"""The stated heritability and architecture of sparse, polygenic, confounded and null traits, and of admixed people."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,11 @@ import pytest
 import yaml
 from support.in_process import run_in_process
 from support.linked_people import Genome, phenotypes
+from support.notebook_defaults import defaults
 
 import prsbook as prs
+from analysis.genetics.heritability.estimates import cross_ancestry_rg, polygenicity
+from analysis.genetics.heritability.popcorn import cross_scores
 
 H2 = 0.3
 
@@ -22,6 +26,12 @@ def stated(folder, gwas, **study):
     (folder / "study.yml").write_text(yaml.safe_dump({"name": "h2", "traits": traits, **study}))
     run = run_in_process(folder / "study.yml", folder / "run", "architecture")
     return pd.read_csv(run / "tables/architecture_heritability.csv", index_col="trait")
+
+
+def effective_share(effects, calls, typed):
+    """Half of the variance of normal effects lies in 12.4% of them."""
+    variances = np.sort(effects**2 * calls.var(axis=1))[::-1]
+    return (variances.cumsum() - variances < variances.sum() / 2).sum() / 0.124 / typed
 
 
 def confounded(gwas, rng):
@@ -41,6 +51,15 @@ def test_a_study_states_each_traits_heritability(tmp_path):
     assert pd.Series([*h2, h2[1]], table.index).between(table["ci_low"], table["ci_high"]).all()
     assert "intercept is significantly above 1" in table.loc["confounded", "note"]
     assert table.loc["confounded", "h2"] == pytest.approx(h2[1], abs=0.15)
+
+    shares = pd.read_csv(tmp_path / "run/tables/architecture.csv", index_col="trait").query(
+        "quantity == 'polygenicity'"
+    )
+    assert (
+        shares.loc["sparse", "ci_low"] < effective_share(effects[:, 0], calls, 3000) < shares.loc["sparse", "ci_high"]
+    )
+    assert not shares.loc["polygenic", "ci_low"] > effective_share(effects[:, 1], calls, 3000)
+    assert np.isnan(shares.loc["noise", "estimate"])
 
 
 def test_admixture_is_not_taken_for_ld(tmp_path):
@@ -90,3 +109,51 @@ def test_over_seeds_the_intervals_cover_and_noise_is_rarely_heritable(tmp_path):
     assert (table[["expected", "own"]] >= 0.95 - 2 * np.sqrt(0.95 * 0.05 / 300)).all(axis=None)
     assert table.loc["noise", "found"].item() <= 0.05
     assert table.xs("default", level="intercept")["error"].abs().max() < 0.02
+
+
+@pytest.mark.slow
+def test_over_seeds_polygenicity_and_s_cover_or_are_withheld(tmp_path):
+    """Effects may be of mixed sizes, a third of the variants may be untyped, and the GWAS may be weak. S is -0.5."""
+    rng, rows = np.random.default_rng(4), []
+    genome = Genome.draw(1500, rng)
+    genome = replace(genome, frequencies=rng.beta(0.8, 0.8, 1500).clip(0.03, 0.97))
+    calls, panel = genome.calls(6000, rng), genome.write_bed(tmp_path / "panel", genome.calls(1500, rng))
+    scale = (calls.var(axis=1) / calls.var(axis=1).mean())[:, None] ** 0.25
+    mixtures = [[(0.3, 0.02)], [(0.3, 0.15)], [(0.2, 0.03), (0.1, 0.3)], [(0.22, 0.08), (0.08, 0.002)]]
+    variants = prs.open_genotypes(panel).variants.assign(variant=np.arange(1500))
+    for typed in (variants, variants[variants["variant"] % 3 > 0]):
+        ld = prs.ld(panel, variants=typed, max_block=60, jobs=1)
+        for mixture, n in product(mixtures, (1200, 6000)):
+            effects = scale * sum(genome.effects(calls, h2, causal, rng, 13) for h2, causal in mixture)
+            y, h2 = phenotypes(calls[:, :n], effects.astype(np.float32), rng)
+            for own, own_h2, gwas in zip(effects.T, h2, genome.gwas(calls[:, :n], y), strict=True):
+                gwas = gwas.assign(variant=np.arange(1500)).loc[typed.index]
+                found = polygenicity(gwas, ld=ld, iterations=defaults("architecture")["sbayess_iterations"], seed=rng)
+                truth = own_h2 if typed is variants else np.nan, effective_share(own, calls, len(typed)), -0.5
+                rows.append(found.assign(truth=truth))
+    table = pd.concat(rows)
+    given = table.dropna(subset=["estimate", "truth"]).eval("covers = ci_low <= truth <= ci_high")
+    given = given.groupby("quantity")["covers"]
+    print(given.agg(["size", "mean"]).round(3), f"of {len(rows)}")
+    assert given.size()["polygenicity"] > 0.7 * len(rows) and (given.mean() >= 0.93).all()
+
+
+@pytest.mark.slow
+def test_over_seeds_the_correlation_between_ancestries_covers_or_is_withheld(tmp_path):
+    rng, rows, options = np.random.default_rng(5), [], defaults("architecture")
+    first = Genome.draw(3000, rng)
+    second = Genome((first.frequencies + rng.normal(0, 0.12, 3000)).clip(0.08, 0.92), first.persistence**1.5)
+    calls = [each.calls(5000, rng) for each in (first, second)]
+    panels = [each.write_bed(tmp_path / f"panel{k}", each.calls(2000, rng)) for k, each in enumerate((first, second))]
+    stores = [prs.ld(panel, max_block=60, jobs=1) for panel in panels]
+    scores = cross_scores(*stores, min_maf=options["cross_ancestry_maf"], target=options["cross_ancestry_target"])
+    for n in (300, 1000, 5000):
+        shared, own = (rng.random((3000, 150)) < 0.1) * rng.normal(0, np.sqrt(H2 / 300 / 0.4), (2, 3000, 150))
+        effects, people = np.float32([shared, 0.8 * shared + 0.6 * own]), [calls[0], calls[1][:, :n]]
+        both = [first.gwas(each, phenotypes(each, beta, rng)[0]) for each, beta in zip(people, effects, strict=True)]
+        for pair in zip(*both, strict=True):
+            rows.append(cross_ancestry_rg(*(each.assign(variant=np.arange(3000)) for each in pair), scores) | {"n": n})
+    given = pd.DataFrame(rows).dropna(subset="estimate").eval("covers = ci_low <= 0.8 <= ci_high")
+    print(given.groupby("n")[["estimate", "covers"]].agg(["size", "mean"]).round(3), given["covers"].mean())
+    assert (given["n"] == 300).sum() < 15 and (given["n"] == 5000).sum() == 150
+    assert 0.93 <= given["covers"].mean() <= 0.97

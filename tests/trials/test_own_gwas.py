@@ -41,16 +41,19 @@ def run_study(folder, people, traits):
     return run_in_process(folder / "study.yml", folder / "run", "meta_analysis") / "tables"
 
 
-def ancestry_alone(folder, seed):
+def ancestry_alone(folder, seed, traits=1):
     """No variant has an effect. Risk runs from 12% to 50% with ancestry, and a third of the people are admixed."""
     rng, n = np.random.default_rng(seed), 2700
     group = np.arange(n) % 3
     shares = np.choose(group, [0, 1, rng.uniform(0.1, 0.9, n)])
     people = people_of(rng, n).assign(ancestry=np.array(["one", "two", "admixed"])[group])
     cohort_of(folder, rng, shares, people)
-    people["disease"] = rng.binomial(1, expit(2 * shares - 1.4 + 0.03 * (people["age"] - 55)))
-    tables = run_study(folder, with_holes(rng, people), {"disease": {"kind": "binary"}})
-    return pd.read_csv(tables / "gwas_summary.csv"), prs.read_sumstats(tables / "meta_analysis/disease/all.tsv.gz")
+    names = [f"disease{k}" for k in range(traits)]
+    for name in names:
+        people[name] = rng.binomial(1, expit(2 * shares - 1.4 + 0.03 * (people["age"] - 55)))
+    tables = run_study(folder, with_holes(rng, people), dict.fromkeys(names, {"kind": "binary"}))
+    combined = pd.concat(prs.read_sumstats(tables / f"meta_analysis/{name}/all.tsv.gz") for name in names)
+    return pd.read_csv(tables / "gwas_summary.csv"), combined
 
 
 def test_a_trait_set_by_ancestry_alone_gives_no_finding_in_any_group(tmp_path):
@@ -64,7 +67,7 @@ def test_a_trait_set_by_ancestry_alone_gives_no_finding_in_any_group(tmp_path):
 @pytest.mark.slow
 def test_ancestry_alone_over_seeds(tmp_path_factory):
     studies, combined = map(
-        pd.concat, zip(*(ancestry_alone(tmp_path_factory.mktemp("t"), s) for s in range(1, 13)), strict=True)
+        pd.concat, zip(*(ancestry_alone(tmp_path_factory.mktemp("t"), s, 4) for s in (1, 2, 3)), strict=True)
     )
     inflation, logs = studies.groupby("group")["lambda_gc"].mean(), combined["neg_log10_p"]
     rates = [(logs > -np.log10(level)).mean() for level in (0.05, 0.001)]
@@ -75,19 +78,22 @@ def test_ancestry_alone_over_seeds(tmp_path_factory):
     assert 0.04 < rates[0] < 0.056 and rates[1] < 0.0016
 
 
-def of_one_sex(folder, seed):
+def of_one_sex(folder, seed, traits=1):
     """A disease of women with 20 causal variants. Men are recorded as controls, and 4% of every column is missing."""
     rng, n = np.random.default_rng(seed), 4000
     people = people_of(rng, n)
     calls = cohort_of(folder, rng, np.ones(n), people)
-    effects = np.zeros(VARIANTS)
-    effects[::150] = rng.choice([-0.15, 0.15], 20)
-    risk = expit(effects @ (calls - calls.mean(axis=1, keepdims=True)) - 0.7)
-    people["disease"] = rng.binomial(1, risk * (people["sex"] == "F"))
+    effects = {f"disease{k}": np.zeros(VARIANTS) for k in range(traits)}
+    for k, (name, own) in enumerate(effects.items()):
+        own[k::150] = rng.choice([-0.15, 0.15], 20)
+        genetic = own[k::150] @ calls[k::150]
+        people[name] = rng.binomial(1, expit(genetic - genetic.mean() - 0.7) * (people["sex"] == "F"))
     people = with_holes(rng, people)
-    tables = run_study(folder, people, {"disease": {"kind": "binary", "sex": "female"}})
-    combined = prs.read_sumstats(tables / "meta_analysis/disease/all.tsv.gz")
-    return people, tables, combined.assign(truth=effects[combined["rsid"].str[2:].astype(int) - 1])
+    tables, combined = run_study(folder, people, dict.fromkeys(effects, {"kind": "binary", "sex": "female"})), []
+    for name, own in effects.items():
+        found = prs.read_sumstats(tables / f"meta_analysis/{name}/all.tsv.gz")
+        combined.append(found.assign(truth=own[found["rsid"].str[2:].astype(int) - 1]))
+    return people, tables, pd.concat(combined)
 
 
 def covers(table):
@@ -96,9 +102,9 @@ def covers(table):
 
 def test_a_trait_of_one_sex_with_missing_values_everywhere(tmp_path):
     people, tables, combined = of_one_sex(tmp_path, 0)
-    women = people[(people["sex"] == "F") & people["disease"].notna()]
+    women = people[(people["sex"] == "F") & people["disease0"].notna()]
     total = pd.read_csv(tables / "phenotype_counts.csv").iloc[0]
-    assert (total["n"], total["cases"]) == (len(women), women["disease"].sum())
+    assert (total["n"], total["cases"]) == (len(women), women["disease0"].sum())
     one = pd.read_csv(tables / "table_1.csv").set_index("level")["everyone"]
     assert "male" not in one and one["unknown"].startswith(f"{women['age'].isna().sum()} (")
     (study,) = pd.read_csv(tables / "gwas_summary.csv").itertuples()
@@ -108,7 +114,7 @@ def test_a_trait_of_one_sex_with_missing_values_everywhere(tmp_path):
 
 @pytest.mark.slow
 def test_one_sex_over_seeds(tmp_path_factory):
-    combined = pd.concat(of_one_sex(tmp_path_factory.mktemp("t"), seed)[2] for seed in range(1, 16))
+    combined = pd.concat(of_one_sex(tmp_path_factory.mktemp("t"), seed, 5)[2] for seed in (1, 2, 3))
     causal = combined[combined["truth"] != 0]
     error = (causal["beta"] - causal["truth"]) * np.sign(causal["truth"])
     print(f"bias {error.mean():.4f} (SE {error.sem():.4f}) in {len(causal)} causal variants")

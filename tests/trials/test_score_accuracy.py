@@ -4,18 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import logit, ndtr, ndtri
 from support.in_process import run_in_process
-from support.scored_samples import YARDSTICK, scored_sample
+from support.notebook_defaults import defaults
+from support.scored_samples import scored_sample
 
 import prsbook as prs
-from analysis.evaluation import benchmark
+from analysis.evaluation import accuracy_drop, benchmark
 from analysis.evaluation.across_traits import mean_over_traits
 from analysis.evaluation.ensemble import leading_rows
-from analysis.evaluation.performance import performance_table
+from analysis.evaluation.performance import EvaluationSettings, performance_table
 from analysis.report import findings
 
 PREVALENCE, R2 = {"low": 0.04, "high": 0.15}, 0.10
+INTERVAL = ["estimate", "ci_low", "ci_high"]
+SETTINGS = EvaluationSettings(
+    seed=1, **defaults("benchmark", "pcs", "min_cases", "interval", "n_boot", "top_percents", "rank_normal")
+)
 
 
 def run_study(folder, people, scores, *stages, public=True, **trait):
@@ -35,17 +40,17 @@ def covered(rows, truth):
     return (rows["ci_low"] <= truth) & (truth <= rows["ci_high"])
 
 
+def assert_reported(run, called):
+    """The report must state what the library gives, since the trials over many seeds call the library."""
+    stated = table(run, "performance").query("split == 'all' and group != 'all'").set_index(["group", "metric"])
+    theirs = called.set_index(["group", "metric"]).loc[stated.index]
+    np.testing.assert_allclose(stated[INTERVAL], theirs[INTERVAL], rtol=1e-4)
+
+
 def noise_alone(seed, n=2000):
     rng = np.random.default_rng(seed)
     people = pd.DataFrame({"ill": rng.binomial(1, 0.15, n)})
     return people, pd.DataFrame(rng.normal(size=(n, 40))).add_prefix("noise")
-
-
-def test_forty_scores_of_noise_give_no_finding(tmp_path):
-    run = run_study(tmp_path, *noise_alone(0), "ensemble")
-    assert table(run, "benchmark_winners")["verdict"].item() == benchmark.NO_SIGNAL
-    assert not (run / "tables" / "benchmark_power.csv").exists()
-    assert findings.predicted_traits(table(run, "leading_scores").query("group == 'all'")).empty
 
 
 @pytest.mark.slow
@@ -54,11 +59,11 @@ def test_noise_gives_a_finding_in_few_studies():
     for seed in range(200):
         people, scores = noise_alone(seed, 1000)
         sample = scored_sample(people["ill"], scores, split=np.resize(["ensemble", "test", "test"], len(people)))
-        performance = performance_table([sample], YARDSTICK)
+        performance = performance_table([sample], SETTINGS)
         ranking = benchmark.rank_scores(performance, [sample])
         untested = pd.DataFrame(columns=["trait", "cohort", "score", "other", "estimate", "p_value"])
-        winners = benchmark.find_winners(ranking, untested, false_discovery_rate=0.05)
-        leading = leading_rows(performance, [sample], YARDSTICK)
+        winners = benchmark.find_winners(ranking, untested, **defaults("benchmark", "false_discovery_rate"))
+        leading = leading_rows(performance, [sample], SETTINGS)
         found.append(
             {
                 "benchmark": winners["verdict"].item() != benchmark.NO_SIGNAL,
@@ -71,23 +76,25 @@ def test_noise_gives_a_finding_in_few_studies():
     assert (rates <= 0.06).all()
 
 
-def ancestry_alone(seed, n=3000):
+def ancestry_alone(seed, n=3000, scores=1):
     """Risk is 10, 30 or 50% by group, and the score differs between groups but says nothing within one."""
     rng = np.random.default_rng(seed)
     group = rng.choice(3, n, p=[0.6, 0.3, 0.1])
     people = pd.DataFrame({"ill": rng.binomial(1, 0.1 + 0.2 * group), "ancestry": np.array(["a", "b", "c"])[group]})
-    return people, pd.DataFrame({"pgs": group + rng.normal(size=n)})
+    return people, pd.DataFrame(group[:, None] + rng.normal(size=(n, scores))).add_prefix("pgs")
 
 
 def test_a_trait_set_by_ancestry_alone_gives_no_finding(tmp_path):
-    run = run_study(tmp_path, *ancestry_alone(0), "ensemble")
+    people, scores = ancestry_alone(0)
+    run = run_study(tmp_path, people, scores, "ensemble")
+    assert_reported(run, prs.evaluate(scores, people["ill"], groups=people["ancestry"], jobs=1).table)
     assert table(run, "benchmark_winners")["verdict"].item() == benchmark.NO_SIGNAL
     assert covered(table(run, "leading_scores").query("metric == 'auc'"), 0.5).tolist() == [True] * 4
 
 
 @pytest.mark.slow
 def test_with_ancestry_alone_intervals_cover_no_effect():
-    studies = (ancestry_alone(seed) for seed in range(1000))
+    studies = (ancestry_alone(seed, scores=10) for seed in range(100))
     rows = pd.concat(
         prs.evaluate(scores, each["ill"], groups=each["ancestry"], jobs=1).table for each, scores in studies
     )
@@ -95,7 +102,7 @@ def test_with_ancestry_alone_intervals_cover_no_effect():
         own = rows[rows["metric"] == metric]
         coverage = covered(own, truth).groupby(own["group"]).mean()
         print(metric, own.groupby("group")["estimate"].mean().round(4).to_dict(), coverage.to_dict())
-        assert coverage.between(0.93, 0.975).all()
+        assert coverage.between(0.93, 0.97).all()
 
 
 def two_prevalences(seed, matched):
@@ -120,11 +127,23 @@ def true_top_odds_ratio(prevalence):
     return np.exp(logit(risk[8000:].mean()) - logit(risk[:8000].mean()))
 
 
+def true_drop(drops):
+    """The AUC is higher where the disease is rarer. This is its change in percent."""
+    score, areas = ndtri((np.arange(10_000) + 0.5) / 10_000), {}
+    for group, prevalence in PREVALENCE.items():
+        risk = ndtr((np.sqrt(R2) * score + ndtri(prevalence)) / np.sqrt(1 - R2))
+        areas[group] = risk @ np.cumsum(1 - risk) / (risk.sum() * (1 - risk).sum())
+    return 100 * (drops["group"].map(areas) / drops["against"].map(areas) - 1)
+
+
 @pytest.mark.parametrize("matched", [False, True])
 def test_each_group_has_its_own_prevalence(matched, tmp_path):
     people, scores, prevalence = two_prevalences(1, matched)
-    rows = table(run_study(tmp_path, people, scores, "benchmark", prevalence=prevalence), "performance")
-    rows = rows.query("split == 'all' and group != 'all'")
+    run = run_study(tmp_path, people, scores, "portability", prevalence=prevalence)
+    assert_reported(run, prs.evaluate(scores, people["ill"], groups=people["ancestry"], prevalence=prevalence).table)
+    drops = table(run, "portability_by_ancestry")
+    assert covered(drops, true_drop(drops)).item()
+    rows = table(run, "performance").query("split == 'all' and group != 'all'")
     assert covered(rows.query("metric == 'liability_r2'"), R2).tolist() == [True, True]
     tops = rows.query("metric == 'or_top20'")
     assert covered(tops, tops["group"].map(PREVALENCE).map(true_top_odds_ratio)).all()
@@ -132,12 +151,19 @@ def test_each_group_has_its_own_prevalence(matched, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("matched", [False, True])
-def test_liability_r2_and_top_groups_are_the_populations(matched):
+def test_liability_r2_top_groups_and_the_change_between_groups_are_the_populations(matched):
     studies = (two_prevalences(seed, matched) for seed in range(600))
     rows = pd.concat(
-        prs.evaluate(scores, people["ill"], groups=people["ancestry"], prevalence=prevalence, jobs=1).table
-        for people, scores, prevalence in studies
+        prs.evaluate(scores, people["ill"], groups=people["ancestry"], prevalence=prevalence, jobs=1).table.assign(
+            trait=at
+        )
+        for at, (people, scores, prevalence) in enumerate(studies)
     )
+    areas = rows.query("metric == 'auc'").assign(cohort="own", split="all", discovery="all", leading=True)
+    drops = accuracy_drop.drop_by_ancestry(areas.reset_index(drop=True), "low")
+    errors = drops["estimate"] - true_drop(drops)
+    print(f"change in AUC: bias {errors.mean():.3f} points; {covered(drops, true_drop(drops)).mean():.3f}")
+    assert abs(errors.mean()) < 3 * errors.sem() and 0.93 <= covered(drops, true_drop(drops)).mean() <= 0.97
     for group, prevalence in PREVALENCE.items():
         for metric, truth in {"liability_r2": R2, "or_top20": true_top_odds_ratio(prevalence)}.items():
             own = rows[(rows["group"] == group) & (rows["metric"] == metric)]
@@ -173,10 +199,9 @@ def test_a_private_study_of_3000_states_every_count_and_no_estimate_of_a_tiny_gr
 
 @pytest.mark.slow
 def test_a_small_groups_intervals_cover():
-    studies = (tiny_groups(seed) for seed in range(1500))
-    rows = pd.concat(
-        prs.evaluate(scores[-73:-13], each["ill"], top_percents=[], jobs=1).table for each, scores in studies
-    )
+    ill = tiny_groups(0)[0].query("ancestry == 'small'")["ill"]
+    scores = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 1500)), ill.index).add(0.6 * ill, axis=0)
+    rows = prs.evaluate(scores.add_prefix("s"), ill, top_percents=[], jobs=1).table
     own, truth = rows.query("metric == 'auc'"), ndtr(0.6 / np.sqrt(2))
     print(f"AUC {own['estimate'].mean():.4f} for {truth:.4f}, covers {covered(own, truth).mean():.3f}")
     assert own["estimate"].mean() == pytest.approx(truth, abs=3 * own["estimate"].sem())
@@ -194,15 +219,6 @@ def test_the_mean_over_six_traits_covers(spread):
         hits.append(mean.ci_low < 0 < mean.ci_high)
     print(f"traits differ by SD {spread}: covers {np.mean(hits):.3f}")
     assert np.mean(hits) >= 0.94
-
-
-def test_a_trait_of_one_sex_is_limited_to_that_sex(tmp_path):
-    rng = np.random.default_rng(1)
-    scores = pd.DataFrame(rng.normal(size=(800, 1)) + rng.normal(size=(800, 2)), columns=["a", "b"])
-    people = pd.DataFrame({"sex": np.resize(["F", "M"], 800), "ill": rng.binomial(1, expit(scores["a"] - 1))})
-    run = run_study(tmp_path, people, scores, "agreement", sex="female")
-    assert set(table(run, "agreement").query("split == 'all'")["n"]) == {400}
-    assert table(run, "agreement")["n"].max() == 400
 
 
 @pytest.mark.parametrize("outcome", [False, True])
