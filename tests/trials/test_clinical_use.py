@@ -95,19 +95,32 @@ def test_with_heavy_censoring_the_added_value_is_that_within_the_horizon(tmp_pat
     assert gains.at["fresh", "ci_low"] > 0.02 and gains.at["known", "ci_low"] < 0
 
 
+def test_a_horizon_beyond_follow_up_gives_no_number_and_says_why(tmp_path):
+    people = cohort(rng := np.random.default_rng(3), 1500)
+    people = people.assign(
+        entry_age=people["age"], exit_age=people["age"] + 4, centre=rng.choice([*"abcdefghijklmno"], 1500)
+    )
+    people["onset"] = (people["age"] + 2).where(people["chd"] == 1)
+    study = write_study(tmp_path, people, onset_column="onset", horizon=10, subgroups=["centre"])
+    tables = run_in_process(study, tmp_path / "run", "diagnostic_test", "survival", "subgroups") / "tables"
+    assert pd.read_csv(tables / "added_value.csv")["note"].str.contains("set a shorter `horizon`").all()
+    assert not (tables / "diagnostic_test.csv").exists() and not (tables / "risk_decisions.csv").exists()
+    assert pd.read_csv(tables / "subgroups.csv")["level"].nunique() == 15
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"subgroups": ["sight"]}, "did you mean 'site'"),
         ({"clinical_score": "site"}, "'site' does not hold numbers"),
         ({"clinical_score": "chd"}, "its own outcome"),
+        ({"clinical_score": "after"}, "'after' fixes the outcome"),
         ({"clinical_score": None, "risk_thresholds": [0.1]}, "`risk_thresholds` a `clinical_score`"),
     ],
 )
 def test_a_bad_column_is_named_before_anything_runs(tmp_path, settings, message):
-    study = load_project(
-        write_study(tmp_path, cohort(np.random.default_rng(1), 50), **settings), tmp_path / "run"
-    ).study
+    people = cohort(np.random.default_rng(1), 200).eval("after = 100 * chd + pce")
+    study = load_project(write_study(tmp_path, people, **settings), tmp_path / "run").study
     with pytest.raises(InputError, match=message):
         raise InputError(*column_problems(study))
 

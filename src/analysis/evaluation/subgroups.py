@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from analysis.evaluation.phenotypes.sources import MOST_SUBGROUPS
 from analysis.evaluation.sample import Sample, aligned, ancestry_covariates, demographics, pc_columns
 from analysis.evaluation.sampling import z_at
 from analysis.evaluation.survival.follow_up import analysable, outcome_of, weighted_sample
@@ -24,7 +25,6 @@ Scale = Literal["raw", "z"]
 MIDDLE = "5 and 6"
 _RESULT = ["estimate", "ci_low", "ci_high"]
 _MOST_VALUES = 5  # a column of numbers with more is cut into bands
-_MOST_LEVELS = 50
 _DECILES = np.array([1, 2, 3, 4, 6, 7, 8, 9]) / 10
 _METRICS = {
     "linear": ("beta_per_sd", "mean_difference"),
@@ -266,8 +266,8 @@ def _levels(column: pd.Series, bands: int) -> Iterator[tuple[str, np.ndarray]]:
                 else f"{low:g} to {high:g}"
             )
             yield name, (values >= low) & (values < high)
-    elif column.nunique() > _MOST_LEVELS:
-        raise InputError(f"The subgroup column {column.name!r} has over {_MOST_LEVELS} categories. Merge some.")
+    elif column.nunique() > MOST_SUBGROUPS:
+        raise InputError(f"The subgroup column {column.name!r} has over {MOST_SUBGROUPS} categories. Merge some.")
     else:
         for level in sorted(column.dropna().unique(), key=str):
             yield f"{level:g}" if isinstance(level, float) else str(level), column.isin([level]).to_numpy()

@@ -191,7 +191,7 @@ def _measurement(row: Row, label: str) -> _Line:
         return _Line("Expected value", "Withheld:", f"{row['note']}.")
     decimals = max(0, 1 - int(np.floor(np.log10(row["high"] - row["low"] or 1))))  # two digits of the interval's width
     centre, low, high = (f"{row[name]:z,.{decimals}f}" for name in ("predicted", "low", "high"))
-    text = f"in the study's units. Of people with this score, ancestry and sex, 95% measure from {low} to {high}."
+    text = f"in the study's units. Of people like this person, 95% measure from {low} to {high}."
     return _Line("Expected value", centre, text + _other_score(row, label))
 
 

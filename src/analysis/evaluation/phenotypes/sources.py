@@ -19,6 +19,7 @@ from analysis.genetics.covariates import LEVELS, encoded, has_levels, level_numb
 from analysis.runtime.errors import InputError, problems_of
 
 MAX_LEVELS = 12
+MOST_SUBGROUPS = 50
 _MOST_LOST, _FEWEST_LOST = 0.05, 5  # the share and number of people at which units that do not convert stop the run
 _FIXED = 0.95  # of the outcome's variance, or of the cases or controls, that a covariate may not determine
 _ENOUGH_CASES = 10  # to tell which sex a disease affects
@@ -49,7 +50,7 @@ class OwnColumns:
         onset = self.find(trait.onset_column)
         return y, ages(self.table[onset], self.path, plink=plink) if onset else pd.Series(index=y.index, dtype=float)
 
-    def factor_values(self, name: str) -> pd.Series | None:
+    def factor_values(self, name: str, most_levels: int = MAX_LEVELS) -> pd.Series | None:
         """Return a risk factor as numbers, as 1 and 0 for yes and no, or as text. An absent column gives None."""
         if (column := self.find(name)) is None:
             return None
@@ -59,8 +60,8 @@ class OwnColumns:
         text = by_distinct(code_text(values), lambda cells: cells.str.normalize("NFC"))
         if text.dropna().isin([*YES, *NO]).all():
             return yes_no(values, self.path)
-        if text.nunique() > MAX_LEVELS:
-            raise InputError(f"{self.path}: risk factor {column!r} has more than {MAX_LEVELS} categories; merge some")
+        if text.nunique() > most_levels:
+            raise InputError(f"{self.path}: {column!r} has more than {most_levels} categories; merge some")
         return text
 
     def covariate_values(self, column: str) -> pd.Series:
@@ -180,10 +181,11 @@ class CohortSources:
         """Return these columns for Table 1, and those of the trait's covariates that are a few named categories."""
         table, covariates = self.columns.table, filter(self.columns.find, [*self.tables.covariates, *trait.covariates])
         cells = {name: table[self.columns.find(name)] for name in covariates}
-        few = [name for name, own in cells.items() if not _holds_numbers(own) and own.nunique() <= MAX_LEVELS]
+        few = [name for name, own in cells.items() if not _holds_numbers(own) and own.nunique() <= MOST_SUBGROUPS]
         others = [name for name in (*names, *few) if name and name not in ("age", "sex", "ancestry")]
-        factors = self.risk_factors(of, trait.model_copy(update={"risk_factors": others}), {})
-        return {factor.name: factor.values for factor in factors}
+        found = {name: self.columns.factor_values(name, MOST_SUBGROUPS) for name in others}
+        kept = {name: self._aligned(values)[of.y.index] for name, values in found.items() if values is not None}
+        return {name: self.pool(own) if RiskFactor(name, own).is_category else own for name, own in kept.items()}
 
     @cached_property
     def _rows(self) -> pd.Index:

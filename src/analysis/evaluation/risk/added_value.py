@@ -16,7 +16,7 @@ from analysis.evaluation.sample import Sample, aligned, ancestry_covariates, dem
 from analysis.evaluation.survival.follow_up import BEING_A_CASE, DIED, AtRisk, analysable, outcome_of, weighted_sample
 from analysis.runtime.errors import InputError
 from analysis.runtime.tasks import Jobs, as_tasks
-from analysis.stats import Estimate, Test, auc
+from analysis.stats import Estimate, Test
 from analysis.stats.concordance import Pairs
 from analysis.stats.cox import RiskSets, as_ratio
 from analysis.stats.design import Design
@@ -115,8 +115,7 @@ def added_value(
     people = people.assign(clinical=given.where(np.isfinite(given)))
     halves = rng.permutation(len(ids)) % 2 == 0
     people["training"] = halves if training is None else aligned(training, ids, "training").isin([True])
-    judged = not class_problem(people.dropna(subset="clinical")["y"].to_numpy(), min_cases)
-    if judged and auc(people["y"], people["clinical"]).estimate in (0, 1):
+    if fixes_outcome(people["clinical"], people["y"]):
         raise InputError(f"The clinical score {clinical.name!r} fixes the outcome. Give one from before the disease.")
     known = ancestry_covariates(people, len(pc_columns(people))).join(people[[*sample.other_covariates, "y", "weight"]])
     risk_of, problem = BEING_A_CASE, ""
@@ -137,6 +136,12 @@ def added_value(
         for at, names in enumerate(_COLUMNS.values())
     )
     return AddedValue(measures, moves, cells, risk_of, dropped)
+
+
+def fixes_outcome(clinical: pd.Series, y: pd.Series) -> bool:
+    """Say whether every case lies on one side of every control, among enough of each for that to be no accident."""
+    groups = clinical.groupby(y).agg(["min", "max", "count"])
+    return bool(len(groups) == 2 and groups["count"].min() >= 10 and groups["min"].max() > groups["max"].min())
 
 
 def arguments_for(sample: Sample, horizon: float | None) -> dict[str, Any]:
@@ -195,7 +200,7 @@ def _judge(
 
     terms = next(completed(trained, 1))
     models = [fit_population(own, _PRIOR_SDS[: own.shape[1]], trained, None) for own in (terms.iloc[:, :2], terms)]
-    draws = [[model.risks(each)[:, 0] for model in models] for each in completed(tested, _IMPUTATIONS)]
+    draws = [(models[0].risks(each)[:, 0], models[1].risks(each)[:, 0]) for each in completed(tested, _IMPUTATIONS)]
     results = _pooled([compare_risks(y, *risks, weights) | _calibration(y, *risks, weights) for risks in draws])
     rows = [
         {"metric": name} | counts | Estimate.row(as_ratio(each) if name.startswith("observed") else each)

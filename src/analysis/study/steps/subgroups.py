@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.evaluation.ensemble import with_leading_score
-from analysis.evaluation.phenotypes.sources import OwnColumns
+from analysis.evaluation.phenotypes.sources import MOST_SUBGROUPS, OwnColumns
 from analysis.evaluation.prediction import MeasurementModel
+from analysis.evaluation.risk.added_value import fixes_outcome
 from analysis.evaluation.sample import Sample
 from analysis.formats.columns import require_column
 from analysis.runtime.errors import InputError
@@ -39,7 +40,7 @@ def named_columns(study: Study, sample: Sample, names: Sequence[str]) -> pd.Data
         table["sex"] = table["sex"].map({0: "female", 1: "male"})
     if others := [name for name in names if name not in _STANDARD]:
         own = OwnColumns(people_table(study, sample.cohort))
-        found = {name: values for name in others if (values := own.factor_values(name)) is not None}
+        found = {name: values for name in others if (values := own.factor_values(name, MOST_SUBGROUPS)) is not None}
         table = table.assign(
             **{name: sample.people["id"].map(values.set_axis(own.table["id"])) for name, values in found.items()}
         )
@@ -71,5 +72,8 @@ def column_problems(study: Study) -> Iterator[str]:
             continue
         for column in columns:
             require_column(own.table.columns, column, own.path)
-            if not pd.api.types.is_numeric_dtype(own.factor_values(column)) and column == trait.clinical_score:
+            values, clinical = own.factor_values(column, MOST_SUBGROUPS), column == trait.clinical_score
+            if clinical and not pd.api.types.is_numeric_dtype(values):
                 yield f"{own.path}: the clinical score {column!r} does not hold numbers."
+            elif clinical and own.find(trait.column) and fixes_outcome(values, own.outcome(name, trait)[0]):
+                yield f"{own.path}: the clinical score {column!r} fixes the outcome; give one from before it."
