@@ -192,6 +192,13 @@ def test_each_ancestry_gets_the_fit_to_its_own_gwas_and_a_failure_is_named(gwas,
     assert (by_allele(pooled.by_ancestry["AFR"]) / by_allele(fit)).median() == pytest.approx((1.2 - 1) / 2)
 
 
+def test_no_time_goes_on_an_ancestry_whose_gwas_is_noise(gwas, ld):
+    noise = gwas.assign(beta=gwas["se"] * np.random.default_rng(1).standard_normal(len(gwas)), n=900)
+    each = {"EUR": gwas, "AFR": gwas.assign(n=5000), "EAS": noise}
+    fit = prs.fit("ldpred2_auto", each, ld=dict.fromkeys(each, ld), by_ancestry=True, chains=2, burn_in=50)
+    assert list(fit.by_ancestry) == ["EUR", "AFR"] and "EAS alone, as its GWAS is too small" in fit.note
+
+
 def test_an_ancestrys_tuning_people_choose_between_its_own_fit_and_the_pooled_one(genotypes, gwas, ld):
     def marginal(problem):
         return problem.gwas.table["beta"]

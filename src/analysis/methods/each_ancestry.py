@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from analysis.genetics.heritability.estimates import heritability
-from analysis.methods.base import Fit, NotFitted, Problem
+from analysis.methods.base import Fit, Gwas, NotFitted, Problem
 from analysis.methods.registry import METHODS, Method
 from analysis.methods.tuning import Tuning
 from analysis.runtime.tasks import Tasks
 
 _FEWEST_TO_TUNE, _FEWEST_TO_WEIGH = 200, 50
+_SIGNIFICANT_CHI2 = 30
 _OWN_SHARES = np.linspace(0, 1, 5)
 
 
@@ -22,14 +23,14 @@ def fit_each_ancestry(method: Method, problem: Problem, options: dict[str, Any])
         return method.run(problem, **options)
     fits, notes = dict[str, Fit](), []
     for gwas in sorted(problem.by_ancestry, key=lambda part: -part.median_n):
-        estimate = heritability(gwas.table, ld=gwas.ld)
-        if fits and estimate.ci_low <= 0 and method in METHODS.values():
+        if fits and method in METHODS.values() and not _shows_signal(gwas):
             notes.append(f"no fit to {gwas.ancestry} alone, as its GWAS is too small to show any heritability")
             continue
+        h2 = heritability(gwas.table, ld=gwas.ld).h2
         seed = int(problem.rng("ancestry", gwas.ancestry).integers(2**63))
         tuning = _people_of(problem.tuning, gwas.ancestry, _FEWEST_TO_TUNE) or problem.tuning
         try:
-            alone = replace(problem, gwas=gwas, h2=estimate.h2, seed=seed, by_ancestry=(), tuning=tuning)
+            alone = replace(problem, gwas=gwas, h2=h2, seed=seed, by_ancestry=(), tuning=tuning)
             fits[gwas.ancestry] = replace(method.run(alone, **options), by_ancestry={})
         except NotFitted as failure:
             notes.append(f"no fit to {gwas.ancestry} alone, as {failure}")
@@ -44,6 +45,11 @@ def fit_each_ancestry(method: Method, problem: Problem, options: dict[str, Any])
         people = {key: _people_of(problem.tuning, key, _FEWEST_TO_WEIGH) for key in fits}
         fits = {key: _averaged(own, pooled, people[key], problem.tasks) for key, own in fits.items()}
     return replace(pooled, by_ancestry=fits, note="; ".join(filter(None, [pooled.note, *notes])))
+
+
+def _shows_signal(gwas: Gwas) -> bool:
+    """Say whether chi-square is clearly raised, over the genome or at one variant."""
+    return gwas.least_h2 > 0 or bool((gwas.n * gwas.marginal**2).max() > _SIGNIFICANT_CHI2)
 
 
 def _people_of(tuning: Tuning | None, ancestry: str, fewest: int) -> Tuning | None:
