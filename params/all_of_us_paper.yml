@@ -13,8 +13,8 @@ simulate:
   cohorts:
     national:                         # in the place of UK Biobank
       role: discovery
-      people: 4140
-      ancestries: {EUR: 98.5, AFR: 1.5}
+      people: 4175
+      ancestries: {EUR: 4080, AFR: 95}   # 60 would be to scale, but are too few for the covariates
     diverse:                          # in the place of All of Us, with about its mix of ancestries
       people: 16000
       ancestries: {EUR: 57, AFR: 22.5, AMR: 17, EAS: 2.4, SAS: 1.1}
