@@ -160,4 +160,4 @@ parameters:                           # as published, but for the splits and the
   portability: {min_cases: 50}
   risk_models: {incidence: share_diagnosed}
   rare_variants: {incidence: share_diagnosed, ancestry: EUR}
-  diagnostic_test: {choose_on: test}
+  diagnostic_test: {choose_on: test, follow_up: false}
