@@ -213,9 +213,11 @@ class Runner:
             bytes_of = partial(estimate_bytes, context=self.building, folder=self.folder)
             run_when_ready(upstream, at_once=at_once, bytes_of=bytes_of, start=start, between=between)
         finally:
+            failed = set(self.failed)
             for each in kernels.values():
                 each.stop()
             threads.shutdown()
+            self.failed = failed  # a stage whose kernel was stopped here has not failed
             if stepwise:
                 self._publish()
 
