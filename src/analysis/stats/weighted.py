@@ -1,7 +1,7 @@
 """Linear and logistic regression with sampling weights and normal priors. Variances are the sandwich's."""
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
 from analysis.stats.cox import FLAT, ascend, covariate_precision
 from analysis.stats.design import Design
@@ -14,7 +14,10 @@ _SPREADS = np.geomspace(0.25, 2, 13)  # of log ratios
 def logistic_mode(
     terms: np.ndarray, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | float, precisions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the coefficients of people x terms and their inverse information, given normal priors about zero."""
+    """Return the coefficients of people x terms and their inverse information, given normal priors about zero.
+
+    The first term is the intercept, and both outcomes must occur.
+    """
 
     def derivatives(at: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         risks = expit(log_odds := terms @ at + offset)
@@ -22,7 +25,9 @@ def logistic_mode(
         information = terms.T * (weights * risks * (1 - risks)) @ terms + np.diag(precisions)
         return value, (weights * (y - risks)) @ terms - precisions * at, information
 
-    return ascend(derivatives, np.zeros(terms.shape[1]))
+    start = np.zeros(terms.shape[1])
+    start[0] = logit(np.average(y, weights=weights)) - np.mean(offset)
+    return ascend(derivatives, start)
 
 
 def shown_spread(coefficients: np.ndarray, covariance: np.ndarray, terms: np.ndarray, spans: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit, ndtri
+from scipy.special import expit, logit, ndtri
 
 from analysis.evaluation.ensemble import training_people
 from analysis.evaluation.risk.population import fit_population
@@ -193,14 +193,17 @@ def _judge(
     knots, first, ties = np.unique(np.nanquantile(trained["clinical"], _LEVELS), return_index=True, return_counts=True)
     places = ndtri(_LEVELS[first] + (ties - 1) / 2 / len(_LEVELS))
 
-    def completed(part: pd.DataFrame, times: int) -> Iterator[pd.DataFrame]:
+    def completed(part: pd.DataFrame, times: int) -> Iterator[np.ndarray]:
         normal, score = np.interp(part["clinical"], knots, places), part["z"].to_numpy() / trained["z"].std()
         for each in _imputations(normal, np.column_stack([score, known.loc[part.index]]), times, rng):
-            yield pd.DataFrame({"normal": each, "square": each**2, "z": score})
+            yield np.column_stack([np.ones(len(each)), each, each**2, score])
 
-    terms = next(completed(trained, 1))
-    models = [fit_population(own, _PRIOR_SDS[: own.shape[1]], trained, None) for own in (terms.iloc[:, :2], terms)]
-    draws = [(models[0].risks(each)[:, 0], models[1].risks(each)[:, 0]) for each in completed(tested, _IMPUTATIONS)]
+    terms = pd.DataFrame(next(completed(trained, 1))[:, 1:])
+    alone, both = (fit_population(terms.iloc[:, :k], _PRIOR_SDS[:k], trained, None).coefficients for k in (2, 3))
+    draws = [  # summed row by row, so that people with one clinical score stay tied
+        (expit((each[:, :3] * alone).sum(axis=1)), expit((each * both).sum(axis=1)))
+        for each in completed(tested, _IMPUTATIONS)
+    ]
     results = _pooled([compare_risks(y, *risks, weights) | _calibration(y, *risks, weights) for risks in draws])
     rows = [
         {"metric": name} | counts | Estimate.row(as_ratio(each) if name.startswith("observed") else each)

@@ -1,6 +1,6 @@
 """Absolute risks in the population, with intervals, from a sample in which cases may be too common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,22 +36,23 @@ class PopulationModel:
         variance = sum(terms[:, at] * (terms * row).sum(axis=1) for at, row in enumerate(self.covariance))
         return expit(log_odds[:, None] + Z_95 * np.outer(np.sqrt(variance), [0, -1, 1]))
 
-    def mean_risk(self, features: pd.DataFrame, weights: np.ndarray, given: Mapping[str, float]) -> Estimate:
-        """Return the mean risk of people like these whose features have the `given` values.
+    def mean_risks(self, features: pd.DataFrame, weights: np.ndarray, given: pd.DataFrame) -> Iterator[Estimate]:
+        """Yield the mean risk of people like these whose features have the values in each row of `given`.
 
         The other features move with the given ones, along their regression on them: the young get the clinical scores
         of the young. The interval allows for the errors of the model and of that regression.
         """
-        terms, target = self._terms(features), np.array([1, *given.values()])
+        terms, shares = self._terms(features), weights / weights.sum()
         known = np.column_stack([np.ones(len(terms)), features[list(given)]])
         projection = np.linalg.pinv(known.T * weights @ known) @ (known.T * weights)
-        moved = terms + (target - known) @ (projection @ terms)
-        risks = expit(moved @ self.coefficients)
-        risk = float(np.average(risks, weights=weights))
-        gradient = np.average(moved.T * risks * (1 - risks), axis=1, weights=weights)
-        se = np.sqrt(gradient @ self.covariance @ gradient + np.square(target @ projection * (risks - risk)).sum())
-        low, high = expit(logit(risk) + Z_95 * se / (risk * (1 - risk)) * np.array([-1, 1])).tolist()
-        return Estimate(risk, low, high, float(se), len(terms))
+        slopes = projection @ terms
+        for target in np.insert(given.to_numpy(float), 0, 1, axis=1):
+            moved = terms + (target - known) @ slopes
+            risk = float(shares @ (risks := expit(moved @ self.coefficients)))
+            gradient = (shares * risks * (1 - risks)) @ moved
+            se = np.sqrt(gradient @ self.covariance @ gradient + np.square(target @ projection * (risks - risk)).sum())
+            low, high = expit(logit(risk) + Z_95 * se / (risk * (1 - risk)) * np.array([-1, 1])).tolist()
+            yield Estimate(risk, low, high, float(se), len(terms))
 
     def _terms(self, features: pd.DataFrame) -> np.ndarray:
         return np.ascontiguousarray(np.column_stack([np.ones(len(features)), features[self.features].to_numpy(float)]))

@@ -169,28 +169,21 @@ def absolute_risks(
     """
     rows = []
     for people in samples:
-        levels = dict(
-            zip(percentiles, z_at(percentiles, people.features[SCORE].to_numpy(), people.weights), strict=True)
-        )
         model, everyone = people.ladder.population, people.features.assign(weight=people.weights)
+        levels = pd.DataFrame({SCORE: z_at(percentiles, everyone[SCORE].to_numpy(), people.weights)})
         low, high = everyone[AGE].quantile([0.01, 0.99]) if AGE in everyone else (np.nan, np.nan)
-        within = [float(age) for age in ages if low <= age <= high] or [np.nan]
+        within, at = [float(age) for age in ages if low <= age <= high] or [np.nan], _population_in_words(people)
         for (group, part), age in product(people.sample.groups(), within):
             near = _near(everyone.loc[part.people.index], age)
             problem = class_problem(part.y, min_cases) or "nobody is of about this age" * near.empty
-            keys = people.keys | {"group": group, "age": age, "n": len(part.y), "cases": int(part.y.sum())}
-            for percentile, z in levels.items():
-                given = {SCORE: z} if np.isnan(age) else {SCORE: z, AGE: age}
-                risk = Estimate.not_estimable(problem or "the model is of an earlier format")
-                if model and not problem:
-                    risk = model.mean_risk(near, near["weight"].to_numpy(), given)
-                row = {
-                    "percentile": percentile,
-                    "risk": risk.estimate,
-                    "risk_low": risk.ci_low,
-                    "risk_high": risk.ci_high,
-                }
-                rows.append(keys | row | {"at": _population_in_words(people), "note": risk.note})
+            risks = [Estimate.not_estimable(problem or "the model is of an earlier format")] * len(levels)
+            if model and not problem:
+                given = levels if np.isnan(age) else levels.assign(**{AGE: age})
+                risks = list(model.mean_risks(near, near["weight"].to_numpy(), given))
+            keys = people.keys | {"group": group, "age": age, "at": at, "n": len(part.y), "cases": int(part.y.sum())}
+            for percentile, risk in zip(percentiles, risks, strict=True):
+                ends = {"risk": risk.estimate, "risk_low": risk.ci_low, "risk_high": risk.ci_high}
+                rows.append(keys | ends | {"percentile": percentile, "note": risk.note})
     columns = [*_KEYS, "group", "age", "percentile", "risk", "risk_low", "risk_high", "at", "note", "n", "cases"]
     return pd.DataFrame(rows, columns=columns)
 
