@@ -136,8 +136,8 @@ def _follow_up(rows: Callable[..., Any]) -> Iterator[str]:
         ]
         yield f"Test people who were free of the disease at entry were followed up, with {listed(sizes)}."
         yield (
-            "Hazard ratios came from Cox models (Cox 1972) on the age scale with delayed entry, adjusted for ancestry "
-            "and sex where these were known. Discrimination among people of one age was measured by the concordance "
+            "Hazard ratios came from Cox models (Cox 1972) on the age scale with delayed entry, adjusted for ancestry, "
+            "sex and any other covariates. Discrimination among people of one age was measured by the concordance "
             "index C (Harrell 1982)."
         )
     if len(rows("survival", "survival_proportional_hazards", "estimate")):

@@ -135,7 +135,7 @@ def _missing_columns(
     where = f"{files.people}: it lacks" if files.people else "Give --people, a table with"
     normalisations = [each for key, each in run.normalisations.items() if key[0] in traits]
     wanted = {name for each in normalisations for name in each.pcs}
-    wanted |= {"ancestry" for each in normalisations if len(each.shapes or (() if each.pcs else each.groups)) > 1}
+    wanted |= {"ancestry" for each in normalisations if max(len(each.shapes), len(() if each.pcs else each.groups)) > 1}
     placed = {
         name for name in wanted if (run.ancestry["labels_from" if name == "ancestry" else "pcs_from"] == "model").any()
     }
