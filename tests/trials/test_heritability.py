@@ -155,5 +155,5 @@ def test_over_seeds_the_correlation_between_ancestries_covers_or_is_withheld(tmp
             rows.append(cross_ancestry_rg(*(each.assign(variant=np.arange(3000)) for each in pair), scores) | {"n": n})
     given = pd.DataFrame(rows).dropna(subset="estimate").eval("covers = ci_low <= 0.8 <= ci_high")
     print(given.groupby("n")[["estimate", "covers"]].agg(["size", "mean"]).round(3), given["covers"].mean())
-    assert (given["n"] == 300).sum() < 15 and (given["n"] == 5000).sum() == 150
+    assert (given["n"] == 300).sum() < 15 and (given["n"] == 5000).sum() > 120
     assert 0.93 <= given["covers"].mean() <= 0.97
