@@ -193,5 +193,6 @@ def test_a_statistic_added_to_a_gated_table_is_withheld_and_rounded_like_the_res
 def test_a_bare_count_in_a_sentence_is_known_by_its_fields_name(gate, tmp_path):
     words = Show(tmp_path, gate).words
     assert words("{n} died, of {n_cases:,}.", n=3, n_cases=4102) == "20 or fewer died, of 4,100."
+    assert words("{n} smokers and {count} deaths", n=3, count=7) == "20 or fewer smokers and 20 or fewer deaths"
     assert words("{n} traits and {k} scores", n=3, k=2) == "3 traits and 2 scores"
     assert words("{n} died in {cohort}", n=3, cohort="open") == "3 died in open"

@@ -87,6 +87,7 @@ def test_a_pivots_headings_are_the_users_scores_and_our_methods(show, outputs):
     [
         ({"dor": 3.2, "ci_low": 0.8, "ci_high": np.inf}, ["3.20 (0.80 to ∞)"]),
         ({"estimate": -0.00003, "ci_low": -0.021, "ci_high": 0.02}, ["0.000 (-0.021 to 0.020)"]),
+        ({"ratio": 3.7, "ci_low": 0.0, "ci_high": 146.0}, ["3.70 (0.00 to 146.00)"]),
         ({"h2": 0.25, "se": 0.02, "ci_low": 0.21, "ci_high": 0.29}, ["0.250 (0.210 to 0.290)", "0.0200"]),
         ({"ppv": 0.5, "ppv_low": 0.4, "ppv_high": 0.6}, ["0.500 (0.400 to 0.600)"]),
         ({"estimate": 0.5, "ci_low": np.nan, "ci_high": np.nan}, ["0.500"]),

@@ -17,6 +17,7 @@ _COUNT_OF_PEOPLE = re.compile(
     r"(?:people|persons?|cases?|controls?|carriers?|wom[ae]n|m[ae]n|participants?|individuals?|patients?|samples?|relatives?)\b)"
     rf"|(?<=\bn = ){_NUMBER}"
 )
+_NOT_PEOPLE = "traits|scores|variants|tables|methods|GWAS"
 _NAME_OF_A_COUNT = re.compile(
     r"(n_)?(people|cases|controls|carriers|women|men|participants|patients|flagged|excluded)|people_\w+|tp|fp|fn|tn"
 )
@@ -40,9 +41,9 @@ def with_rounded_counts(text: str) -> str:
 
 
 def counts_people(name: str, template: str) -> bool:
-    """Say whether a template's field is named like a count of people. `n` and `count` are, unless a plural follows."""
+    """Say whether a template's field is named like a count of people. `n` and `count` are, but not in `{n} traits`."""
     if name in ("n", "count"):
-        return not re.search(rf"\{{{name}(:[^}}]*)?\}}\** (?!was\b|has\b)\w\w+s\b", template)
+        return not re.search(rf"\{{{name}(:[^}}]*)?\}}\** ({_NOT_PEOPLE})\b", template)
     return bool(_NAME_OF_A_COUNT.fullmatch(name))
 
 

@@ -89,7 +89,7 @@ CLAIMS = {
         "several scores, with an outcome", low=0.5),
     "icc_poor": Claim(
         "agreement", "Equivalent scores agree poorly about a person", "ICC 0.373 (0.372 to 0.375)",
-        "ICC of the scores not shown to be worse",
+        "ICC of the scores not shown to be worse (the imported ones alone, where there are several)",
         "several scores, with an outcome", high=0.5),
     "kappa_low": Claim(
         "agreement", "They agree no more than fairly on who is at high risk",

@@ -140,13 +140,19 @@ class Findings:
 
     def advice(self, recommended: pd.DataFrame, *, has_weights: bool) -> Trusted:
         """Say which score to use, from the table `recommended`."""
-        choices = _where(recommended, group=EVERYONE).groupby(["score", "reason"], sort=False)["trait"].agg(list)
-        choices, said = choices.sort_values(key=lambda traits: -traits.map(len), kind="stable").reset_index(), []
-        for row in choices.head(_NAMED).to_dict("records"):
-            named = {"": "none", ENSEMBLE: "the **ensemble**, a weighted sum of the scores"}
-            choice = named.get(row["score"], "**{score}**")
-            traits = "every trait" if len(choices) == 1 and len(row["trait"]) > 1 else "{trait}"
-            said.append(self.show.words(f"For {traits}, {choice}: {{reason}}.", **row))
+        words, overall, said = self.show.words, _where(recommended, group=EVERYONE), []
+        choices = overall["score"].value_counts().index
+        for score in choices[:_NAMED]:
+            rows = _where(overall, score=score)
+            reasons = rows.groupby("reason", sort=False)["trait"].agg(list).reset_index().to_dict("records")
+            named = {"": "none", ENSEMBLE: "the **ensemble**, which can combine several scores"}
+            traits = "every trait" if len(rows) == len(overall) > 1 else "{trait}"
+            sentence = f"For {traits}, {named.get(score, '**{score}**')}" + (
+                ": {reason}." if len(reasons) == 1 else "."
+            )
+            said.append(words(sentence, trait=rows["trait"], score=score, reason=reasons[0]["reason"]))
+            if len(reasons) > 1:
+                said += [words("For {trait}, {reason}.", **row) for row in reasons[:_NAMED]]
         if len(choices) > _NAMED:
             said.append(Trusted("The table of scores to use has the other traits."))
         if len(groups := sorted({*recommended["group"]} - {EVERYONE})):

@@ -119,7 +119,7 @@ _PATTERNS = {
 }
 _PART = re.compile(rf"({'|'.join(METHOD_TITLES)}|ensemble)_([A-Z][A-Za-z]+|admixed|all)")  # one ancestry's weights
 _SCORE_IN_PROSE = re.compile(
-    rf"`[^`]*`|joint (?!for |and )\w|(?<![\w.-])(?:{_PART.pattern}|{'|'.join(METHOD_TITLES)})(?![\w/-]|\.\w)"
+    rf"`[^`]*`|joint (?!for |and |alone)\w|(?<![\w.-])(?:{_PART.pattern}|{'|'.join(METHOD_TITLES)})(?![\w/-]|\.\w)"
 )
 _CAPITALS = "auc ci cv dor gwas hr icc id idi ld maf n npv nri pc ppv prs qc sd se"
 _WORDS = {word: word.upper() for word in _CAPITALS.split()} | {

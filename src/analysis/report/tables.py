@@ -151,8 +151,8 @@ def _intervals(table: pd.DataFrame) -> dict[str, tuple[str, str]]:
 
 def with_interval(estimate: float, low: float, high: float) -> str:
     """The digits depend on these three numbers alone, so a result reads the same in every table."""
-    sizes = sorted(abs(each) for each in (estimate, low, high) if math.isfinite(each) and each)
-    size = sizes[len(sizes) // 2] if sizes else 1
+    sizes = [abs(each) for each in (estimate, low, high) if math.isfinite(each) and each]
+    size = sorted(sizes)[1] if len(sizes) == 3 else next(iter(sizes), 1)
     power = math.floor(math.log10(size))
     form = "z.2g" if power < -4 else f"z,.{max(0, 2 - power if power >= -1 else 1 - power)}f"
     middle, start, end = ("" if math.isnan(each) else format(each, form) for each in (estimate, low, high))
