@@ -266,7 +266,8 @@ def blended_scores(
             blend = fit_blend(table[cohort.fitting], {str(info.for_ancestry): info.score for info in held})
             shares = blend.shares(memberships[name], cohort.people)
             z, ranks = blend.z(table, shares), blend.percentiles(percentiles, shares)
-            blends.append((whole, CohortScore(*whole.key, name, z, z, BLENDED, ranks=ranks, blend=blend)))
+            score = CohortScore(whole.trait, whole.discovery, whole.score, name, z, z, BLENDED, "", ranks, blend)
+            blends.append((whole, score))
     return blends
 
 
