@@ -148,7 +148,7 @@ def test_over_seeds_nothing_is_found_in_nothing_and_the_intervals_cover():
 def test_over_seeds_censoring_and_a_patchy_clinical_score_leave_the_added_value_as_it_is():
     """The young lack the clinical score more often, and the old leave sooner."""
     gaps = []
-    for rng in map(np.random.default_rng, range(60)):
+    for rng in map(np.random.default_rng, range(180)):
         people = cohort(rng, 4000)
         onset, age = 5 * rng.exponential(size=4000) / -np.log1p(-people["risk"]), people["age"]
         pce, seen = people["pce"].mask(rng.random(4000) < np.where(age < 50, 0.35, 0.05)), rng.uniform(1, 12, 4000)

@@ -22,7 +22,6 @@ from analysis.stats.concordance import Pairs
 from analysis.stats.cox import CovariateModel, RiskSets
 
 RATIO, SLOPE = 1.6, 0.06
-ERR_WIDE = ["high", "ppv"]  # their intervals take the censoring weights as known, as the page says
 DESIGNS = {
     "heavy censoring": {"loss": 0.12, "deaths": 0.004},
     "competing death": {"loss": 0.01, "deaths": 0.05},
@@ -194,6 +193,5 @@ def test_over_seeds_the_intervals_cover_and_noise_is_rarely_a_finding(name):
     summary = pd.DataFrame({"bias": estimate.mean(axis=1), "sd": estimate.std(axis=1)}, truth.index)
     summary["covers"] = ((low <= 0) & (high >= 0)).mean(axis=1)
     print(name, summary.round(4), sep="\n")
-    assert (summary["covers"] >= 0.93).all()
-    assert (summary["covers"].drop(ERR_WIDE) <= 0.97).all()
+    assert summary["covers"].between(0.93, 0.97).all()
     assert (summary["bias"].abs() < 0.15 * summary["sd"]).all()
