@@ -137,7 +137,8 @@ def rounded_rows(table: pd.DataFrame, columns: Columns, *, again: Collection[Any
         notes = result["note"].astype(object).fillna("") if "note" in result else pd.Series("", result.index, object)
         result["note"] = notes.mask(too_few | lost, TOO_FEW).astype(str) if not undeclared else UNDECLARED
     elif "note" in result:
-        result["note"] = result["note"].mask(too_few & (result["note"].fillna("") != ""), TOO_FEW)
+        notes = result["note"].astype(object)
+        result["note"] = notes.mask(too_few & (notes.fillna("") != ""), TOO_FEW).astype("str")
     return result.astype(dict.fromkeys(counts, "Int64"))
 
 
