@@ -78,7 +78,7 @@ def test_the_recommendation_follows_the_evidence():
     assert advice(PARTS[:1], leading[:0], ()) == {"all": "pt"}
     assert advice(PARTS[:1], leading, ()) == advice(PARTS[:0], leading[:0], ()) == {"all": ""}
     files["same_as"] = "joint"
-    assert "it is joint alone" in recommended(["ldl"], PARTS, leading, {"ldl"}, files)["reason"][0]
+    assert "all its weight on joint" in recommended(["ldl"], PARTS, leading, {"ldl"}, files)["reason"][0]
 
 
 def test_an_ensemble_that_keeps_its_starting_scores_says_so():

@@ -34,7 +34,7 @@ def recommended(
             )
             alone = files.loc[files["trait"] == trait, "same_as"].dropna().to_numpy()
             if name == ENSEMBLE and len(alone) and alone[0]:
-                reason = f"it predicts in test people; it is {alone[0]} alone, as no other score added to that"
+                reason = f"it predicts in test people, with all its weight on {alone[0]}, as no other score helped"
         elif start:
             name, reason = start, f"{_UNTUNED}; {untested}"
         elif len(tested):
