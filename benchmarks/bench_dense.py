@@ -2,13 +2,13 @@
 
 The genome repeats one coalescent region of 5 Mb, with other effects and another order of people each time. The LD
 panel, the people behind the GWAS's correlations and the test people are apart. Given the folder of reference data, the
-low-rank fit is also compared with that on whole matrices, and with the program (PRSBOOK_SBAYESRC), on real regions.
+low-rank fit is also compared with that at full precision, and with the program (PRSBOOK_SBAYESRC), on real regions.
 """
 
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from pyarrow import csv
 import prsbook as prs
 from analysis.formats.genotypes.bed import write_bed
 from analysis.formats.regions import read_annotations
-from analysis.genetics.ld.store import compute_ld, unit_rows
+from analysis.genetics.ld.store import LdStore, unit_rows
 from analysis.methods.ld_check import check_against_ld
 from analysis.runtime.memory import GB, PeakMemory
 
@@ -83,9 +83,9 @@ def write_inputs(folder: Path, variants: int, people: int) -> None:
     np.savez(folder / "truth.npz", effects=effects / sd, calls=test)
 
 
-def expected_r2(weights: np.ndarray, effects: np.ndarray, calls: Iterator[np.ndarray], h2: float) -> float:
+def expected_r2(weights: Any, effects: Any, calls: Sequence[np.ndarray], h2: float) -> float:
     """The R² of a trait with this h², where the rows of `weights` and `effects` are for independent regions."""
-    pairs = [np.array([own, true], np.float32) @ each for own, true, each in zip(weights, effects, calls, strict=False)]
+    pairs = [np.array([own, true], np.float32) @ each for own, true, each in zip(weights, effects, calls, strict=True)]
     covariance = sum(np.cov(each) for each in pairs)
     return float(h2 * covariance[0, 1] ** 2 / covariance[0, 0] / covariance[1, 1])
 
@@ -137,13 +137,21 @@ def real_regions(reference: Path, folder: Path, n: int = 10_000, h2: float = 0.3
         scaled = np.split(weights.reindex(sites["variant"]).fillna(0).to_numpy() * sd, low_rank.bounds[1:-1])
         return f"R² {expected_r2(scaled, effects, rows, h2):.4f}"
 
-    whole = compute_ld(None, genotypes, sites, people, low_rank=False)
+    class FullPrecision(LdStore):
+        """Its eigenvectors are not rounded, and SBayesRC holds its whole matrices and visits every variant."""
+
+        low_rank = False
+
+        def eigen(self, block: int) -> tuple[np.ndarray, np.ndarray]:
+            return exact[block][1] ** 2, exact[block][0].T
+
+    exact = [np.linalg.svd(each, full_matrices=False) for each in rows]
     peer_cpu, peer_note = None, ""
     if os.environ.get(bayesian_peers.VARIABLES["sbayesrc"]):
         command, read_weights = bayesian_peers.sbayesrc(folder, check_against_ld(gwas, low_rank).gwas)
         harness.timed_command(command)
         peer_cpu, peer_note = float((folder / "cpu").read_text()), f"; peer {accuracy(read_weights())}"
-    for form, ld in {"low-rank": low_rank, "whole matrices": whole}.items():
+    for form, ld in {"low-rank": low_rank, "full precision": FullPrecision(low_rank.folder)}.items():
         timing = harness.timed(lambda ld=ld: prs.fit("sbayesrc", gwas, ld=ld, jobs=1))
         note = accuracy(timing.result.weights["weight"].set_axis(timing.result.variants)) + peer_note
         harness.report(f"SBayesRC, {len(sites):,} real variants, {form}", timing, "SBayesRC", peer_cpu, note)

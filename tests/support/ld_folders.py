@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.formats.ld_references import PRSCSX_ANCESTRIES
+from analysis.genetics.ld.low_rank import leading_rank
 
 _IDENTITY = {"chrom": "CHR", "rsid": "SNP", "pos": "BP", "alt": "A1", "ref": "A2"}
 
@@ -58,8 +59,9 @@ def write_sbayesrc(folder, ld, cutoff=0.995):
     ).to_csv(folder / "ldm.info", sep="\t")
     for block in ld.blocks:
         values, vectors = ld.eigen(block)
-        rank = np.argmax(np.cumsum(values) >= cutoff * values.sum()) + 1
-        header = np.array([vectors.shape[1], rank], "<i4").tobytes() + np.array([values.sum(), cutoff], "<f4").tobytes()
+        size = vectors.shape[1]
+        rank = leading_rank(values, cutoff * size)
+        header = np.array([size, rank], "<i4").tobytes() + np.array([size, cutoff], "<f4").tobytes()
         (folder / f"block{block + 1}.eigen.bin").write_bytes(
             header + values[:rank].tobytes() + vectors[:rank].tobytes()
         )

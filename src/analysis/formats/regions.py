@@ -60,7 +60,8 @@ def read_annotations(path: Path | str) -> pd.DataFrame:
     """Return the columns of `read_variant_list`, then a column of float32 for each annotation."""
     path = Path(path)
     variants, used = _variants_and_columns(path)
-    names, values = [name for name in table_columns(path) if used and name not in used and name.lower() != "cm"], {}
+    names = [name for name in table_columns(path) if used and name not in used and name.lower() != "cm"]
+    values: dict[str, pd.Series] = {}
     for some in batched(names, _COLUMNS_AT_ONCE, strict=False):
         table = read_table(path, columns=[*used, *some], text_columns=used)
         table = table[table[used].notna().any(axis=1)].reset_index(drop=True)  # the same rows as in `variants`

@@ -70,7 +70,7 @@ def sweep(
     near, steps, onward = np.zeros(PADDING, np.float32), np.zeros(PADDING + _BATCH, np.float32), prior.onward
     rows, first = np.zeros(PADDING + _BATCH, np.uint64), 0
 
-    def new_effect(j: Any, unexplained: float, entry: float, chance: float, precision: float) -> np.float32:
+    def new_effect(j: Any, unexplained: Any, entry: float, chance: float, precision: float) -> Any:
         """Draw a class and an effect. A subset holds a variant without an effect only with its `chance`."""
         estimate = np.float64(unexplained + beta[j])
         z2, uniform = precision * estimate * estimate, _uniform(seed, j)
@@ -109,8 +109,8 @@ def sweep(
             # An effect reaches its neighbours at once, and the whole block in a batch, whose rows load together.
             waiting = 0
             for tile in range(0, size, PADDING):
-                for i in range(PADDING):
-                    near[i] = own[np.uint64(tile + i)]
+                for k in range(PADDING):
+                    near[k] = own[np.uint64(tile + k)]
                 for at in range(waiting):
                     _subtract(matrix, rows[at], tile, PADDING, steps[at], near)
                 for row in range(np.uint64(tile), np.uint64(min(tile + PADDING, size))):
@@ -132,8 +132,8 @@ def sweep(
                 while waiting >= _BATCH:
                     waiting -= _BATCH
                     _subtract_batch(matrix, rows, steps, waiting, own)
-            for j in range(np.uint64(begin), np.uint64(begin + size)):  # each sum now holds the effects from its own on
-                explained += 2 * beta[j] * (projected[j] - residual[j])
+            for i in range(np.uint64(begin), np.uint64(begin + size)):  # each sum now holds the effects from its own on
+                explained += 2 * beta[i] * (projected[i] - residual[i])
         else:
             for at in range(size):
                 place, chance = subset.variants[begin + at], subset.chance[begin + at]
