@@ -96,7 +96,7 @@ def watched(work: Callable[[], Any]) -> harness.Timing:
     return replace(timing, peak_gb=peak.bytes / GB)
 
 
-def at_scale(folder: Path, jobs: int) -> None:
+def at_scale(folder: Path, jobs: int, iterations: int) -> None:
     genotypes = prs.open_genotypes(folder / "panel.bed")
     made = watched(lambda: prs.ld(genotypes, regions=folder / "regions.bed", folder=folder / "ld", jobs=jobs))
     ld, disk = made.result, sum(file.stat().st_size for file in (folder / "ld").iterdir()) / GB
@@ -107,14 +107,16 @@ def at_scale(folder: Path, jobs: int) -> None:
     gwas, annotations = read.result
     harness.report("Reading the GWAS and the annotations", read)
     prs.fit("sbayesrc", gwas[: ld.bounds[1]], ld=ld, iterations=60, cutoffs=[0.9], jobs=jobs)
-    fitted = watched(lambda: prs.fit("sbayesrc", gwas, ld=ld, annotations=annotations, jobs=jobs))
+    fitted = watched(
+        lambda: prs.fit("sbayesrc", gwas, ld=ld, annotations=annotations, iterations=iterations, jobs=jobs)
+    )
     with np.load(folder / "truth.npz") as truth:
         effects, calls = truth["effects"], truth["calls"].astype(np.float32)
     weights = np.zeros_like(effects)
     weights.flat[fitted.result.variants] = fitted.result.weights["weight"]
     r2, learnt = expected_r2(weights, effects, [calls] * len(effects), H2), fitted.result.parameters
     note = f"test R² {r2:.3f}; h² {learnt['h2']:.3f} of {H2}; cut-off {learnt['cutoff']}"
-    harness.report(f"SBayesRC, {ANNOTATIONS} annotations", fitted, note=note)
+    harness.report(f"SBayesRC, {ANNOTATIONS} annotations, {iterations:,} iterations", fitted, note=note)
 
 
 def real_regions(reference: Path, folder: Path, n: int = 10_000, h2: float = 0.3) -> None:
@@ -157,15 +159,21 @@ def real_regions(reference: Path, folder: Path, n: int = 10_000, h2: float = 0.3
         harness.report(f"SBayesRC, {len(sites):,} real variants, {form}", timing, "SBayesRC", peer_cpu, note)
 
 
-def main(long: bool, variants: int | None, people: int | None, jobs: int | None) -> None:
+def main(long: bool, variants: int | None, people: int | None, jobs: int | None, iterations: int | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with ProcessPoolExecutor(1) as aside:  # so that simulating leaves no trace in the memory that is measured
             aside.submit(write_inputs, folder, variants or (1_000_000 if long else 50_000), people or 2000).result()
-        at_scale(folder, jobs or 1)
+        at_scale(folder, jobs or 1, iterations or 3000)
         if long and (reference := harness.reference_folder()):
             real_regions(reference, folder / "real")
 
 
 if __name__ == "__main__":
-    harness.run(main, variants="how many to simulate", people="the size of the LD panel", jobs="threads")
+    harness.run(
+        main,
+        variants="how many to simulate",
+        people="the size of the LD panel",
+        jobs="threads",
+        iterations="SBayesRC's sweeps",
+    )

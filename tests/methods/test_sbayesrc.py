@@ -136,8 +136,8 @@ def test_a_small_polygenic_problem_survives_the_sparse_start():
         chain = sample(data, marks, np.random.default_rng(seed), sweeps=1500, burn_in=1000, rough_h2=rough_h2)
         return chain.h2[1000:].mean()
 
-    assert any(h2(seed, 0.0) < 0.01 for seed in range(30))
-    assert [h2(seed, 0.25) for seed in range(4)] == pytest.approx([effects @ ld @ effects] * 4, rel=0.35)
+    collapsing = next(seed for seed in range(4, 34) if h2(seed, 0.0) < 0.01)
+    assert [h2(seed, 0.25) for seed in (0, 1, 2, collapsing)] == pytest.approx([effects @ ld @ effects] * 4, rel=0.35)
 
 
 @pytest.fixture
