@@ -1,8 +1,8 @@
 """Non-negative weights of scores for each ancestry, which leave a trusted score only as far as the data support.
 
 The pooled weights are drawn towards the starting score, and each group's towards the pooled ones. How freely each may
-move is chosen by cross-validation. Of the settings within one standard error of the best, the least free is taken, and
-the starting score stays as it is unless it is two behind.
+move is chosen by cross-validation. Of the settings within one standard error of the best, the least free is taken, so
+that a few people leave the starting score as it is.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,6 @@ from analysis.stats import assign_folds, residualise
 FREEDOMS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8)  # the prior SD of each weight, as a share of the SD of the weighted sum
 _FEWEST_IN_GROUP = 50
 _PRIOR_PEOPLE = 50  # the prior counts as at least so many people, which a lucky cross-validation cannot undo
-_TO_LEAVE_START = 2  # standard errors, since the best of many settings often leads by one through luck
 _CLEARLY_REVERSED = -2  # standard errors
 
 
@@ -103,8 +102,7 @@ def fit_shrunk(
             unseen[row, fold == number] = standardised(_weights(rest, starts, *freedoms), fold == number)
     gains = unseen * outcome
     behind = gains[gains.mean(axis=1).argmax()] - gains
-    allowed = np.where(np.arange(len(settings)) == 0, _TO_LEAVE_START, 1) * behind.std(axis=1) / np.sqrt(len(y))
-    chosen = int(np.argmax(behind.mean(axis=1) <= allowed))
+    chosen = int(np.argmax(behind.mean(axis=1) <= behind.std(axis=1) / np.sqrt(len(y))))
 
     weights, models = _weights(everyone, starts, *settings[chosen]), {}
     for name, own in zip(groups, weights, strict=True):
