@@ -112,7 +112,7 @@ def test_every_set_is_fitted_and_exported(smoke_run):
     prscs = fits.loc["ldl", "all", "prscs"]
     draws = load_draws(artefact(smoke_run, "methods", "fitted_weights") / prscs["draws_file"])
     weights = pd.read_parquet(artefact(smoke_run, "methods", "fitted_weights") / prscs["file"])["weight"]
-    assert draws.mean(axis=1) == pytest.approx(weights.to_numpy(), abs=np.abs(draws).max() / 1000)
+    assert draws.mean(axis=1) == pytest.approx(weights.to_numpy(), abs=float(np.abs(draws).max()) / 1000)
 
 
 def test_the_tuning_accuracy_is_the_adjusted_auc_of_the_tuning_split(smoke_run):

@@ -11,6 +11,7 @@ from analysis.privacy.gate import Gate
 from analysis.report import show
 from analysis.runtime.tasks import SERIAL
 from analysis.study import run as run_module
+from analysis.study.stages import find_stages
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
@@ -46,7 +47,7 @@ def shared_defaults(stage, function):
     for cell in _cells(stage)[:2]:
         exec(cell.source, names)
     options = {name: each.default for name, each in inspect.signature(function).parameters.items()}
-    both = options.keys() & names["__annotations__"].keys()
+    both = options.keys() & find_stages(NOTEBOOKS)[stage].parameters.keys()
     return {name: names[name] for name in both}, {name: options[name] for name in both}
 
 
