@@ -133,9 +133,9 @@ def test_a_stage_that_may_not_fit_in_memory_is_announced(project, tmp_path, monk
         makes=["scores"],
     )
     write_notebook(tmp_path, "01_table", "pass", needs=["scores"])
-    monkeypatch.setattr("analysis.runtime.memory.available_bytes", lambda: 0.55 * 2**30)
+    monkeypatch.setattr("analysis.runtime.memory.available_bytes", lambda: 0.48 * 2**30)
     [warning] = [line for line in project("--jobs", "1")[1].splitlines() if "warning" in line]
-    assert "01_table" in warning and "0.6 GB is free" in warning
+    assert "01_table" in warning and "0.5 GB is free" in warning
 
 
 def test_a_folder_with_the_users_own_tables_is_refused(project, tmp_path):

@@ -85,7 +85,9 @@ def test_admixture_is_not_taken_for_ld(tmp_path):
     report = pd.read_csv(tmp_path / "run/tables/architecture_ld.csv")
     # Of so few variants, the nine components that are not ancestry take up some true LD.
     assert 0.9 < report["mean_ld_score"].item() / np.mean(ld_scores) < 1.02
-    assert prs.ld(cohort, jobs=1).variants["ld_score"].mean() > 1.3 * np.mean(ld_scores)
+    assert 0.9 < prs.ld(cohort, jobs=1).variants["ld_score"].mean() / np.mean(ld_scores) < 1.02
+    unrelated = pd.DataFrame({"noise": rng.normal(size=1000)}, prs.open_genotypes(cohort).people["id"])
+    assert prs.ld(cohort, covariates=unrelated, jobs=1).variants["ld_score"].mean() > 1.3 * np.mean(ld_scores)
 
 
 @pytest.mark.slow

@@ -122,7 +122,11 @@ def test_the_reports_accuracy_is_near_the_truth_in_each_ancestry_with_or_without
     print(table[["design", "discovery", "group", "accuracy", "tagged"]].round(2))
     unknowable = (table["design"] == "no_outcome") & (table["group"] == "EAS")
     assert len(table) == 12 and table["accuracy"].isna().equals(unknowable)
-    assert table["error"].abs().max() < 0.15  # of one trait; the median over many is held to 0.1 below
+    # These are single traits; the median over many is held to 0.1 below. Without a GWAS of its own, a group's
+    # accuracy rests on its outcomes, and 800 people give it a standard error of about 0.09.
+    studied = (table["group"] == "EUR") | ((table["design"] == "no_outcome") & (table["discovery"] == "all"))
+    assert table.loc[studied, "error"].abs().max() < 0.05
+    assert table.loc[~studied, "error"].abs().max() < 0.27 and table["error"].abs().median() < 0.1
 
     stated = pd.read_csv(run / "tables" / "consensus_calibration.csv").dropna(subset="accuracy")
     assert set(stated["group"]) == {"AFR", "EUR"} and set(stated["r2_from"]) == {"joint's draws"}

@@ -227,7 +227,7 @@ def test_the_methods_text_of_a_study_with_one_score_names_only_what_ran(outcome,
     monkeypatch.setattr("analysis.report.show.Show.text", lambda self, template, **values: said.append(values))
     people, scores = tiny_groups(0)
     run_study(tmp_path, people[["ill"]] if outcome else people[["ancestry"]], scores)
-    [paragraph] = [values["paragraph"] for values in said if "paragraph" in values]
+    [paragraph] = {values["paragraph"] for values in said if "paragraph" in values}  # the same on two pages
     assert ("AUC" in paragraph) == outcome and "normalised" in paragraph
     for absent in ("Weights", "combined", "intraclass", "meta-analysis", "between ancestries", "adjusted for"):
         assert absent not in paragraph
