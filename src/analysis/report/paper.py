@@ -162,7 +162,8 @@ def checklist_answers(tables: Mapping[str, pd.DataFrame], builds: Mapping[str, s
             ("added_value", "estimate"),
         )
     )
-    outcomes = tables["phenotype_definitions"].drop_duplicates(["trait", "definition"]).itertuples()
+    outcomes = tables["phenotype_definitions"].itertuples()
+    defined = dict.fromkeys(f"{row.trait}: {row.definition.partition(_ADJUSTED)[0]}." for row in outcomes)
     factors = list(dict.fromkeys(name.partition(": ")[0] for name in distinct("phenotype_risk_factors", "factor")))
     answers = {
         "Study type": "Development and validation." if methods or ensemble else "Validation of existing scores.",
@@ -173,7 +174,7 @@ def checklist_answers(tables: Mapping[str, pd.DataFrame], builds: Mapping[str, s
         "Ancestry": said(("The groups are {}.", distinct("ancestry_splits", "group"))),
         "Genetic data": said(("{}.", [f"{name} ({build or 'no build stated'})" for name, build in builds.items()])),
         "Non-genetic variables": said(("The risk factors are {}.", factors), ("{} has a clinical score.", clinical)),
-        "Outcome of interest": " ".join(f"{row.trait}: {row.definition.partition(_ADJUSTED)[0]}." for row in outcomes),
+        "Outcome of interest": " ".join(defined),
         "Missing data": said(
             ("People without an outcome or a score are left out of that analysis.", True),
             (

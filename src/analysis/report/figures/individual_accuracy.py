@@ -37,7 +37,7 @@ def accuracy_by_distance(points: pd.DataFrame, lines: pd.DataFrame, *, scaled: b
 def truth_dots(bins: pd.DataFrame) -> Figure:
     """Draw a panel for each formula, and a dot for each bin of people under each trait and discovery set."""
     palette = colours(sorted(bins["group"].unique()))
-    figure, grid = panels(list(bins["formula"].unique()), height=3.2, sharex=True, sharey=True)
+    figure, grid = panels(list(bins["formula"].unique()), height=3.2, sharey=True)
     for formula, axes in grid.items():
         for group, part in bins[bins["formula"] == formula].groupby("group"):
             tint = palette[str(group)]
