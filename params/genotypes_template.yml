@@ -16,7 +16,7 @@ cohorts:
     public: false                     # true only for open data: single people and small counts are then shown
 
 # A panel of known ancestries, such as 1000 Genomes. Without one, PCs come from the cohort itself.
-# reference: {genotypes: 1kg.bed, people: 1kg.tsv, id_column: sample, label_column: super_pop, build: GRCh37}
+# reference: {genotypes: 1kg.bed, people: 1kg.tsv, id_column: sample, label_column: super_pop, build: GRCh37, public: true}
 
 traits:
   chd:
